@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.22)
+project(
+  tilewise
+  VERSION 0.1.0
+  DESCRIPTION "Batches of small 2-D arrays on NVIDIA GPUs and SIMD CPUs"
+  LANGUAGES CXX)
+
+option(TILEWISE_BUILD_TESTS "Build the C++ tests and the GPU emulator" OFF)
+option(TILEWISE_BUILD_PYTHON "Build the Python extension" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wshadow)
+
+include(cmake/dependencies.cmake)
+
+add_library(tilewise)
+add_library(tilewise::tilewise ALIAS tilewise)
+target_compile_features(tilewise PUBLIC cxx_std_20)
+target_include_directories(
+  tilewise
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  PRIVATE src)
+target_link_libraries(tilewise PRIVATE fmt::fmt hwy::hwy TBB::tbb Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_definitions(tilewise PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}")
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+target_sources(tilewise PRIVATE ${sources})
+
+if(TILEWISE_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+if(TILEWISE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

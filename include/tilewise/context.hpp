@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "tilewise/array.hpp"
+#include "tilewise/view.hpp"
+
+namespace tilewise {
+
+/// Makes an array of the given shape and type on the given device.
+using Allocator = std::function<Array(const Dims& shape, DType dtype, Device device)>;
+
+/// The settings that every operation takes: what it returns, and where it runs.
+struct Context {
+  /// The result's type: float32 or float64, and for `box_sum` of integers also int32 or int64.
+  /// By default the images decide: float64 if one of them is float64 or an integer of 32 bits or
+  /// more, else float32.
+  std::optional<DType> dtype{};
+
+  /// Where to write the result, which the returned Array then views without owning it. It has the
+  /// result's shape and type, lies where the images do, and overlaps no input.
+  std::optional<View> out{};
+
+  /// Work runs where the images are. Name a GPU here to send host arrays through it in chunks;
+  /// the result comes back to the host.
+  std::optional<Device> device{};
+
+  /// The `cudaStream_t` that orders work on GPU arrays. Such calls return without waiting.
+  void* stream = nullptr;
+
+  /// Allocates results, with any strides, in place of the library's own allocator.
+  Allocator allocate_result{};
+
+  /// Allocates dense temporary GPU arrays, aligned to 16 bytes. The library lets go of them while
+  /// their work is still queued, so the memory must be reused only in the order of `stream`.
+  Allocator allocate_scratch{};
+};
+
+}  // namespace tilewise

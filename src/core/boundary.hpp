@@ -1,0 +1,28 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "tilewise/options.hpp"
+
+namespace tilewise {
+
+// The pixel that stands at `index` of an axis of `size` once it is extended, or -1 for the fill.
+constexpr std::int64_t extended_index(std::int64_t index, std::int64_t size, Boundary boundary) {
+  if (index >= 0 && index < size) return index;
+  const auto phase = [index](std::int64_t period) { return (index % period + period) % period; };
+  switch (boundary) {
+    case Boundary::nearest:
+      return index < 0 ? 0 : size - 1;
+    case Boundary::reflect:
+      return std::min(phase(2 * size), 2 * size - 1 - phase(2 * size));
+    case Boundary::mirror:
+      return size == 1 ? 0 : std::min(phase(2 * size - 2), 2 * size - 2 - phase(2 * size - 2));
+    case Boundary::wrap:
+      return phase(size);
+    default:
+      return -1;
+  }
+}
+
+}  // namespace tilewise

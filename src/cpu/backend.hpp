@@ -1,0 +1,33 @@
+// What the CPU back end offers the operations. Every function is thread-safe, and reports a lack
+// of memory as std::bad_alloc.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/problem.hpp"
+
+namespace tilewise::cpu {
+
+void run(const CorrelateProblem& problem);
+void run(const WeightedSumProblem& problem);
+void run(const DotProblem& problem);
+void run(const MatchProblem& problem);
+void run(const BoxProblem& problem);
+void run(const GridProblem& problem);
+void run(const RemapProblem& problem);
+void run(const WarpProblem& problem);
+
+// Memory for a result, aligned to 64 bytes and not initialised.
+std::shared_ptr<void> allocate(std::size_t bytes);
+
+void set_thread_count(int count);
+int thread_count();
+
+// The SIMD target in use, and all that this build and this machine share, best first.
+std::string simd_target();
+std::vector<std::string> simd_targets();
+
+}  // namespace tilewise::cpu
