@@ -1,0 +1,136 @@
+// Everything in the kernels that is not plain C++. The tests' emulator replaces this one file, so
+// CUDA built-ins and inline PTX appear nowhere else.
+#pragma once
+
+#define TILEWISE_DEVICE __device__ __forceinline__
+#define TILEWISE_COLD __device__ __noinline__
+#define TILEWISE_KERNEL(threads, blocks_per_multiprocessor) \
+  extern "C" __global__ void __launch_bounds__(threads, blocks_per_multiprocessor)
+
+// Lets a kernel take a parameter's address without copying it to local memory.
+#define TILEWISE_PARAMETER const __grid_constant__
+
+#define TILEWISE_PRAGMA(text) _Pragma(#text)
+#define TILEWISE_UNROLL _Pragma("unroll")
+#define TILEWISE_UNROLL_BY(count) TILEWISE_PRAGMA(unroll(count))
+
+namespace tilewise::device {
+
+TILEWISE_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
+TILEWISE_DEVICE int block_index() { return static_cast<int>(blockIdx.x); }
+TILEWISE_DEVICE int block_count() { return static_cast<int>(gridDim.x); }
+
+// The plan's `shared_bytes`, aligned to 16.
+TILEWISE_DEVICE unsigned char* shared_memory() {
+  extern __shared__ __align__(16) unsigned char bytes[];
+  return bytes;
+}
+
+TILEWISE_DEVICE void sync_block() { __syncthreads(); }
+
+// Also a barrier.
+TILEWISE_DEVICE bool any_in_block(bool condition) { return __syncthreads_or(condition) != 0; }
+
+// All 32 lanes of a warp take part in these.
+TILEWISE_DEVICE void sync_warp() { __syncwarp(); }
+TILEWISE_DEVICE bool any_in_warp(bool condition) { return __any_sync(~0U, condition) != 0; }
+
+template <class T>
+TILEWISE_DEVICE T shuffle(T value, int from_lane) {
+  return __shfl_sync(~0U, value, from_lane);
+}
+
+template <class T>
+TILEWISE_DEVICE T shuffle_xor(T value, int lane_mask) {
+  return __shfl_xor_sync(~0U, value, lane_mask);
+}
+
+TILEWISE_DEVICE float float_from_bits(unsigned bits) { return __uint_as_float(bits); }
+TILEWISE_DEVICE unsigned bits_of(float value) { return __float_as_uint(value); }
+TILEWISE_DEVICE unsigned multiply_high(unsigned a, unsigned b) { return __umulhi(a, b); }
+
+TILEWISE_DEVICE float float_from_half(unsigned short bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+TILEWISE_DEVICE unsigned shared_address(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
+// Starts a copy of 4, 8 or 16 aligned bytes from global to shared memory. A thread's copies have
+// landed once `wait_for_loads` has passed their group; other threads also need a barrier.
+template <int bytes>
+TILEWISE_DEVICE void load_async(void* shared, const void* global) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (bytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared)),
+                 "l"(global));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared_address(shared)),
+                 "l"(global), "n"(bytes));
+  }
+#else
+  struct alignas(bytes) Chunk {
+    unsigned words[bytes / 4];
+  };
+  *static_cast<Chunk*>(shared) = *static_cast<const Chunk*>(global);
+#endif
+}
+
+// Closes a group of `load_async` copies.
+TILEWISE_DEVICE void commit_loads() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// Waits until at most the latest `pending` groups are under way.
+template <int pending = 0>
+TILEWISE_DEVICE void wait_for_loads() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
+#endif
+}
+
+// Bulk stores exist from sm_90 on. Every thread that wrote the shared memory calls
+// `publish_to_bulk_stores`; after a barrier one thread calls `store_bulk`, with both addresses and
+// the size multiples of 16. The source must not change, nor the block end, until that thread's
+// `wait_for_bulk_stores` has passed the store.
+TILEWISE_DEVICE void publish_to_bulk_stores() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+#endif
+}
+
+TILEWISE_DEVICE void store_bulk(void* global, const void* shared, int bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(global),
+               "r"(shared_address(shared)), "r"(bytes)
+               : "memory");
+  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+#endif
+}
+
+template <int pending = 0>
+TILEWISE_DEVICE void wait_for_bulk_stores() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory");
+#endif
+}
+
+// The two sides of Plan::starts_early.
+TILEWISE_DEVICE void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+TILEWISE_DEVICE void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+}  // namespace tilewise::device
