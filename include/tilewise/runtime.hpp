@@ -22,7 +22,7 @@ struct Info {
   std::string simd_target;                ///< The instruction set in use, such as "AVX2".
   std::vector<std::string> simd_targets;  ///< Those that the variable TILEWISE_SIMD may name here.
   int threads = 0;
-  std::vector<Gpu> gpus;     ///< The usable ones, in the order of their indices.
+  std::vector<Gpu> gpus;   ///< The usable ones, in the order of their indices.
   std::string why_no_gpu;  ///< What is missing, when `gpus` is empty.
 };
 

@@ -1,0 +1,64 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ops/call.hpp"
+#include "ops/sliding.hpp"
+#include "tilewise/operations.hpp"
+
+namespace tilewise {
+namespace {
+
+DType sum_dtype(DType images, const Context& context) {
+  const bool can_be_exact = is_integer(images) && size_of(images) <= 4;
+  if (!can_be_exact) return ops::real_dtype(context, ops::natural_dtype({images}));
+  const DType dtype = context.dtype.value_or(DType::int64);
+  if (size_of(dtype) < 4 || dtype == DType::uint32 || dtype == DType::uint64) {
+    fail(Error::Kind::type, "dtype is {}; it must be int64, int32, float32 or float64",
+         name(dtype));
+  }
+  return dtype;
+}
+
+void check_exact_sum(DType images, Size size, double fill) {
+  if (!std::isfinite(fill) || fill != std::floor(fill)) {
+    fail_value("fill is {}, but an integer sum needs a whole number; or pass dtype float64", fill);
+  }
+  const double largest_pixel = std::max(std::ldexp(1.0, 8 * size_of(images)), std::abs(fill));
+  if (largest_pixel * static_cast<double>(size.rows * size.cols) >= 0x1p63) {
+    fail_value("size ({}, {}) over {} images with fill {} may overflow int64; pass dtype float64",
+               size.rows, size.cols, name(images), fill);
+  }
+}
+
+Array box(const ConstView& view, Size size, bool mean, const BoxOptions& options,
+          const Context& context) {
+  const ops::Input images = ops::image_input("images", view);
+  ops::check_size("size", size, 1);
+  const ops::Sliding sliding = ops::slide(images, "size", size, options.mode);
+  const DType dtype = mean ? ops::real_dtype(context, ops::natural_dtype({view.dtype}))
+                           : sum_dtype(view.dtype, context);
+  if (is_integer(dtype)) check_exact_sum(view.dtype, size, options.fill);
+  return ops::Call({images}, {sliding.shape, dtype}, context).run([&](const Arrays& arrays) {
+    return BoxProblem{.batch = arrays.batch,
+                      .images = arrays.inputs[0],
+                      .result = arrays.result,
+                      .window = size,
+                      .padding = sliding.padding,
+                      .extension = {options.boundary, options.fill},
+                      .mean = mean};
+  });
+}
+
+}  // namespace
+
+Array box_sum(const ConstView& images, Size size, const BoxOptions& options,
+              const Context& context) {
+  return ops::named("box_sum", [&] { return box(images, size, false, options, context); });
+}
+
+Array box_mean(const ConstView& images, Size size, const BoxOptions& options,
+               const Context& context) {
+  return ops::named("box_mean", [&] { return box(images, size, true, options, context); });
+}
+
+}  // namespace tilewise

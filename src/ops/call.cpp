@@ -1,0 +1,242 @@
+#include "ops/call.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+#include "ops/layout.hpp"
+
+namespace tilewise::ops {
+namespace {
+
+// A strided result is computed in dense pieces of about this size, which bounds its scratch.
+constexpr std::size_t buffer_bytes = std::size_t{8} << 20;
+
+using Inputs = std::initializer_list<Input>;
+
+Dims batch_shape(const Input& input) {
+  return Dims(std::span(input.view->shape.data(), input.batch_axes));
+}
+
+Dims broadcast_batches(Inputs inputs, std::string_view advice) {
+  const auto fewer_axes = [](const Input& a, const Input& b) {
+    return a.batch_axes < b.batch_axes;
+  };
+  Dims shape = batch_shape(*std::ranges::max_element(inputs, fewer_axes));
+  for (const Input& input : inputs) {
+    for (int axis = 0; axis < input.batch_axes; ++axis) {
+      const std::int64_t extent = input.view->shape[axis];
+      std::int64_t& common = shape[axis - input.batch_axes];
+      if (common == 1) common = extent;
+      if (extent != 1 && extent != common) {
+        const Input& first = *inputs.begin();
+        const Input& second = *std::prev(inputs.end());
+        fail_value("the batches of {} {} and {} {} do not broadcast; {}", first.name,
+                   describe(batch_shape(first)), second.name, describe(batch_shape(second)),
+                   advice);
+      }
+    }
+  }
+  return shape;
+}
+
+// The GPU that does the work, if any.
+std::optional<Device> working_gpu(Inputs inputs, const Context& context) {
+  const Input& first = *inputs.begin();
+  const Device home = first.view->device;
+  const Device worker = context.device.value_or(home);
+  if (home.is_cuda() && worker != home) {
+    fail_value("device is {}, but {} is on {}; work runs where that is, so move it or omit device",
+               name(worker), first.name, name(home));
+  }
+  for (const Input& input : inputs) {
+    const Device place = input.view->device;
+    if (place == home || (input.may_stay_on_host && (!place.is_cuda() || place == worker))) {
+      continue;
+    }
+    fail_value("{} is on {} and {} is on {}; move them to one device", first.name, name(home),
+               input.name, name(place));
+  }
+  if (!worker.is_cuda()) return std::nullopt;
+  cuda::require_device(worker.index);
+  return worker;
+}
+
+void check_out(const View& out, const Dims& shape, DType dtype, Inputs inputs) {
+  check_view("out", out);
+  const Input& first = *inputs.begin();
+  if (out.shape != shape) {
+    fail_value("out has shape {}; the result has shape {}", describe(out.shape), describe(shape));
+  }
+  if (out.dtype != dtype) {
+    fail(Error::Kind::type, "out is {} and the result is {}; pass an out of {}, or set dtype",
+         name(out.dtype), name(dtype), name(dtype));
+  }
+  if (out.device != first.view->device) {
+    fail_value("out is on {} and {} is on {}; they must be on one device", name(out.device),
+               first.name, name(first.view->device));
+  }
+  if (overlaps_itself(out)) {
+    fail_value("out overlaps itself, with shape {} and strides {}; pass an ordinary array",
+               describe(out.shape), describe(out.strides));
+  }
+  for (const Input& input : inputs) {
+    if (overlap(out, *input.view)) {
+      fail_value("out overlaps {}; pass an out with memory of its own", input.name);
+    }
+  }
+}
+
+// Drops batch axes of extent 1, and joins neighbours that every input walks as one.
+Arrays merged(const Arrays& arrays) {
+  Arrays compact = arrays;
+  Batch& batch = compact.batch;
+  batch = {};
+  const std::span inputs(compact.inputs.data(), compact.input_count);
+  for (int axis = 0; axis < arrays.batch.rank; ++axis) {
+    const std::int64_t extent = arrays.batch.extents[axis];
+    if (extent == 1) continue;
+    const bool joins =
+        batch.rank > 0 && std::ranges::all_of(inputs, [&](const Operand& input) {
+          return input.batch_strides[batch.rank - 1] == input.batch_strides[axis] * extent;
+        });
+    if (!joins) batch.extents[batch.rank++] = 1;
+    batch.extents[batch.rank - 1] *= extent;
+    for (Operand& input : inputs) input.batch_strides[batch.rank - 1] = input.batch_strides[axis];
+  }
+  for (Operand& input : inputs) {
+    std::fill(input.batch_strides.begin() + batch.rank, input.batch_strides.end(), 0);
+  }
+  return compact;
+}
+
+}  // namespace
+
+Call::Call(Inputs inputs, const Output& output, const Context& context,
+           std::string_view batch_advice) {
+  Dims shape = broadcast_batches(inputs, batch_advice);
+  arrays_.batch.rank = shape.size();
+  std::ranges::copy(shape, arrays_.batch.extents.begin());
+  for (const Input& input : inputs) substitute(arrays_.input_count++, input);
+
+  Result& item = arrays_.result;
+  item.dtype = output.computed_in_float64 ? DType::float64 : output.dtype;
+  if (!output.shape.empty()) {
+    item.rows = output.shape[0];
+    item.cols = output.shape[1];
+    item.channels = output.shape.size() > 2 ? output.shape[2] : 1;
+    check_size("the result", {item.rows, item.cols}, 0);
+  }
+  for (const std::int64_t extent : output.shape) shape.push_back(extent);
+
+  if (const std::optional<Device> gpu = working_gpu(inputs, context)) {
+    uses_gpu_ = true;
+    queue_ = {.device = gpu->index,
+              .stream = context.stream,
+              .scratch = context.allocate_scratch ? &context.allocate_scratch : nullptr};
+  }
+
+  const Device home = inputs.begin()->view->device;
+  if (context.out) {
+    check_out(*context.out, shape, output.dtype, inputs);
+    result_ = Array(*context.out);
+  } else if (context.allocate_result) {
+    dense_bytes(shape, output.dtype);  // Refuses sizes that would overflow in the allocator.
+    result_ = context.allocate_result(shape, output.dtype, home);
+  } else {
+    result_ = Array(shape, output.dtype, home);
+  }
+}
+
+void Call::substitute(int index, const Input& input) {
+  Operand& operand = arrays_.inputs[index];
+  operand = input.item;
+  const int missing_axes = arrays_.batch.rank - input.batch_axes;
+  for (int axis = 0; axis < input.batch_axes; ++axis) {
+    const bool broadcasts = input.view->shape[axis] == 1;
+    operand.batch_strides[missing_axes + axis] = broadcasts ? 0 : input.view->strides[axis];
+  }
+}
+
+Array Call::zeros() const {
+  return solve([](const Arrays& arrays, const cuda::Queue* queue) {
+    const Result& result = arrays.result;
+    const auto bytes =
+        static_cast<std::size_t>(arrays.batch.count() * result.item_size() * size_of(result.dtype));
+    if (queue != nullptr) {
+      cuda::set_to_zero(result.data, bytes, *queue);
+    } else {
+      std::memset(result.data, 0, bytes);
+    }
+  });
+}
+
+Array Call::scratch(const Dims& shape, DType dtype, Device device) const {
+  if (!device.is_cuda()) return {shape, dtype};
+  std::shared_ptr<void> memory = cuda::allocate_scratch(dense_bytes(shape, dtype), queue_);
+  const View view{memory.get(), dtype, device, shape, dense_strides(shape)};
+  return Array(view, std::move(memory));
+}
+
+Array Call::solve(const Solver& solver) const {
+  if (is_empty()) return result_;
+  const View& to = result_.view();
+  if (is_dense(to) && to.dtype == arrays_.result.dtype) {
+    Arrays arrays = merged(arrays_);
+    arrays.result.data = to.data;
+    solve_dense(arrays, solver);
+  } else {
+    solve_through_buffer(arrays_, to, solver);
+  }
+  return result_;
+}
+
+void Call::solve_dense(const Arrays& arrays, const Solver& solver) const {
+  // With an empty input there is nothing to send, and the host writes the zeros.
+  const Operand& first = arrays.inputs[0];
+  if (result_.device().is_cuda()) {
+    solver(arrays, &queue_);
+  } else if (uses_gpu_ && first.planes * first.pixels() * arrays.inputs[1].cols > 0) {
+    cuda::run_staged(arrays, queue_, [&solver](const Arrays& chunk, const cuda::Queue& queue) {
+      solver(chunk, &queue);
+    });
+  } else {
+    solver(arrays, nullptr);
+  }
+}
+
+void Call::solve_through_buffer(const Arrays& arrays, const View& to, const Solver& solver) const {
+  const DType dtype = arrays.result.dtype;
+  const std::size_t bytes = dense_bytes(to.shape, dtype);
+  if (bytes <= buffer_bytes || arrays.batch.count() == 1) {
+    const Array buffer = scratch(to.shape, dtype, to.device);
+    Arrays piece = merged(arrays);
+    piece.result.data = buffer.view().data;
+    solve_dense(piece, solver);
+    if (to.device.is_cuda()) {
+      cuda::scatter(piece.result.data, dtype, to, queue_);
+    } else {
+      scatter(piece.result.data, dtype, to);
+    }
+    return;
+  }
+
+  int axis = 0;
+  while (arrays.batch.extents[axis] == 1) ++axis;
+  const std::int64_t extent = arrays.batch.extents[axis];
+  const auto step = std::max<std::int64_t>(
+      1, static_cast<std::int64_t>(buffer_bytes) / (static_cast<std::int64_t>(bytes) / extent));
+  for (std::int64_t start = 0; start < extent; start += step) {
+    Arrays piece = arrays;
+    View part = to;
+    part.shape[axis] = piece.batch.extents[axis] = std::min(step, extent - start);
+    part.data = static_cast<std::byte*>(to.data) + start * to.strides[axis] * size_of(to.dtype);
+    for (Operand& input : std::span(piece.inputs.data(), piece.input_count)) {
+      input.data = static_cast<const std::byte*>(input.data) +
+                   start * input.batch_strides[axis] * size_of(input.dtype);
+    }
+    solve_through_buffer(piece, part, solver);
+  }
+}
+
+}  // namespace tilewise::ops

@@ -1,0 +1,50 @@
+#include <cstddef>
+
+#include "ops/call.hpp"
+#include "ops/sliding.hpp"
+#include "tilewise/operations.hpp"
+
+namespace tilewise {
+namespace {
+
+Operand flipped(Operand masks) {
+  const std::int64_t last =
+      (masks.rows - 1) * masks.row_stride + (masks.cols - 1) * masks.col_stride;
+  masks.data = static_cast<const std::byte*>(masks.data) + last * size_of(masks.dtype);
+  if (masks.rows > 1) masks.row_stride = -masks.row_stride;
+  if (masks.cols > 1) masks.col_stride = -masks.col_stride;
+  return masks;
+}
+
+Array filter(const ConstView& image_view, const ConstView& mask_view, bool flip,
+             const FilterOptions& options, const Context& context) {
+  const ops::Input images = ops::image_input("images", image_view);
+  const ops::Input masks = ops::masks_input(mask_view);
+  const ops::Sliding sliding =
+      ops::slide(images, "masks", {masks.item.rows, masks.item.cols}, options.mode);
+  const DType dtype = ops::real_dtype(context, ops::natural_dtype({image_view.dtype}));
+  const ops::Call call({images, masks}, {sliding.shape, dtype}, context,
+                       "for a bank of masks pass images[:, None]");
+  return call.run([&](const Arrays& arrays) {
+    return CorrelateProblem{.batch = arrays.batch,
+                            .images = arrays.inputs[0],
+                            .masks = flip ? flipped(arrays.inputs[1]) : arrays.inputs[1],
+                            .result = arrays.result,
+                            .padding = sliding.padding,
+                            .extension = {options.boundary, options.fill}};
+  });
+}
+
+}  // namespace
+
+Array convolve(const ConstView& images, const ConstView& masks, const FilterOptions& options,
+               const Context& context) {
+  return ops::named("convolve", [&] { return filter(images, masks, true, options, context); });
+}
+
+Array correlate(const ConstView& images, const ConstView& masks, const FilterOptions& options,
+                const Context& context) {
+  return ops::named("correlate", [&] { return filter(images, masks, false, options, context); });
+}
+
+}  // namespace tilewise

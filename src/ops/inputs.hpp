@@ -1,0 +1,44 @@
+// An operation's arguments, checked one at a time, and the result type that they imply.
+#pragma once
+
+#include <initializer_list>
+#include <string_view>
+
+#include "core/problem.hpp"
+#include "tilewise/context.hpp"
+
+namespace tilewise::ops {
+
+// A view that must outlive it, split into its batch axes and the axes of one item.
+struct Input {
+  std::string_view name;
+  const ConstView* view = nullptr;
+  int batch_axes = 0;
+  bool may_stay_on_host = false;
+  Operand item;  // Without batch strides, which depend on the other inputs.
+};
+
+Input image_input(std::string_view name, const ConstView& view);  // [..., H, W]
+Input masks_input(const ConstView& view);                         // [..., h, w], not empty
+Input stack_input(const ConstView& view);                         // [..., K, H, W]
+Input weights_input(const ConstView& view);                       // [..., K]
+Input points_input(const ConstView& view);                        // [..., H, W, 2]
+Input matrices_input(const ConstView& view);                      // [..., 2 or 3, 3]
+
+// Checks what any view must satisfy, whatever its role.
+void check_view(std::string_view name, const ConstView& view);
+
+// Checks that both sides are at least `least`, and under the limit that lets kernels index an
+// extended row or column with an int.
+void check_size(std::string_view name, Size size, int least);
+
+// Checks that an image has pixels to read.
+void check_not_empty(const Input& input);
+
+// float64 if one of the images is float64 or an integer of 32 bits or more, else float32.
+DType natural_dtype(std::initializer_list<DType> images);
+
+// The context's dtype, which must be float32 or float64, or else `otherwise`.
+DType real_dtype(const Context& context, DType otherwise);
+
+}  // namespace tilewise::ops

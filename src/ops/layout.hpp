@@ -1,0 +1,24 @@
+// Questions about where a view's elements lie in memory.
+#pragma once
+
+#include <cstddef>
+
+#include "tilewise/view.hpp"
+
+namespace tilewise::ops {
+
+// Whether the elements are one run of memory in row-major order.
+bool is_dense(const ConstView& view);
+
+// The bytes of a dense array. Throws Error (memory) if no machine could address that many.
+std::size_t dense_bytes(const Dims& shape, DType dtype);
+
+// These two may say true of a contrived layout that they cannot clear quickly, never falsely false.
+bool overlap(const ConstView& a, const ConstView& b);
+bool overlaps_itself(const ConstView& view);
+
+// Copies a dense array into host memory of any strides. The types are equal, or float64 is rounded
+// to float32.
+void scatter(const void* from, DType dtype, const View& to);
+
+}  // namespace tilewise::ops

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string_view>
+
+#include "core/problem.hpp"
+#include "ops/inputs.hpp"
+
+namespace tilewise::ops {
+
+// Where a sliding window's outputs lie.
+struct Sliding {
+  Dims shape;
+  Padding padding;
+};
+
+// Throws if, in `valid` mode, the window does not fit in the images.
+Sliding slide(const Input& images, std::string_view window_name, Size window, Mode mode);
+
+}  // namespace tilewise::ops
