@@ -30,6 +30,7 @@ target_compile_definitions(tilewise PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 target_sources(tilewise PRIVATE ${sources})
+include(cmake/cpu.cmake)
 
 if(TILEWISE_BUILD_PYTHON)
   add_subdirectory(python)

@@ -1,0 +1,128 @@
+// Memory for results. The kernel takes longer to hand out and zero fresh pages than most operations
+// take to fill them. So large blocks ask for huge pages, and the last few that were released wait
+// for the next result of their size.
+#include <sys/mman.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <new>
+
+#include "cpu/backend.hpp"
+
+namespace tilewise::cpu {
+namespace {
+
+constexpr std::align_val_t cache_line{64};
+constexpr std::size_t huge_page = std::size_t{2} << 20;
+constexpr std::size_t max_spare_bytes = std::size_t{128} << 20;
+
+// Whole huge pages at an aligned address. Only those that `used_bytes` fill are asked to be huge.
+class Mapping {
+ public:
+  static std::size_t capacity_for(std::size_t bytes) {
+    return (bytes + huge_page - 1) / huge_page * huge_page;
+  }
+
+  explicit Mapping(std::size_t used_bytes)
+      : capacity_(capacity_for(used_bytes)),
+        start_(mmap(nullptr, capacity_ + huge_page, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
+    if (start_ == MAP_FAILED) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+    madvise(data(), used_bytes, MADV_HUGEPAGE);
+#endif
+  }
+  ~Mapping() { munmap(start_, capacity_ + huge_page); }
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+
+  [[nodiscard]] std::size_t capacity() const { return capacity_; }
+  [[nodiscard]] void* data() const {
+    return static_cast<std::byte*>(start_) + -reinterpret_cast<std::uintptr_t>(start_) % huge_page;
+  }
+
+ private:
+  std::size_t capacity_;
+  void* start_;
+};
+
+// Mappings move between lists by splicing, which cannot fail.
+using Mappings = std::list<Mapping>;
+
+// Nobody waits for the mutex: a forked child may have inherited it locked.
+class Spares {
+ public:
+  Mappings take(std::size_t capacity) {
+    Mappings taken;
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return taken;
+    for (auto spare = newest_first_.begin(); spare != newest_first_.end(); ++spare) {
+      if (spare->capacity() != capacity) continue;
+      bytes_ -= capacity;
+      taken.splice(taken.end(), newest_first_, spare);
+      break;
+    }
+    return taken;
+  }
+
+  void keep(Mappings& one) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || one.front().capacity() > max_spare_bytes) return;
+    bytes_ += one.front().capacity();
+    newest_first_.splice(newest_first_.begin(), one);
+    shrink_to(max_spare_bytes);
+  }
+
+  void clear() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (lock) shrink_to(0);
+  }
+
+ private:
+  void shrink_to(std::size_t bytes) {
+    for (; bytes_ > bytes; newest_first_.pop_back()) bytes_ -= newest_first_.back().capacity();
+  }
+
+  std::mutex mutex_;
+  Mappings newest_first_;
+  std::size_t bytes_ = 0;
+};
+
+// Never destroyed, since results may outlive any static object.
+Spares& spares() {
+  static Spares& instance = *new Spares;
+  return instance;
+}
+
+struct LargeBlock {
+  explicit LargeBlock(std::size_t bytes) : mapping(spares().take(Mapping::capacity_for(bytes))) {
+    if (!mapping.empty()) return;
+    try {
+      mapping.emplace_back(bytes);
+    } catch (const std::bad_alloc&) {
+      spares().clear();
+      mapping.emplace_back(bytes);
+    }
+  }
+  ~LargeBlock() { spares().keep(mapping); }
+  LargeBlock(const LargeBlock&) = delete;
+  LargeBlock& operator=(const LargeBlock&) = delete;
+
+  Mappings mapping;
+};
+
+}  // namespace
+
+std::shared_ptr<void> allocate(std::size_t bytes) {
+  if (bytes < huge_page) {
+    return {operator new(bytes, cache_line), [](void* data) { operator delete(data, cache_line); }};
+  }
+  if (bytes > PTRDIFF_MAX) throw std::bad_alloc();
+  const auto block = std::make_shared<LargeBlock>(bytes);
+  return {block, block->mapping.front().data()};
+}
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,32 @@
+// Reading pixels of any type and strides as float or double, so that kernels exist for these only.
+#pragma once
+
+#include <cstdint>
+
+#include "core/problem.hpp"
+
+namespace tilewise::cpu {
+
+// A rectangle of pixels, which may lie partly or wholly outside the image.
+struct Rect {
+  std::int64_t top = 0;
+  std::int64_t left = 0;
+  std::int64_t rows = 1;
+  std::int64_t cols = 1;
+};
+
+// Writes `rect` of the extended plane that starts `offset` elements into `source` to rows that are
+// `out_stride` apart, and nothing between them. A call costs some 20 ns, so take short rows
+// together.
+void load_rect(const Operand& source, std::int64_t offset, const Rect& rect,
+               const Extension& extension, float* out, std::int64_t out_stride);
+void load_rect(const Operand& source, std::int64_t offset, const Rect& rect,
+               const Extension& extension, double* out, std::int64_t out_stride);
+
+// Whether a kernel can read the rows of `source` in place.
+template <class Real>
+bool has_rows_of(const Operand& source) {
+  return source.dtype == dtype_of<Real>() && source.col_stride == 1;
+}
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,120 @@
+#include "cpu/parallel.hpp"
+
+#include <oneapi/tbb/blocked_range.h>
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "cpu/backend.hpp"
+
+namespace tilewise::cpu {
+namespace {
+
+// Waking a sleeping thread takes tens of microseconds, and handing it a range about one.
+constexpr double min_parallel_nanoseconds = 30'000;
+constexpr double min_range_nanoseconds = 8'000;
+
+// oneTBB starts at least this many threads when asked to, and warns on stderr beyond its limit.
+constexpr int max_oversubscribed_threads = 256;
+
+std::atomic<int> requested_threads{0};  // 0 stands for every core.
+std::atomic<bool> workers_started{false};
+std::atomic<bool> workers_lost{false};
+thread_local bool inside_body = false;
+
+// A forked child inherits oneTBB's locks and queues but none of its threads, and would hang on
+// them.
+[[maybe_unused]] const int fork_handler =
+    pthread_atfork(nullptr, nullptr, [] { workers_lost = workers_started.load(); });
+
+int core_count() {
+  static const int cores = tbb::info::default_concurrency();
+  return cores;
+}
+
+// The arena for a number of threads. Loops in flight keep theirs when that number changes.
+class Arenas {
+ public:
+  std::shared_ptr<tbb::task_arena> get(int threads) {
+    const std::scoped_lock lock(mutex_);
+    if (threads == threads_) return arena_;
+    // The lowest control binds all users of oneTBB in the process, so ours only ever raises.
+    constexpr auto limit = tbb::global_control::max_allowed_parallelism;
+    raised_limit_.reset();
+    if (threads > core_count()) raised_limit_.emplace(limit, static_cast<std::size_t>(threads));
+    // An arena beyond the application's own limit would warn on stderr.
+    const auto allowed = static_cast<int>(tbb::global_control::active_value(limit));
+    arena_ = std::make_shared<tbb::task_arena>(std::min(threads, allowed));
+    arena_->initialize();
+    threads_ = threads;
+    return arena_;
+  }
+
+ private:
+  std::mutex mutex_;
+  int threads_ = 0;
+  std::optional<tbb::global_control> raised_limit_;
+  std::shared_ptr<tbb::task_arena> arena_;
+};
+
+// Never destroyed: at exit other threads may still compute, and a forked child must not touch it.
+Arenas& arenas() {
+  static Arenas& instance = *new Arenas;
+  return instance;
+}
+
+struct BodyScope {
+  BodyScope() { inside_body = true; }
+  ~BodyScope() { inside_body = false; }
+  BodyScope(const BodyScope&) = delete;
+  BodyScope& operator=(const BodyScope&) = delete;
+};
+
+}  // namespace
+
+void set_thread_count(int count) { requested_threads = count; }
+
+int thread_count() {
+  if (workers_lost) return 1;
+  const int requested = requested_threads;
+  if (requested == 1) return 1;
+  const int cores = core_count();
+  return requested == 0 ? cores : std::min(requested, std::max(cores, max_oversubscribed_threads));
+}
+
+void run_ranges(std::int64_t count, double item_nanoseconds, const RangeBody& body) {
+  if (count <= 0) return;
+  const bool small = static_cast<double>(count) * item_nanoseconds < min_parallel_nanoseconds;
+  const int threads = count == 1 || small || inside_body ? 1 : thread_count();
+  if (threads == 1) {
+    body(0, count);
+    return;
+  }
+  workers_started = true;
+  const auto grain = static_cast<std::size_t>(std::ceil(min_range_nanoseconds / item_nanoseconds));
+  // The workers take on the caller's rounding and denormal modes, or results would depend on them.
+  tbb::task_group_context context(tbb::task_group_context::isolated,
+                                  tbb::task_group_context::fp_settings);
+  arenas().get(threads)->execute([&] {
+    tbb::parallel_for(
+        tbb::blocked_range<std::int64_t>(0, count, grain),
+        [&](const tbb::blocked_range<std::int64_t>& range) {
+          const BodyScope scope;
+          body(range.begin(), range.end());
+        },
+        context);
+  });
+}
+
+}  // namespace tilewise::cpu
