@@ -1,0 +1,50 @@
+"""Batches of small 2-D arrays on NVIDIA GPUs and SIMD CPUs.
+
+The last two axes of an array are an image. The axes before them are a batch, and batches broadcast
+as in NumPy, without copies. Sizes are (rows, columns), or one number for a square. Points are
+(x, y), with y downwards and pixel centres on whole numbers.
+
+Work runs where the images are. NumPy, PyTorch, CuPy and JAX arrays come back as the same kind, on
+the same device. Every operation also takes these keywords:
+
+dtype
+    The result's type. By default it is float64 if the images are float64 or integers of 32 bits or
+    more, and else float32.
+out
+    An array of the result's shape and type to write into. It is returned, and overlaps no input.
+device
+    "cuda" or "cuda:1" sends host arrays through that GPU, and brings the result back.
+"""
+
+from tilewise._core import version as __version__
+from tilewise._operations import (
+    affine_grid,
+    box_mean,
+    box_sum,
+    convolve,
+    correlate,
+    dot,
+    match,
+    remap,
+    warp_affine,
+    weighted_sum,
+)
+from tilewise._runtime import Gpu, Info, info, set_num_threads
+
+__all__ = [
+    "Gpu",
+    "Info",
+    "__version__",
+    "affine_grid",
+    "box_mean",
+    "box_sum",
+    "convolve",
+    "correlate",
+    "dot",
+    "info",
+    "match",
+    "remap",
+    "set_num_threads",
+    "warp_affine",
+    "weighted_sum",
+]

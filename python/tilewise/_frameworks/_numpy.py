@@ -1,0 +1,59 @@
+"""NumPy arrays that the extension cannot read as they are, and all that NumPy turns into arrays."""
+
+import numbers
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewise._frameworks._shared import not_real, not_writable_in_place, without_repeats
+from tilewise._types import Array
+
+
+def describe(value: Array, writable: bool) -> NDArray[Any]:
+    if "numpy.ma" in sys.modules and _holds_mask(value):
+        raise TypeError("is a masked array, whose mask would be lost; pass its .filled(np.nan)")
+    if writable and not isinstance(value, np.ndarray):
+        raise TypeError(f"must be an array to write into, not a {type(value).__name__}")
+    if hasattr(value, "__cuda_array_interface__"):
+        raise TypeError(f"is a {type(value).__name__} on the GPU; wrap it with cupy.asarray")
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(f"cannot be read as one rectangular array: {error}") from error
+
+    dtype = array.dtype
+    if writable and not array.flags.writeable:
+        raise ValueError("is read-only; pass an array that may be written")
+    if dtype.kind in "biuf" and dtype.char in "?bhilqBHILQefd":
+        if dtype.isnative and array.flags.aligned:
+            return array
+        readable = dtype.newbyteorder("=")
+    else:
+        readable = _exotic_as(array)
+    if writable:
+        raise not_writable_in_place()
+    return np.broadcast_to(without_repeats(array, array.strides).astype(readable), array.shape)
+
+
+def _holds_mask(value: Array) -> bool:
+    if not isinstance(value, list | tuple):
+        return isinstance(value, np.ma.MaskedArray)
+    # Rows of plain numbers are not searched: NumPy itself turns a masked number into NaN.
+    return bool(value) and not isinstance(value[0], int | float) and any(map(_holds_mask, value))
+
+
+def _exotic_as(array: NDArray[Any]) -> np.dtype[Any]:
+    """The type for long doubles, Python's own numbers, and the small types of ml_dtypes."""
+    if array.dtype.kind == "O":
+        for item in array.flat:
+            if not isinstance(item, numbers.Number) or isinstance(item, complex):
+                raise not_real(type(item).__name__)
+        return np.dtype(np.float64)
+    for dtype in (np.float32, np.float64):
+        if np.can_cast(array.dtype, dtype):
+            return np.dtype(dtype)
+    if array.dtype.kind == "f":
+        return np.dtype(np.float64)
+    raise not_real(array.dtype.name)

@@ -1,0 +1,32 @@
+"""What the frameworks' modules have in common."""
+
+from typing import TypeAlias
+
+from tilewise._types import Array, DType
+
+Description: TypeAlias = tuple[Array, int, str, int, tuple[int, ...], tuple[int, ...]]
+"""The array that owns the memory, its first element's address, its type's name, its GPU or HOST,
+its shape, and its strides in elements."""
+
+HOST = -1
+
+# The types that the library reads in place.
+READABLE = frozenset(
+    {"bool", "float16", "bfloat16", "float32", "float64"}
+    | {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
+)
+
+
+def not_real(dtype: DType) -> TypeError:
+    if "complex" in str(dtype):
+        return TypeError(f"is complex ({dtype}); pass the real and imaginary parts one at a time")
+    return TypeError(f"has the type {dtype}; pass an array of real numbers")
+
+
+def not_writable_in_place() -> ValueError:
+    return ValueError("must be a plain aligned array of the result's type, in native byte order")
+
+
+def without_repeats(array: Array, strides: tuple[int, ...]) -> Array:
+    """One item of each broadcast axis, so that a conversion copies nothing twice."""
+    return array[(*(slice(1) if stride == 0 else slice(None) for stride in strides), ...)]

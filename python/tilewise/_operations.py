@@ -1,0 +1,225 @@
+"""The operations' signatures and documentation. The library checks every argument."""
+
+from tilewise import _core
+from tilewise._types import Array, Boundary, Device, DType, Interpolation, Metric, Mode, Size
+
+
+def convolve(
+    images: Array,
+    masks: Array,
+    mode: Mode = "full",
+    boundary: Boundary = "constant",
+    fill: float = 0,
+    *,
+    dtype: DType | None = None,
+    out: Array | None = None,
+    device: Device | None = None,
+) -> Array:
+    """Convolve images[..., H, W] with masks[..., h, w].
+
+    `mode` keeps all H+h-1 rows that touch the image ("full"), H of those from (h-1)//2 on ("same"),
+    or the H-h+1 that lie inside it ("valid"), and columns likewise. `boundary` continues an image
+    `a b c d` to the left with `fill` ("constant"), `a a` ("nearest"), `b a` ("reflect"), `c b`
+    ("mirror") or `c d` ("wrap").
+
+    >>> convolve([[1, 2, 3]], [[1, 10]]).tolist()
+    [[1.0, 12.0, 23.0, 30.0]]
+
+    For a bank of masks, give the images an axis to broadcast along:
+
+    >>> import numpy as np
+    >>> images, bank = np.ones((100, 8, 8)), np.ones((4, 3, 3))
+    >>> convolve(images[:, None], bank, "same").shape
+    (100, 4, 8, 8)
+    """
+    return _core.convolve(images, masks, mode, boundary, fill, dtype, out, device)
+
+
+def correlate(
+    images: Array,
+    masks: Array,
+    mode: Mode = "full",
+    boundary: Boundary = "constant",
+    fill: float = 0,
+    *,
+    dtype: DType | None = None,
+    out: Array | None = None,
+    device: Device | None = None,
+) -> Array:
+    """As `convolve`, but the masks are not flipped.
+
+    >>> correlate([[1, 2, 3]], [[1, 10]], "valid").tolist()
+    [[21.0, 32.0]]
+    """
+    return _core.correlate(images, masks, mode, boundary, fill, dtype, out, device)
+
+
+def weighted_sum(
+    stack: Array,
+    weights: Array,
+    *,
+    dtype: DType | None = None,
+    out: Array | None = None,
+    device: Device | None = None,
+) -> Array:
+    """Add up stack[..., K, H, W] along K with weights[..., K], giving [..., H, W].
+
+    A stack whose K is 1 stands for K equal matrices, and costs K + H·W.
+
+    >>> weighted_sum([[[1, 2]], [[10, 20]]], [3, 0.5]).tolist()
+    [[8.0, 16.0]]
+    >>> weighted_sum([[[1, 2]]], [1, 2, 3]).tolist()
+    [[6.0, 12.0]]
+    """
+    return _core.weighted_sum(stack, weights, dtype, out, device)
+
+
+def dot(
+    a: Array,
+    b: Array,
+    *,
+    dtype: DType | None = None,
+    out: Array | None = None,
+    device: Device | None = None,
+) -> Array:
+    """Sum the products of a[..., H, W] and b[..., H, W] over each image, giving [...].
+
+    >>> dot([[1, 2], [3, 4]], [[[1, 0], [0, 1]], [[1, 1], [1, 1]]]).tolist()
+    [5.0, 10.0]
+    """
+    return _core.dot(a, b, dtype, out, device)
+
+
+def match(
+    regions: Array,
+    templates: Array,
+    metric: Metric = "zncc",
+    *,
+    dtype: DType | None = None,
+    out: Array | None = None,
+    device: Device | None = None,
+) -> Array:
+    """Score each window of regions[..., H, W] against templates[..., h, w].
+
+    The result is [..., H-h+1, W-w+1]. `metric` is the sum of products ("product"), of squared
+    differences ("ssd"), of those after removing each side's mean ("zssd") or of absolute differences
+    ("sad"), or the zero-mean normalised correlation ("zncc"). That lies in [-1, 1], and is NaN
+    where all pixels of either side are equal.
+
+    >>> match([[0, 1, 0], [2, 4, 1]], [[0, 1], [2, 4]], "ssd").tolist()
+    [[0.0, 15.0]]
+    >>> match([[0, 1, 0], [2, 4, 1]], [[0, 1], [2, 4]]).round(3).tolist()
+    [[1.0, 0.169]]
+    """
+    return _core.match(regions, templates, metric, dtype, out, device)
+
+
+def box_sum(
+    images: Array,
+    size: Size,
+    mode: Mode = "valid",
+    boundary: Boundary = "constant",
+    fill: float = 0,
+    *,
+    dtype: DType | None = None,
+    out: Array | None = None,
+    device: Device | None = None,
+) -> Array:
+    """Sum each window of `size` in images[..., H, W]: `convolve` with a mask of ones.
+
+    The cost per output does not grow with the window's area. Integers of up to 32 bits give an
+    exact int64 sum, and `fill` must then be whole; only an explicit dtype of int32 may wrap.
+
+    >>> import numpy as np
+    >>> box_sum(np.full((2, 3), 200, np.uint8), 2).tolist()
+    [[800, 800]]
+    """
+    return _core.box_sum(images, size, mode, boundary, fill, dtype, out, device)
+
+
+def box_mean(
+    images: Array,
+    size: Size,
+    mode: Mode = "valid",
+    boundary: Boundary = "constant",
+    fill: float = 0,
+    *,
+    dtype: DType | None = None,
+    out: Array | None = None,
+    device: Device | None = None,
+) -> Array:
+    """As `box_sum`, but divided by the window's area, in floating point.
+
+    >>> box_mean([[2, 4, 8]], (1, 2), "same", "nearest").tolist()
+    [[2.0, 3.0, 6.0]]
+    """
+    return _core.box_mean(images, size, mode, boundary, fill, dtype, out, device)
+
+
+def affine_grid(
+    matrices: Array,
+    shape: Size,
+    *,
+    dtype: DType | None = None,
+    out: Array | None = None,
+    device: Device | None = None,
+) -> Array:
+    """Multiply (x, y, 1) of every pixel by matrices[..., 2, 3] or [..., 3, 3].
+
+    The result is [..., H, W, 2], of the matrices' type. A matrix that is not finite, or whose third
+    row is not (0, 0, 1), gives NaN.
+
+    >>> affine_grid([[2, 0, 10], [0, 1, 20]], (1, 2)).tolist()
+    [[[10.0, 20.0], [12.0, 20.0]]]
+    """
+    return _core.affine_grid(matrices, shape, dtype, out, device)
+
+
+def remap(
+    images: Array,
+    points: Array,
+    interpolation: Interpolation = "linear",
+    boundary: Boundary = "constant",
+    fill: float = 0,
+    *,
+    dtype: DType | None = None,
+    out: Array | None = None,
+    device: Device | None = None,
+) -> Array:
+    """Sample images[..., H, W] at points[..., H', W', 2], giving [..., H', W'].
+
+    `interpolation` is "nearest" (the pixel at floor(x + 0.5)), "linear" or "cubic" (Keys' kernel
+    with a = -0.5), of the image extended as in `convolve`. A NaN point gives NaN.
+
+    >>> remap([[0, 100, 200]], [[[0.25, 0], [2.5, 0]]], fill=1000).tolist()
+    [[25.0, 600.0]]
+    """
+    return _core.remap(images, points, interpolation, boundary, fill, dtype, out, device)
+
+
+def warp_affine(
+    images: Array,
+    matrices: Array,
+    shape: Size | None = None,
+    inverse: bool = False,
+    interpolation: Interpolation = "linear",
+    boundary: Boundary = "constant",
+    fill: float = 0,
+    *,
+    dtype: DType | None = None,
+    out: Array | None = None,
+    device: Device | None = None,
+) -> Array:
+    """Move images[..., H, W] by matrices[..., 2, 3] or [..., 3, 3].
+
+    What was at p appears at matrix·(p, 1), in a result of `shape` (by default the images'). With
+    `inverse`, the matrices lead from the result's pixels to the image's, as in
+    `remap(images, affine_grid(matrices, shape))`. A matrix that `affine_grid` turns into NaN gives
+    NaN here too, as does a singular one that must be inverted.
+
+    >>> warp_affine([[1, 2, 3]], [[1, 0, 1], [0, 1, 0]]).tolist()
+    [[0.0, 1.0, 2.0]]
+    """
+    return _core.warp_affine(
+        images, matrices, shape, inverse, interpolation, boundary, fill, dtype, out, device
+    )

@@ -1,0 +1,21 @@
+"""Names for the types in the public signatures."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, SupportsIndex, TypeAlias
+
+Array: TypeAlias = Any
+"""A NumPy, PyTorch, CuPy, JAX or Dask array. Arguments may also be nested lists."""
+
+DType: TypeAlias = Any
+"""An element type, by its name or as NumPy or PyTorch spell it."""
+
+Device: TypeAlias = Any
+"""A name such as "cpu", "cuda" or "cuda:1", or a torch.device."""
+
+Size: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+"""(rows, columns), or one number for a square."""
+
+Mode: TypeAlias = Literal["full", "same", "valid"]
+Boundary: TypeAlias = Literal["constant", "nearest", "reflect", "mirror", "wrap"]
+Metric: TypeAlias = Literal["product", "ssd", "zssd", "sad", "zncc"]
+Interpolation: TypeAlias = Literal["nearest", "linear", "cubic"]
