@@ -105,7 +105,7 @@ nb::object to_tuple(const Dims& dims) {
 Operand described_operand(const Argument& argument, nb::handle framework,
                           const nb::tuple& description) {
   const auto gpu = nb::cast<int>(description[3]);
-  check_axis_count(argument, static_cast<Py_ssize_t>(nb::len(description[4])));
+  check_axis_count(argument, static_cast<Py_ssize_t>(nb::len(nb::handle(description[4]))));
   const Argument dtype{.operation = argument.operation, .name = "dtype", .value = description[2]};
   const View view{.data = PyLong_AsVoidPtr(description[1].ptr()),
                   .dtype = parse_dtype(argument.operation, dtype.text()),

@@ -102,9 +102,9 @@ def match(
     """Score each window of regions[..., H, W] against templates[..., h, w].
 
     The result is [..., H-h+1, W-w+1]. `metric` is the sum of products ("product"), of squared
-    differences ("ssd"), of those after removing each side's mean ("zssd") or of absolute differences
-    ("sad"), or the zero-mean normalised correlation ("zncc"). That lies in [-1, 1], and is NaN
-    where all pixels of either side are equal.
+    differences ("ssd"), of those after removing each side's mean ("zssd") or of absolute
+    differences ("sad"), or the zero-mean normalised correlation ("zncc"). That lies in [-1, 1], and
+    is NaN where all pixels of either side are equal.
 
     >>> match([[0, 1, 0], [2, 4, 1]], [[0, 1], [2, 4]], "ssd").tolist()
     [[0.0, 15.0]]
