@@ -1,0 +1,18 @@
+# A script that writes the files of FOLDER into OUTPUT, as the C++ definition of `kernel_files`.
+file(GLOB files RELATIVE ${FOLDER} ${FOLDER}/*)
+list(LENGTH files count)
+foreach(name IN LISTS files)
+  file(READ ${FOLDER}/${name} text)
+  string(APPEND names "\"${name}\",\n")
+  string(APPEND texts "R\"embedded(${text})embedded\",\n")
+endforeach()
+
+file(
+  WRITE ${OUTPUT}
+  "// Written by cmake/embed_kernels.cmake.
+#include \"cuda/runtime/kernel_files.hpp\"
+
+static const char* const names[] = {\n${names}};
+static const char* const texts[] = {\n${texts}};
+const tilewise::cuda::KernelFiles tilewise::cuda::kernel_files{${count}, names, texts};
+")

@@ -1,0 +1,44 @@
+// A GPU that can run kernels, and the scopes within which the driver is called.
+#pragma once
+
+#include "cuda/plan.hpp"
+#include "cuda/runtime/driver.hpp"
+
+namespace tilewise::cuda {
+
+struct Card {
+  Limits limits;
+  api::Context context = nullptr;  // The primary one, which the CUDA runtime uses too.
+  api::Pool pool = nullptr;        // For scratch memory. Some virtual GPUs have none.
+};
+
+// Opens the GPU at the first call. It stays open until the process ends.
+const Card& card(int device);
+
+// Makes a card's context current, and afterwards the caller's again.
+class ContextScope {
+ public:
+  // Does not throw, so that destructors can use it: after a failure, the next driver call fails.
+  explicit ContextScope(const Card& gpu) noexcept;
+  ~ContextScope();
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+
+ private:
+  bool pushed_ = false;
+};
+
+// Lets this thread allocate and load while it, or another thread, captures a graph. Such calls take
+// effect at once and are no part of the graph.
+class OutsideCapture {
+ public:
+  OutsideCapture() noexcept { driver().cuThreadExchangeStreamCaptureMode(&mode_); }
+  ~OutsideCapture() { driver().cuThreadExchangeStreamCaptureMode(&mode_); }
+  OutsideCapture(const OutsideCapture&) = delete;
+  OutsideCapture& operator=(const OutsideCapture&) = delete;
+
+ private:
+  int mode_ = api::capture_mode_relaxed;
+};
+
+}  // namespace tilewise::cuda

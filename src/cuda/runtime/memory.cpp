@@ -1,0 +1,68 @@
+// Device memory.
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+
+#include "core/errors.hpp"
+#include "cuda/backend.hpp"
+#include "cuda/launch.hpp"
+#include "cuda/runtime/card.hpp"
+
+namespace tilewise::cuda {
+namespace {
+
+void check_allocation(api::Status status, std::size_t bytes) {
+  if (status != api::success) fail_driver(status, fmt::format("allocate {} bytes", bytes));
+}
+
+}  // namespace
+
+std::shared_ptr<void> allocate(std::size_t bytes, int device) {
+  const Card& gpu = card(device);
+  const ContextScope scope(gpu);
+  const OutsideCapture outside_capture;
+  void* data = nullptr;
+  check_allocation(driver().cuMemAlloc_v2(&data, std::max<std::size_t>(bytes, 1)), bytes);
+  return {data, [&gpu](void* unused) {
+            if (is_forked_child()) return;
+            const ContextScope freeing_scope(gpu);
+            const OutsideCapture freeing_outside_capture;
+            driver().cuMemFree_v2(unused);
+          }};
+}
+
+std::shared_ptr<void> allocate_scratch(std::size_t bytes, const Queue& queue) {
+  if (queue.scratch != nullptr && *queue.scratch) {
+    const Array array = (*queue.scratch)({static_cast<std::int64_t>(bytes)}, DType::uint8,
+                                         Device::cuda(queue.device));
+    return {array.owner(), array.view().data};
+  }
+  const Card& gpu = card(queue.device);
+  if (gpu.pool == nullptr) return allocate(bytes, queue.device);
+
+  const ContextScope scope(gpu);
+  const OutsideCapture
+      outside_capture;  // In case another thread captures; this stream's still does.
+  void* data = nullptr;
+  check_allocation(driver().cuMemAllocFromPoolAsync(&data, std::max<std::size_t>(bytes, 1),
+                                                    gpu.pool, queue.stream),
+                   bytes);
+  return {data, [&gpu, stream = queue.stream](void* unused) {
+            const ContextScope freeing_scope(gpu);
+            const OutsideCapture freeing_outside_capture;
+            driver().cuMemFreeAsync(unused, stream);
+          }};
+}
+
+void set_to_zero(void* data, std::size_t bytes, const Queue& queue) {
+  const ContextScope scope(card(queue.device));
+  check(driver().cuMemsetD8Async(data, 0, bytes, queue.stream), "clear memory");
+}
+
+void upload(void* device_data, const void* host_data, std::size_t bytes, const Queue& queue) {
+  const ContextScope scope(card(queue.device));
+  check(driver().cuMemcpyHtoDAsync_v2(device_data, host_data, bytes, queue.stream), "copy");
+  check(driver().cuStreamSynchronize(queue.stream), "copy");
+}
+
+}  // namespace tilewise::cuda
