@@ -1,0 +1,2 @@
+add_subdirectory(emulator)
+add_subdirectory(cpp)
