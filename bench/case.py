@@ -1,0 +1,195 @@
+"""One call of tilewise, described without its data: its text form, its result and its cost."""
+
+import ast
+import math
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+Shape = tuple[int, ...]
+
+FAMILIES = {"correlate": "convolve", "box_sum": "box", "box_mean": "box"}
+TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
+
+
+@dataclass(frozen=True)
+class Operand:
+    """An array of random values, written `float32[100,8,8]`, or one of these kinds:
+
+    offset(float32[N,H,W])             starts one element after an aligned address
+    cropped(float32[N,H,W])            is a view into images with 2 more rows and 3 more columns
+    windows(float32[ny,nx,h,w], step)  are overlapping windows of one frame
+    turns(float32[N,2,3], H, W)        turn an H x W image by about 0.5 rad about its centre
+    points(float32[N,H,W,2])           are the pixel centres, turned by 0.1 rad and jittered
+    """
+
+    dtype: str
+    shape: Shape
+    kind: str = "dense"
+    arguments: tuple[int, ...] = ()
+
+    @classmethod
+    def from_syntax(cls, node: ast.expr) -> Self:
+        match node:
+            case ast.Subscript(value=ast.Name(id=dtype), slice=sides):
+                shape = ast.literal_eval(sides)
+                return cls(dtype, shape if isinstance(shape, tuple) else (shape,))
+            case ast.Call(
+                func=ast.Name(id="offset" | "cropped" | "windows" | "turns" | "points" as kind),
+                args=[array, *arguments],
+            ):
+                dense = cls.from_syntax(array)
+                return cls(dense.dtype, dense.shape, kind, tuple(map(ast.literal_eval, arguments)))
+        raise ValueError(f"expected an array such as float32[100,8,8], got {ast.unparse(node)}")
+
+    def __str__(self) -> str:
+        array = f"{self.dtype}[{','.join(map(str, self.shape))}]"
+        if self.kind == "dense":
+            return array
+        return f"{self.kind}({', '.join([array, *map(str, self.arguments)])})"
+
+    @property
+    def frame(self) -> tuple[int, int]:
+        """The rows and columns of the image that `windows` are cut from."""
+        ny, nx, rows, cols = self.shape
+        (step,) = self.arguments
+        return (ny - 1) * step + rows, (nx - 1) * step + cols
+
+    @property
+    def nbytes(self) -> int:
+        """Counts a pixel that several windows share once."""
+        elements = math.prod(self.shape)
+        if self.kind == "windows":
+            elements = min(elements, math.prod(self.frame))
+        return elements * np.dtype(self.dtype).itemsize
+
+
+@dataclass(frozen=True)
+class Case:
+    """A call such as `convolve(float32[100,1,8,8], float32[4,3,3], mode='same')`."""
+
+    operation: str
+    operands: tuple[Operand, ...]
+    options: dict[str, Any] = field(default_factory=dict, hash=False)
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """The inverse of `str`."""
+        match ast.parse(text, mode="eval").body:
+            case ast.Call(func=ast.Name(id=operation), args=arrays, keywords=keywords):
+                options = {str(word.arg): ast.literal_eval(word.value) for word in keywords}
+                return cls(operation, tuple(map(Operand.from_syntax, arrays)), options)
+        raise ValueError(f"expected a call such as box_sum(uint8[9,64,64], size=5), got {text}")
+
+    def __str__(self) -> str:
+        options = [f"{name}={value!r}" for name, value in self.options.items()]
+        return f"{self.operation}({', '.join([*map(str, self.operands), *options])})"
+
+    @property
+    def family(self) -> str:
+        """The operations of one family share their kernels."""
+        return FAMILIES.get(self.operation, self.operation)
+
+    @property
+    def mode(self) -> str:
+        return str(self.options.get("mode", "full" if self.family == "convolve" else "valid"))
+
+    @property
+    def boundary(self) -> str:
+        return str(self.options.get("boundary", "constant"))
+
+    @property
+    def metric(self) -> str:
+        return str(self.options.get("metric", "zncc"))
+
+    @property
+    def interpolation(self) -> str:
+        return str(self.options.get("interpolation", "linear"))
+
+    @property
+    def image(self) -> Shape:
+        return self.operands[0].shape[-2:]
+
+    @property
+    def window(self) -> Shape:
+        """The rows and columns of the mask, the template or the box."""
+        return _pair(self.options["size"]) if self.family == "box" else self.operands[1].shape[-2:]
+
+    @property
+    def padding(self) -> list[tuple[int, int]]:
+        """For each axis, how far the sliding window reaches before and after the image."""
+        return [
+            {"full": (k - 1, k - 1), "same": (k // 2, (k - 1) // 2), "valid": (0, 0)}[self.mode]
+            for k in self.window
+        ]
+
+    @property
+    def batch(self) -> Shape:
+        core_axes = {"weighted_sum": (3, 1), "remap": (2, 3)}.get(self.operation, (2, 2))
+        batches = (each.shape[:-axes] for each, axes in zip(self.operands, core_axes, strict=False))
+        return np.broadcast_shapes(*batches)
+
+    @property
+    def result_item(self) -> Shape:
+        """The result's axes after the batch."""
+        match self.family:
+            case "convolve" | "box" | "match":
+                axes = zip(self.image, self.window, self.padding, strict=True)
+                return tuple(n + sum(pads) - k + 1 for n, k, pads in axes)
+            case "dot":
+                return ()
+            case "affine_grid":
+                return (*_pair(self.options["shape"]), 2)
+            case "remap":
+                return self.operands[1].shape[-3:-1]
+        return _pair(self.options.get("shape", self.image))
+
+    @property
+    def result(self) -> Operand:
+        images = self.operands if self.family in ("dot", "match") else self.operands[:1]
+        if self.operation == "box_sum" and "int" in images[0].dtype:
+            dtype = "int64"
+        else:
+            dtype = np.result_type(np.float32, *(each.dtype for each in images)).name
+        return Operand(self.options.get("dtype", dtype), self.batch + self.result_item)
+
+    @property
+    def terms(self) -> int:
+        """How many products make one output."""
+        match self.family:
+            case "convolve" | "box" | "match" | "dot":
+                return math.prod(self.window)
+            case "weighted_sum":
+                return self.operands[1].shape[-1]
+            case "affine_grid":
+                return 3
+        return TAPS[self.interpolation] ** 2
+
+    @property
+    def bytes_moved(self) -> int:
+        """Each input read once, and each output written once."""
+        return sum(each.nbytes for each in (*self.operands, self.result))
+
+    @property
+    def multiply_adds(self) -> int:
+        """Leaves out products with constant padding, and whatever a better algorithm avoids."""
+        outputs = math.prod(self.result.shape)
+        if self.family in ("box", "affine_grid"):
+            return outputs
+        if self.family == "weighted_sum":
+            return outputs * self.operands[0].shape[-3]
+        if self.family == "convolve" and self.boundary == "constant":
+            inside = map(_taps_inside, self.image, self.window, self.padding)
+            return math.prod(self.batch) * math.prod(inside)
+        return outputs * self.terms
+
+
+def _pair(size: int | Shape) -> Shape:
+    return (size, size) if isinstance(size, int) else size
+
+
+def _taps_inside(side: int, window: int, padding: tuple[int, int]) -> int:
+    """Along one axis, how many pairs of an output and a tap meet a pixel of the image."""
+    first = np.arange(-padding[0], side + padding[1] - window + 1)
+    return int((np.minimum(first + window, side) - np.maximum(first, 0)).sum())

@@ -1,0 +1,52 @@
+"""Makes the arrays that a Case describes, on the machine that will read them."""
+
+import math
+
+import numpy as np
+
+from bench.case import Case, Operand, Shape
+from bench.machine import Array, Machine
+
+
+def make_arrays(machine: Machine, case: Case) -> list[Array]:
+    return [_make(machine, operand, seed) for seed, operand in enumerate(case.operands)]
+
+
+def _make(machine: Machine, operand: Operand, seed: int) -> Array:
+    def noise(shape: Shape, skip: int = 0) -> Array:
+        return machine.random(math.prod(shape) + skip, operand.dtype, seed)[skip:].reshape(shape)
+
+    match operand.kind:
+        case "offset":
+            return noise(operand.shape, skip=1)
+        case "cropped":
+            *batch, rows, cols = operand.shape
+            return noise((*batch, rows + 2, cols + 3))[..., 1:-1, 1:-2]
+        case "windows":
+            (step,), pitch = operand.arguments, operand.frame[1]
+            frame = noise(operand.frame)
+            return machine.strided(frame, operand.shape, (step * pitch, step, pitch, 1))
+        case "turns":
+            batch_shape = operand.shape[:-2]
+            angles = (
+                np.random.default_rng(seed).uniform(0.4, 0.6, batch_shape) if batch_shape else 0.5
+            )
+            matrices = _turns(angles, *operand.arguments).astype(operand.dtype)
+            return machine.xp.asarray(matrices, device=machine.device)
+        case "points":
+            rows, cols = operand.shape[-3:-1]
+            turn = _turns(0.1, rows, cols)
+            points = noise(operand.shape) / 2
+            along_x = np.arange(cols)[:, None] * turn[:, 0] + turn[:, 2]
+            along_y = np.arange(rows)[:, None, None] * turn[:, 1]
+            for part in along_x, along_y:
+                points += machine.xp.asarray(part.astype(operand.dtype), device=machine.device)
+            return points
+    return noise(operand.shape)
+
+
+def _turns(angles: Array, rows: int, cols: int) -> Array:
+    cos, sin = np.cos(angles), np.sin(angles)
+    x, y = (cols - 1) / 2, (rows - 1) / 2
+    entries = [cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y]
+    return np.stack(entries, -1).reshape(*np.shape(angles), 2, 3)

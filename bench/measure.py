@@ -1,0 +1,96 @@
+"""Checks and times one case, with tilewise or with a peer."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cached_property, lru_cache, partial
+from typing import Any
+
+import tilewise
+
+from bench.case import Case
+from bench.data import make_arrays
+from bench.formulas import Sample, WrongResult
+from bench.machine import Machine, Run
+from bench.peers import Peer
+from bench.threads import usable_cores
+
+UNWRITTEN = -(2**30)  # No case has this among its results, and every result type holds it.
+PEER_ERROR = 1e-3
+# Peers round positions, to 1/32 pixel at worst, and their cubic kernel has a = -0.75. On white
+# noise that changes the result by several percent, and half a pixel's offset by over 50.
+PEER_INTERPOLATION_ERROR = 0.15
+
+
+class Job:
+    """A case with its arrays. `run` calls tilewise: on a GPU with `out`, on the CPU without."""
+
+    def __init__(self, machine: Machine, case: Case) -> None:
+        self.machine, self.case = machine, case
+        self.arrays = make_arrays(machine, case)
+        dtype = getattr(machine.xp, case.result.dtype)
+        self.out = machine.xp.empty(case.result.shape, dtype=dtype, device=machine.device)
+        self.call = partial(getattr(tilewise, case.operation), *self.arrays, **case.options)
+        self.run: Run = self.call if machine.device == "cpu" else partial(self.call, out=self.out)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return Sample(self.machine, self.case, self.arrays)
+
+    def check(self) -> None:
+        """Raises WrongResult unless tilewise writes every output, and the sampled ones rightly."""
+        self.out[...] = UNWRITTEN
+        self.call(out=self.out)
+        self.sample.check(self.out)
+        if (self.out == UNWRITTEN).any():
+            raise WrongResult("some outputs were not written")
+
+
+# A row's peers follow one another, and share its arrays.
+_latest_job = lru_cache(maxsize=1)(lambda machine, text: Job(machine, Case.parse(text)))
+
+
+def measure_tilewise(machine: Machine, case: Case) -> dict[str, Any]:
+    job = _latest_job(machine, str(case))
+    job.check()
+    return {"seconds": machine.time(job.run)}
+
+
+def measure_peer(machine: Machine, case: Case, peer: Peer) -> dict[str, Any]:
+    """Gives nothing if the peer has no way to do this case."""
+    job = _latest_job(machine, str(case))
+    run = peer.prepare(case, job.arrays)
+    if run is None:
+        return {}
+    error = job.sample.relative_error(run())
+    interpolates = case.family in ("remap", "warp_affine")
+    if not error <= (PEER_INTERPOLATION_ERROR if interpolates else PEER_ERROR):
+        raise WrongResult(f"its result is off by {error:.1%}")
+    return {"seconds": machine.time(run), "relative_error": error}
+
+
+def compile_peer(machine: Machine, case: Case, peer: Peer) -> dict[str, Any]:
+    if run := peer.prepare(case, make_arrays(machine, case)):
+        run()
+    return {}
+
+
+def compile_kernels(machine: Machine, cases: list[Case]) -> dict[str, Any]:
+    """Makes the first calls side by side. A case that fails here fails again when measured."""
+
+    def first_call(case: Case) -> None:
+        Job(machine, case).run()
+
+    with ThreadPoolExecutor(min(12, usable_cores())) as pool:
+        wait([pool.submit(first_call, case) for case in cases])
+    machine.synchronize()
+    return {}
+
+
+def release_gpu_memory(machine: Machine) -> dict[str, Any]:
+    """Several worker processes share the card, and each one's pools would keep gigabytes."""
+    _latest_job.cache_clear()
+    machine.xp.cuda.empty_cache()
+    if cupy := sys.modules.get("cupy"):
+        cupy.fft.config.get_plan_cache().clear()
+        cupy.get_default_memory_pool().free_all_blocks()
+    return {}

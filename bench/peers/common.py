@@ -1,0 +1,49 @@
+"""What several peers prepare alike, on the host."""
+
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from bench.case import Case
+from bench.machine import Array
+
+PAD_MODES = {"nearest": "edge", "reflect": "symmetric", "mirror": "reflect"}
+LARGEST_TOEPLITZ_MATRIX = 8_000_000
+
+
+def pad(case: Case, images: Array) -> Array:
+    """Extends the images by as much as the sliding window reaches beyond them."""
+    if case.mode == "valid":
+        return images
+    widths = [(0, 0)] * (images.ndim - 2) + case.padding
+    return np.pad(images, widths, PAD_MODES.get(case.boundary, case.boundary))  # type: ignore[call-overload]
+
+
+def has_a_mask_each(case: Case) -> bool:
+    images, masks = case.operands
+    return len(images.shape) == len(masks.shape) == 3
+
+
+def correlation_masks(case: Case, masks: Array) -> Array:
+    return np.ascontiguousarray(masks[..., ::-1, ::-1] if case.operation == "convolve" else masks)
+
+
+def toeplitz_matrix(case: Case, masks: Array) -> Array | None:
+    """The matrix that takes a flattened image to its results for every mask, if it is small."""
+    bank = correlation_masks(case, masks).reshape(-1, *case.window)
+    pixels = math.prod(case.image)
+    entries = pixels * len(bank) * math.prod(case.result_item)
+    if has_a_mask_each(case) or entries > LARGEST_TOEPLITZ_MATRIX:
+        return None
+    impulses = pad(case, np.eye(pixels, dtype=masks.dtype).reshape(pixels, *case.image))
+    windows = sliding_window_view(impulses, case.window, axis=(1, 2))  # type: ignore[call-overload]
+    return np.ascontiguousarray(np.einsum("pyxij,mij->pmyx", windows, bank).reshape(pixels, -1))
+
+
+def sampling_matrices(case: Case, matrices: Array) -> Array:
+    """The float64 3x3 matrices that lead from a warp's result to its image."""
+    square = np.zeros((*matrices.shape[:-2], 3, 3))
+    square[..., :2, :], square[..., 2, 2] = matrices, 1
+    is_inverse = case.options.get("inverse") or case.operation == "affine_grid"
+    return square if is_inverse else np.linalg.inv(square)

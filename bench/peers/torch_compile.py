@@ -1,0 +1,141 @@
+"""Each formula in plain PyTorch, fused by torch.compile for the shape at hand."""
+
+import itertools
+from collections.abc import Callable
+from functools import partial
+
+import torch
+import torch._dynamo
+import torch._inductor.config
+from torch import Tensor
+from torch.nn import functional
+
+from bench.case import Case, Shape
+from bench.machine import Run
+from bench.peers.common import sampling_matrices
+from bench.peers.with_torch import correlation_masks, result_type, scores, sums_by_cumsum
+
+LARGEST_UNROLLED_BOX = 17
+
+torch._dynamo.config.recompile_limit = 256  # One function serves many shapes.
+torch._inductor.config.compile_threads = 1  # Several processes compile at once.
+
+
+def _compiled(function: Callable[..., Tensor], *arguments: object) -> Run:
+    return partial(torch.compile(function, dynamic=False, fullgraph=True), *arguments)
+
+
+def _shifted_sums(images: Tensor, masks: Tensor, padding: Shape) -> Tensor:
+    padded = functional.pad(images.to(masks.dtype), padding)
+    height, width = masks.shape[-2:]
+    rows, cols = padded.shape[-2] - height + 1, padded.shape[-1] - width + 1
+    terms = [
+        padded[..., i : i + rows, j : j + cols] * masks[..., i : i + 1, j : j + 1]
+        for i, j in itertools.product(range(height), range(width))
+    ]
+    return sum(terms[1:], terms[0])
+
+
+def convolve(case: Case, images: Tensor, masks: Tensor) -> Run | None:
+    if case.boundary != "constant":
+        return None
+    padding = (*case.padding[1], *case.padding[0])
+    return _compiled(_shifted_sums, images, correlation_masks(case, masks), padding)
+
+
+def _weighted_sum(stack: Tensor, weights: Tensor) -> Tensor:
+    return (stack * weights[..., None, None]).sum(-3)
+
+
+def weighted_sum(case: Case, stack: Tensor, weights: Tensor) -> Run:
+    return _compiled(_weighted_sum, stack, weights)
+
+
+def _dot(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
+    return (a.to(dtype) * b).sum((-2, -1))
+
+
+def dot(case: Case, a: Tensor, b: Tensor) -> Run:
+    return _compiled(_dot, a, b, result_type(case))
+
+
+def _unfolded(regions: Tensor, window: Shape) -> Tensor:
+    return regions.unfold(-2, window[0], 1).unfold(-2, window[1], 1)
+
+
+def _unfolded_products(regions: Tensor, templates: Tensor) -> Tensor:
+    return (_unfolded(regions, templates.shape[-2:]) * templates[..., None, None, :, :]).sum(
+        (-2, -1)
+    )
+
+
+def _separable_sums(regions: Tensor, window: Shape) -> Tensor:
+    return regions.unfold(-2, window[0], 1).sum(-1).unfold(-1, window[1], 1).sum(-1)
+
+
+def _match(regions: Tensor, templates: Tensor, metric: str, dtype: torch.dtype) -> Tensor:
+    return scores(
+        metric, regions.to(dtype), templates.to(dtype), _unfolded_products, _separable_sums
+    )
+
+
+def match(case: Case, regions: Tensor, templates: Tensor) -> Run | None:
+    if case.metric == "sad":
+        return None
+    return _compiled(_match, regions, templates, case.metric, result_type(case))
+
+
+def _sums_by_shifts(images: Tensor, window: Shape) -> Tensor:
+    for axis, size in zip((-2, -1), window, strict=True):
+        shifted = [images.narrow(axis, i, images.shape[axis] - size + 1) for i in range(size)]
+        images = sum(shifted[1:], shifted[0])
+    return images
+
+
+def _box_by(sums: Callable[..., Tensor], case: Case, images: Tensor) -> Run | None:
+    if case.operation != "box_sum" or case.mode != "valid" or images.dtype != result_type(case):
+        return None
+    return _compiled(sums, images, case.window)
+
+
+def box_by_shifts(case: Case, images: Tensor) -> Run | None:
+    fits = max(case.window) <= LARGEST_UNROLLED_BOX
+    return _box_by(_sums_by_shifts, case, images) if fits else None
+
+
+def box_by_cumsum(case: Case, images: Tensor) -> Run | None:
+    return _box_by(sums_by_cumsum, case, images)
+
+
+def _grid(matrices: Tensor, rows: int, cols: int) -> Tensor:
+    y = torch.arange(rows, device=matrices.device)[:, None, None]
+    x = torch.arange(cols, device=matrices.device)[:, None]
+    m = matrices[..., None, None, :, :]
+    return m[..., 0] * x + m[..., 1] * y + m[..., 2]
+
+
+def affine_grid(case: Case, matrices: Tensor) -> Run:
+    return _compiled(_grid, matrices, *case.result_item[:2])
+
+
+def _warp(images: Tensor, matrices: Tensor, rows: int, cols: int) -> Tensor:
+    height, width = images.shape[-2:]
+    x, y = _grid(matrices, rows, cols).unbind(-1)
+    item = torch.arange(len(images), device=images.device)[:, None, None]
+    total = torch.zeros_like(x)
+    for i, j in itertools.product(range(2), range(2)):
+        row, col = y.floor() + i, x.floor() + j
+        inside = (row >= 0) & (row < height) & (col >= 0) & (col < width)
+        pixel = images[item, row.clamp(0, height - 1).int(), col.clamp(0, width - 1).int()]
+        total = total + torch.where(inside, pixel * (1 - abs(y - row)) * (1 - abs(x - col)), 0)
+    return total
+
+
+def warp_affine(case: Case, images: Tensor, matrices: Tensor) -> Run | None:
+    if case.interpolation != "linear" or case.boundary != "constant":
+        return None
+    inverse = sampling_matrices(case, matrices.cpu().numpy())[..., :2, :].reshape(-1, 2, 3)
+    matrices = torch.as_tensor(inverse.astype(case.result.dtype), device=images.device)
+    images, shape = images.reshape(-1, *case.image), case.result.shape
+    run = _compiled(_warp, images, matrices.expand(len(images), 2, 3), *case.result_item)
+    return lambda: run().view(shape)

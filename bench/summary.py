@@ -1,0 +1,82 @@
+"""Judges rows against their bars, and words the figures for the terminal and the manual alike."""
+
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+
+from bench.case import Case
+from bench.machine import Ceilings
+from bench.rows import Row
+from bench.sweep import mean_bar, shape_bar
+from bench.workloads import Bar
+
+
+def duration(seconds: float) -> str:
+    for unit, scale in ("µs", 1e-6), ("ms", 1e-3):
+        if seconds < 999.5 * scale:
+            return f"{seconds / scale:.3g} {unit}"
+    return f"{seconds:.2f} s"
+
+
+def figure(name: str, value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.1%}" if name == "share" else f"{value:.2f}×"
+
+
+def verdict(row: Row, bar: Bar) -> str:
+    if bar.figure not in row:
+        return str(bar)
+    reached = f" at {row['launches']:.2f}×" if bar.figure == "launches" else ""
+    return f"{bar}: {'met' if bar.is_met_by(row[bar.figure]) else 'missed'}{reached}"
+
+
+def describe_ceilings(ceilings: Ceilings) -> str:
+    empty = ceilings.empty_kernel_seconds
+    return (
+        f"copy {ceilings.bytes_per_second / 1e9:,.1f} GB/s, "
+        f"{ceilings.float32_flops / 1e9:,.0f} GFLOP/s in float32 and "
+        f"{ceilings.float64_flops / 1e9:,.0f} in float64"
+        + (f", an empty kernel {duration(empty)}" if empty else "")
+    )
+
+
+@dataclass(frozen=True)
+class Spread:
+    """One family's part of a sweep."""
+
+    name: str
+    bar: Bar
+    rows: list[Row]  # Those with the bar's figure, worst first.
+    failed: int
+    is_every_shape_met: bool
+
+    @property
+    def values(self) -> list[float]:
+        return [row[self.bar.figure] for row in self.rows]
+
+    @property
+    def mean(self) -> float:
+        return statistics.geometric_mean(self.values)
+
+    @property
+    def is_met(self) -> bool:
+        return self.bar.is_met_by(self.mean) and self.is_every_shape_met and not self.failed
+
+
+def spreads(rows: list[Row], device: str) -> list[Spread]:
+    groups: dict[tuple[str, Bar], list[Row]] = defaultdict(list)
+    for row in rows:
+        case = Case.parse(row["case"])
+        name = case.family
+        if device == "cpu" and name in ("remap", "warp_affine") and not case.batch:
+            name += ", one large image"
+        groups[name, mean_bar(case, device)].append(row)
+    least, result = shape_bar(device), []
+    for (name, bar), group in groups.items():
+        if measured := sorted((r for r in group if bar.figure in r), key=lambda r: r[bar.figure]):
+            failed = sum("error" in row for row in group)
+            result.append(
+                Spread(name, bar, measured, failed, least.is_met_by(measured[0][bar.figure]))
+            )
+    return result
