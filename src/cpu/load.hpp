@@ -13,6 +13,8 @@ struct Rect {
   std::int64_t left = 0;
   std::int64_t rows = 1;
   std::int64_t cols = 1;
+
+  bool operator==(const Rect&) const = default;
 };
 
 // Writes `rect` of the extended plane that starts `offset` elements into `source` to rows that are

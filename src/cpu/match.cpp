@@ -1,0 +1,342 @@
+// Template matching with one tile of scores in each lane. A small search is one tile, so the lanes
+// go across the batch; a large one, or a lone pair, is cut into enough tiles to fill them.
+//
+// For `zncc` and `zssd` a tile is no larger than the template, so that all its windows share a
+// pixel. That pixel is subtracted from the region, which keeps offsets and steps out of the
+// products with the normalised template.
+//
+// Sums have three levels: bands of template rows that stay in the first-level cache, pieces of the
+// template that bound the scratch memory, and a compensated sum of the pieces.
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "cpu/backend.hpp"
+#include "cpu/load.hpp"
+#include "cpu/parallel.hpp"
+#include "cpu/scratch.hpp"
+#include "cpu/sliding.hpp"
+#include "cpu/target.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/match.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/lanes-inl.hpp"
+#include "cpu/moments-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tilewise::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr std::int64_t max_tile_side = 36;
+constexpr std::int64_t max_piece_side = 2 * max_tile_side;  // So no piece is shorter than a tile.
+constexpr std::int64_t max_band_terms = 128;
+
+constexpr bool is_zero_mean(Metric metric) {
+  return metric == Metric::zncc || metric == Metric::zssd;
+}
+
+// All tiles are the same size: the last of a row or column reaches back over its neighbour.
+struct Tiling {
+  Size tile;
+  Size tiles;
+  std::int64_t groups = 0;
+  double group_cycles = 0;
+};
+
+Tiling tile_by(const MatchProblem& problem, Size limit, std::int64_t lanes) {
+  const Result& result = problem.result;
+  const Size tile{even_part(result.rows, limit.rows), even_part(result.cols, limit.cols)};
+  const Size tiles{divide_up(result.rows, tile.rows), divide_up(result.cols, tile.cols)};
+  const auto terms = static_cast<double>(problem.templates.pixels());
+  const auto pixels = static_cast<double>((tile.rows + problem.templates.rows - 1) *
+                                          (tile.cols + problem.templates.cols - 1));
+  return {tile, tiles, divide_up(problem.batch.count() * tiles.rows * tiles.cols, lanes),
+          static_cast<double>(tile.rows * tile.cols) * (0.5 * terms + 20) + 8 * (pixels + terms)};
+}
+
+// Smaller tiles load more pixels twice, but may fill idle lanes and threads. The tiling decides the
+// rounding, so it plans for a fixed number of threads.
+Tiling plan_tiling(const MatchProblem& problem, std::int64_t lanes) {
+  constexpr std::int64_t planned_threads = 8;
+  constexpr double cycles_worth_a_thread = 200'000;
+  const auto cycles = [](const Tiling& tiling) {
+    const double serial = static_cast<double>(tiling.groups) * tiling.group_cycles;
+    const double parallel =
+        static_cast<double>(divide_up(tiling.groups, planned_threads)) * tiling.group_cycles;
+    return serial + std::min(serial, parallel + cycles_worth_a_thread);
+  };
+  Size limit = max_tile_side;
+  if (is_zero_mean(problem.metric)) {
+    limit = {std::min(limit.rows, problem.templates.rows),
+             std::min(limit.cols, problem.templates.cols)};
+  }
+  Tiling best = tile_by(problem, limit, lanes);
+  for (Tiling tiling = best; tiling.groups < 2 * planned_threads && tiling.tile != Size{1};) {
+    limit = tiling.tile;
+    // Rows go first, since long ones fill the registers.
+    --(limit.rows > 1 && 2 * limit.rows > limit.cols ? limit.rows : limit.cols);
+    tiling = tile_by(problem, limit, lanes);
+    if (cycles(tiling) < cycles(best)) best = tiling;
+  }
+  return best;
+}
+
+// One thread's buffers, and what they hold.
+template <class Real>
+class GroupMatcher {
+ public:
+  GroupMatcher(const MatchProblem& problem, const Tiling& tiling)
+      : problem_(problem),
+        tiling_(tiling),
+        pieces_{divide_up(problem.templates.rows, max_piece_side),
+                divide_up(problem.templates.cols, max_piece_side)},
+        max_piece_{divide_up(problem.templates.rows, pieces_.rows),
+                   divide_up(problem.templates.cols, pieces_.cols)},
+        outputs_(tiling.tile.rows * tiling.tile.cols),
+        pixels_((max_piece_.rows + tiling.tile.rows - 1) *
+                (max_piece_.cols + tiling.tile.cols - 1) * lanes),
+        weights_(max_piece_.rows * max_piece_.cols * lanes),
+        scores_(outputs_ * lanes),
+        moments_(zero_mean() ? outputs_ : 0),
+        windows_(zero_mean() ? Metric::product : problem.metric, tiling.tile.cols) {}
+
+  void run(std::int64_t group) {
+    const Group tiles = group_at(group);
+    if (loaded_templates_ != tiles.templates) prepare_templates(tiles.templates);
+    if (zero_mean()) {
+      for (std::int64_t i = 0; i < outputs_; ++i) moments_[i] = Moments<Real>::zero();
+      interleave<Real>(
+          problem_.regions,
+          moved(tiles.regions, problem_.regions, tiling_.tile.rows - 1, tiling_.tile.cols - 1),
+          {pivot_, 1, 1});
+    }
+    if (piece_count() == 1) {
+      sum_piece(tiles, piece_at(0), scores_.data());
+    } else {
+      sum_pieces(tiles);
+    }
+    if (zero_mean()) finish_zero_mean();
+    store(tiles);
+  }
+
+ private:
+  static constexpr std::int64_t lanes = lane_count<Real>;
+
+  struct Group {
+    LaneOffsets<Real> regions;
+    LaneOffsets<Real> templates;
+    LaneOffsets<Real> results;
+    std::array<Size, lanes> overlaps;  // The first rows and columns, which other tiles store.
+    std::int64_t used_lanes;
+  };
+
+  [[nodiscard]] bool zero_mean() const { return is_zero_mean(problem_.metric); }
+  [[nodiscard]] std::int64_t piece_count() const { return pieces_.rows * pieces_.cols; }
+
+  [[nodiscard]] Rect piece_at(std::int64_t index) const {
+    const Operand& templates = problem_.templates;
+    const std::int64_t y = index / pieces_.cols;
+    const std::int64_t x = index % pieces_.cols;
+    const std::int64_t top = y * templates.rows / pieces_.rows;
+    const std::int64_t left = x * templates.cols / pieces_.cols;
+    return {top, left, (y + 1) * templates.rows / pieces_.rows - top,
+            (x + 1) * templates.cols / pieces_.cols - left};
+  }
+
+  static LaneOffsets<Real> moved(LaneOffsets<Real> offsets, const Operand& source,
+                                 std::int64_t rows, std::int64_t cols) {
+    for (std::int64_t& offset : offsets)
+      offset += rows * source.row_stride + cols * source.col_stride;
+    return offsets;
+  }
+
+  // Spare lanes repeat the last tile.
+  [[nodiscard]] Group group_at(std::int64_t group) const {
+    const Batch& batch = problem_.batch;
+    const Operand& regions = problem_.regions;
+    const Result& result = problem_.result;
+    const auto [tile_rows, tile_cols] = tiling_.tile;
+    const auto [down, across] = tiling_.tiles;
+    std::int64_t item = group * lanes / (down * across);
+    std::int64_t y = group * lanes / across % down;
+    std::int64_t x = group * lanes % across;
+    Group tiles;
+    tiles.used_lanes = std::min(lanes, batch.count() * down * across - group * lanes);
+    for (std::int64_t lane = 0; lane < lanes; ++lane) {
+      const std::int64_t top = std::min(y * tile_rows, result.rows - tile_rows);
+      const std::int64_t left = std::min(x * tile_cols, result.cols - tile_cols);
+      tiles.regions[lane] = batch.offset(regions.batch_strides, item) + top * regions.row_stride +
+                            left * regions.col_stride;
+      tiles.templates[lane] = batch.offset(problem_.templates.batch_strides, item);
+      tiles.results[lane] = item * result.item_size() + top * result.cols + left;
+      tiles.overlaps[lane] = {y * tile_rows - top, x * tile_cols - left};
+      if (lane + 1 >= tiles.used_lanes || ++x < across) continue;
+      x = 0;
+      if (++y < down) continue;
+      y = 0;
+      ++item;
+    }
+    return tiles;
+  }
+
+  void load_templates(const LaneOffsets<Real>& offsets, const Rect& piece) {
+    interleave<Real>(problem_.templates, moved(offsets, problem_.templates, piece.top, piece.left),
+                     {weights_.data(), piece.rows, piece.cols});
+  }
+
+  // Measures the templates. Those of one piece also stay loaded, for every group that shares them.
+  void prepare_templates(const LaneOffsets<Real>& offsets) {
+    loaded_templates_ = offsets;
+    if (!zero_mean()) {
+      if (piece_count() == 1) load_templates(offsets, piece_at(0));
+      return;
+    }
+    for (std::int64_t index = 0; index < piece_count(); ++index) {
+      const Rect piece = piece_at(index);
+      load_templates(offsets, piece);
+      normaliser_.measure(weights_.data(), piece.rows * piece.cols, index == 0);
+    }
+    normaliser_.finish(problem_.templates.pixels());
+    if (piece_count() == 1) normaliser_.apply(weights_.data(), problem_.templates.pixels());
+  }
+
+  // Sums the terms of the piece that `weights_` holds.
+  void sum_piece(const Group& tiles, const Rect& piece, Real* out) {
+    const auto [tile_rows, tile_cols] = tiling_.tile;
+    const LaneImage<Real> pixels{pixels_.data(), piece.rows + tile_rows - 1,
+                                 piece.cols + tile_cols - 1};
+    const LaneImage<Real> weights{weights_.data(), piece.rows, piece.cols};
+    const LaneImage<Real> sums{out, tile_rows, tile_cols};
+    interleave(problem_.regions, moved(tiles.regions, problem_.regions, piece.top, piece.left),
+               pixels);
+    if (zero_mean()) {
+      centre_and_add_moments(pixels, hn::Load(hn::ScalableTag<Real>(), pivot_),
+                             {piece.rows, piece.cols}, moments_.data());
+    }
+    const std::int64_t band_rows = even_part(piece.rows, max_band_terms / piece.cols);
+    for (std::int64_t top = 0; top < piece.rows; top += band_rows) {
+      const LaneImage<Real> band{weights.at(top, 0), std::min(band_rows, piece.rows - top),
+                                 piece.cols};
+      for (std::int64_t y = 0; y < tile_rows; ++y) {
+        windows_.sum(pixels.at(top + y, 0), pixels.pitch, band, sums.at(y, 0), top > 0);
+      }
+    }
+  }
+
+  void sum_pieces(const Group& tiles) {
+    const std::int64_t count = outputs_ * lanes;
+    const Scratch<Real> sums(count);
+    const Scratch<Real> excess(count);
+    std::fill_n(scores_.data(), count, 0);
+    std::fill_n(excess.data(), count, 0);
+    for (std::int64_t index = 0; index < piece_count(); ++index) {
+      const Rect piece = piece_at(index);
+      load_templates(tiles.templates, piece);
+      if (zero_mean()) normaliser_.apply(weights_.data(), piece.rows * piece.cols);
+      sum_piece(tiles, piece, sums.data());
+      add_compensated(sums.data(), count, scores_.data(), excess.data());
+    }
+  }
+
+  // Turns products with the normalised template into scores. Comparisons clamp, as they keep NaN.
+  void finish_zero_mean() {
+    const auto per_pixel = hn::Set(wide, 1 / static_cast<double>(problem_.templates.pixels()));
+    const auto one = hn::Set(wide, 1);
+    const bool zncc = problem_.metric == Metric::zncc;
+    for (std::int64_t i = 0; i < outputs_; ++i) {
+      Real* const scores = &scores_[i * lanes];
+      for (int part = 0; part < wide_parts<Real>; ++part) {
+        const auto product = load_part(scores, part);
+        const auto spread = moments_[i].spread(part, per_pixel);
+        const auto norm = normaliser_.norm(part);
+        Vector<double> score;
+        if (zncc) {
+          score = hn::Div(product, hn::Sqrt(spread));  // 0 / 0 for a flat window.
+          score = hn::IfThenElse(hn::Gt(hn::Abs(score), one), hn::CopySign(one, score), score);
+          score = hn::IfThenElse(normaliser_.is_flat(part), hn::NaN(wide), score);
+        } else {
+          score = hn::MulAdd(norm, hn::Sub(norm, hn::Add(product, product)), spread);
+          score = hn::IfThenZeroElse(hn::Lt(score, hn::Zero(wide)), score);
+        }
+        store_part(score, scores, part);
+      }
+    }
+  }
+
+  void store(const Group& tiles) {
+    Real* const out = static_cast<Real*>(problem_.result.data);
+    if (tiling_.tiles == Size{1}) {
+      deinterleave(scores_.data(), outputs_, out, tiles.results);
+      return;
+    }
+    LaneOffsets<Real> starts;
+    for (std::int64_t lane = 0; lane < lanes; ++lane) starts[lane] = lane * outputs_;
+    Real* const staged = pixels_.data();  // No longer needed, and never smaller than a tile.
+    deinterleave(scores_.data(), outputs_, staged, starts);
+    const auto [tile_rows, tile_cols] = tiling_.tile;
+    const Operand source{.data = staged,
+                         .dtype = dtype_of<Real>(),
+                         .rows = tile_rows,
+                         .cols = tile_cols,
+                         .row_stride = tile_cols};
+    const std::int64_t stride = problem_.result.cols;
+    for (std::int64_t lane = 0; lane < tiles.used_lanes; ++lane) {
+      const auto [top, left] = tiles.overlaps[lane];
+      load_rect(source, starts[lane], {top, left, tile_rows - top, tile_cols - left}, {},
+                out + tiles.results[lane] + top * stride + left, stride);
+    }
+  }
+
+  Normaliser<Real> normaliser_;
+  HWY_ALIGN Real pivot_[lanes];
+  const MatchProblem& problem_;
+  const Tiling& tiling_;
+  Size pieces_;
+  Size max_piece_;
+  std::int64_t outputs_;  // Of a tile.
+  Scratch<Real> pixels_;
+  Scratch<Real> weights_;
+  Scratch<Real> scores_;
+  Scratch<Moments<Real>> moments_;
+  RowOfWindows<Real> windows_;
+  std::optional<LaneOffsets<Real>> loaded_templates_;
+};
+
+template <class Real>
+void match_groups(const MatchProblem& problem, const Tiling& tiling, std::int64_t begin,
+                  std::int64_t end) {
+  GroupMatcher<Real> matcher(problem, tiling);
+  for (std::int64_t group = begin; group < end; ++group) matcher.run(group);
+}
+
+template <class Real>
+void match(const MatchProblem& problem) {
+  const Tiling tiling = plan_tiling(problem, lane_count<Real>);
+  parallel_for(tiling.groups, tiling.group_cycles * nanoseconds_a_cycle,
+               [&](std::int64_t begin, std::int64_t end) {
+                 match_groups<Real>(problem, tiling, begin, end);
+               });
+}
+
+}  // namespace
+
+void run_match(const MatchProblem& problem) {
+  problem.result.dtype == DType::float32 ? match<float>(problem) : match<double>(problem);
+}
+
+}  // namespace tilewise::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tilewise::cpu {
+
+HWY_EXPORT(run_match);
+
+void run(const MatchProblem& problem) { TILEWISE_DISPATCH(run_match)(problem); }
+
+}  // namespace tilewise::cpu
+#endif

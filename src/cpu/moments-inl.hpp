@@ -1,0 +1,175 @@
+// The means and spreads that `zncc` and `zssd` need, for images side by side in the lanes. They are
+// kept in double, of pixels less a pivot that lies inside the window. The sum of squares is then at
+// most n + 1 times the spread that is left of it, and exactly 0 for a flat window. Included once
+// for each target.
+#if defined(TILEWISE_CPU_MOMENTS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TILEWISE_CPU_MOMENTS_INL
+#undef TILEWISE_CPU_MOMENTS_INL
+#else
+#define TILEWISE_CPU_MOMENTS_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+#include <type_traits>
+
+#include "cpu/lanes-inl.hpp"
+#include "cpu/scratch.hpp"
+#include "cpu/widen-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tilewise::cpu::HWY_NAMESPACE {
+
+// Vectors of double, with the lanes of one vector of Real between them.
+constexpr hn::ScalableTag<double> wide;
+
+template <class Real>
+constexpr int wide_parts = lane_count<Real> / lane_count<double>;
+
+template <class Real>
+HWY_INLINE Vector<double> load_part(const Real* vector, int part) {
+  return load_widened(wide, vector + part * lane_count<double>);
+}
+
+template <class Real>
+HWY_INLINE void store_part(Vector<double> values, Real* vector, int part) {
+  const hn::Rebind<Real, decltype(wide)> narrow;
+  if constexpr (std::is_same_v<Real, double>) {
+    hn::Store(values, narrow, vector);
+  } else {
+    hn::Store(hn::DemoteTo(narrow, values), narrow, vector + part * lane_count<double>);
+  }
+}
+
+// Σ d and Σ d² in each lane.
+template <class Real>
+struct Moments {
+  Vector<double> sum[wide_parts<Real>];
+  Vector<double> squares[wide_parts<Real>];
+
+  static HWY_INLINE Moments zero() {
+    Moments moments;
+    for (int part = 0; part < wide_parts<Real>; ++part) {
+      moments.sum[part] = moments.squares[part] = hn::Zero(wide);
+    }
+    return moments;
+  }
+
+  HWY_INLINE void add(int part, Vector<double> value) {
+    sum[part] = hn::Add(sum[part], value);
+    squares[part] = hn::MulAdd(value, value, squares[part]);
+  }
+
+  HWY_INLINE void add(const Moments& other) {
+    for (int part = 0; part < wide_parts<Real>; ++part) {
+      sum[part] = hn::Add(sum[part], other.sum[part]);
+      squares[part] = hn::Add(squares[part], other.squares[part]);
+    }
+  }
+
+  // Σ (d - mean)², given 1 / n.
+  [[nodiscard]] HWY_INLINE Vector<double> spread(int part, Vector<double> per_pixel) const {
+    return hn::NegMulAdd(hn::Mul(sum[part], per_pixel), sum[part], squares[part]);
+  }
+};
+
+// Adds the moments of `window` terms from each of `outputs` starts to `out`. With no more than
+// window + 1 outputs, a window is the tail of the first one and a run of the terms after that. So
+// nothing is subtracted, and `add_term` sees each term once.
+template <class Real, class AddTerm>
+HWY_INLINE void add_sliding_moments(std::int64_t outputs, std::int64_t window, AddTerm add_term,
+                                    Moments<Real>* out, std::int64_t out_stride) {
+  auto tail = Moments<Real>::zero();
+  for (std::int64_t i = window - 1; i >= 0; --i) {
+    add_term(tail, i);
+    if (i < outputs) out[i * out_stride].add(tail);
+  }
+  auto run = Moments<Real>::zero();
+  for (std::int64_t i = 1; i < outputs; ++i) {
+    add_term(run, window - 1 + i);
+    out[i * out_stride].add(run);
+  }
+}
+
+// Subtracts `pivot` from `pixels`, and adds the moments of every window to `out`, which is dense.
+template <class Real>
+void centre_and_add_moments(const LaneImage<Real>& pixels, Vector<Real> pivot, Size window,
+                            Moments<Real>* out) {
+  const hn::ScalableTag<Real> d;
+  const Size outputs{pixels.rows - window.rows + 1, pixels.cols - window.cols + 1};
+  const Scratch<Moments<Real>> of_rows(pixels.rows * outputs.cols);
+  for (std::int64_t y = 0; y < pixels.rows; ++y) {
+    Moments<Real>* const of_row = &of_rows[y * outputs.cols];
+    for (std::int64_t x = 0; x < outputs.cols; ++x) of_row[x] = Moments<Real>::zero();
+    const auto add_pixel = [row = pixels.at(y, 0), pivot, d](Moments<Real>& moments, std::int64_t x)
+                               HWY_ATTR {
+                                 Real* const pixel = row + x * lane_count<Real>;
+                                 hn::Store(hn::Sub(hn::Load(d, pixel), pivot), d, pixel);
+                                 for (int part = 0; part < wide_parts<Real>; ++part)
+                                   moments.add(part, load_part(pixel, part));
+                               };
+    add_sliding_moments(outputs.cols, window.cols, add_pixel, of_row, 1);
+  }
+  for (std::int64_t x = 0; x < outputs.cols; ++x) {
+    const auto add_row = [column = &of_rows[x], outputs](Moments<Real>& moments, std::int64_t y)
+                             HWY_ATTR { moments.add(column[y * outputs.cols]); };
+    add_sliding_moments(outputs.rows, window.rows, add_row, out + x, outputs.cols);
+  }
+}
+
+// Turns templates into ones of mean 0 and norm 1; a flat one becomes all zeros. Give every piece of
+// the templates to `measure`, the one with their first pixel first, and then each to `apply`.
+template <class Real>
+class Normaliser {
+ public:
+  void measure(const Real* pixels, std::int64_t count, bool first) {
+    if (first) {
+      moments_ = Moments<Real>::zero();
+      for (int part = 0; part < parts; ++part) pivot_[part] = load_part(pixels, part);
+    }
+    auto piece = Moments<Real>::zero();
+    for (std::int64_t i = 0; i < count; ++i, pixels += lane_count<Real>) {
+      for (int part = 0; part < parts; ++part) {
+        piece.add(part, hn::Sub(load_part(pixels, part), pivot_[part]));
+      }
+    }
+    moments_.add(piece);
+  }
+
+  void finish(std::int64_t pixel_count) {
+    const auto per_pixel = hn::Set(wide, 1 / static_cast<double>(pixel_count));
+    for (int part = 0; part < parts; ++part) {
+      mean_[part] = hn::Mul(moments_.sum[part], per_pixel);
+      norm_[part] = hn::Sqrt(moments_.spread(part, per_pixel));
+      scale_[part] = hn::IfThenZeroElse(is_flat(part), hn::Div(hn::Set(wide, 1), norm_[part]));
+    }
+  }
+
+  void apply(Real* pixels, std::int64_t count) const {
+    for (std::int64_t i = 0; i < count; ++i, pixels += lane_count<Real>) {
+      for (int part = 0; part < parts; ++part) {
+        const auto centred = hn::Sub(hn::Sub(load_part(pixels, part), pivot_[part]), mean_[part]);
+        store_part(hn::Mul(centred, scale_[part]), pixels, part);
+      }
+    }
+  }
+
+  // √Σ (t - mean)²
+  [[nodiscard]] Vector<double> norm(int part) const { return norm_[part]; }
+  [[nodiscard]] auto is_flat(int part) const { return hn::Eq(norm_[part], hn::Zero(wide)); }
+
+ private:
+  static constexpr int parts = wide_parts<Real>;
+
+  Moments<Real> moments_;
+  Vector<double> pivot_[parts];
+  Vector<double> mean_[parts];  // Less the pivot.
+  Vector<double> norm_[parts];
+  Vector<double> scale_[parts];
+};
+
+}  // namespace tilewise::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,75 @@
+// The innermost loop of every sliding sum. Included once for each target.
+#if defined(TILEWISE_CPU_SLIDE_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TILEWISE_CPU_SLIDE_INL
+#undef TILEWISE_CPU_SLIDE_INL
+#else
+#define TILEWISE_CPU_SLIDE_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+
+#include "tilewise/options.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tilewise::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class Real>
+using Vector = hn::Vec<hn::ScalableTag<Real>>;
+
+template <class Real>
+constexpr auto lane_count = static_cast<std::int64_t>(hn::MaxLanes(hn::ScalableTag<Real>()));
+
+constexpr int vector_registers = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+
+template <Metric Term, class V>
+HWY_INLINE V add_term(V sum, V pixel, V weight) {
+  if constexpr (Term == Metric::ssd) {
+    const V difference = hn::Sub(pixel, weight);
+    return hn::MulAdd(difference, difference, sum);
+  } else if constexpr (Term == Metric::sad) {
+    return hn::Add(sum, hn::Abs(hn::Sub(pixel, weight)));
+  } else {
+    return hn::MulAdd(pixel, weight, sum);
+  }
+}
+
+// sums[o] += Σ term(vector at pixels + (o + k) * Step, weights[k]). Each vector is loaded once and
+// serves every sum that covers it.
+template <Metric Term, std::int64_t Step, int Outputs, int Taps, class Real>
+HWY_INLINE void slide(Vector<Real> (&sums)[Outputs], const Real* pixels,
+                      const Vector<Real> (&weights)[Taps]) {
+#pragma GCC unroll 32
+  for (int position = 0; position < Outputs + Taps - 1; ++position) {
+    const Vector<Real> pixel = hn::LoadU(hn::ScalableTag<Real>(), pixels + position * Step);
+#pragma GCC unroll 32
+    for (int tap = 0; tap < Taps; ++tap) {
+      const int output = position - tap;
+      if (output >= 0 && output < Outputs) {
+        sums[output] = add_term<Term>(sums[output], pixel, weights[tap]);
+      }
+    }
+  }
+}
+
+// Adds with Kahan's compensation: `excess` is what rounding has added to `total` so far.
+template <class Real>
+HWY_INLINE void add_compensated(const Real* terms, std::int64_t count, Real* total, Real* excess) {
+  const hn::ScalableTag<Real> d;
+  for (std::int64_t i = 0; i < count; i += lane_count<Real>) {
+    const auto before = hn::Load(d, total + i);
+    const auto term = hn::Sub(hn::Load(d, terms + i), hn::Load(d, excess + i));
+    const auto after = hn::Add(before, term);
+    const auto error = hn::Sub(hn::Sub(after, before), term);
+    hn::Store(hn::IfThenElseZero(hn::IsFinite(error), error), d, excess + i);
+    hn::Store(after, d, total + i);
+  }
+}
+
+}  // namespace tilewise::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
