@@ -23,9 +23,6 @@ void run(const WarpProblem& problem);
 // Memory for a result, aligned to 64 bytes and not initialised.
 std::shared_ptr<void> allocate(std::size_t bytes);
 
-void set_thread_count(int count);
-int thread_count();
-
 // The SIMD target in use, and all that this build and this machine share, best first.
 std::string simd_target();
 std::vector<std::string> simd_targets();

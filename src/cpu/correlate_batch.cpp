@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "core/boundary.hpp"
-#include "cpu/parallel.hpp"
+#include "core/parallel.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/sliding.hpp"
 #include "cpu/target.hpp"

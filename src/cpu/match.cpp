@@ -14,7 +14,7 @@
 
 #include "cpu/backend.hpp"
 #include "cpu/load.hpp"
-#include "cpu/parallel.hpp"
+#include "core/parallel.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/sliding.hpp"
 #include "cpu/target.hpp"

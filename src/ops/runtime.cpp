@@ -1,6 +1,7 @@
 #include "tilewise/runtime.hpp"
 
 #include "core/errors.hpp"
+#include "core/parallel.hpp"
 #include "cpu/backend.hpp"
 #include "cuda/backend.hpp"
 
@@ -8,7 +9,7 @@ namespace tilewise {
 
 void set_num_threads(int count) {
   if (count < 1) fail_value("set_num_threads: the count is {}; it must be at least 1", count);
-  cpu::set_thread_count(count);
+  set_thread_count(count);
 }
 
 Info info() {
@@ -16,7 +17,7 @@ Info info() {
   about.version = TILEWISE_VERSION;
   about.simd_target = cpu::simd_target();
   about.simd_targets = cpu::simd_targets();
-  about.threads = cpu::thread_count();
+  about.threads = thread_count();
   try {
     about.gpus = cuda::gpus();
   } catch (const Error& error) {

@@ -1,4 +1,4 @@
-#include "cpu/parallel.hpp"
+#include "core/parallel.hpp"
 
 #include <oneapi/tbb/blocked_range.h>
 #include <oneapi/tbb/global_control.h>
@@ -16,9 +16,7 @@
 #include <mutex>
 #include <optional>
 
-#include "cpu/backend.hpp"
-
-namespace tilewise::cpu {
+namespace tilewise {
 namespace {
 
 // Waking a sleeping thread takes tens of microseconds, and handing it a range about one.
@@ -117,4 +115,4 @@ void run_ranges(std::int64_t count, double item_nanoseconds, const RangeBody& bo
   });
 }
 
-}  // namespace tilewise::cpu
+}  // namespace tilewise
