@@ -17,7 +17,8 @@ endfunction()
 
 tilewise_test_program(inspect_kernel inspect_kernel.cpp)
 
-tilewise_test(emulated_tests emulator_test.cpp)
+tilewise_test(emulated_tests emulator_test.cpp staging_test.cpp)
+target_link_libraries(emulated_tests PRIVATE emulated_driver)
 add_dependencies(emulated_tests emulator)
 set_tests_properties(emulated_tests PROPERTIES ENVIRONMENT_MODIFICATION
   LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/emulator)

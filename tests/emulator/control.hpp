@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 extern "C" {
 
@@ -12,6 +13,9 @@ std::int64_t emulator_count(const char* name);
 
 // Makes a stream from cuStreamCreate refuse what a capturing stream refuses. Its work stays queued.
 void emulator_set_capturing(void* stream, bool is_capturing);
+
+// Queues host code as if it were a kernel.
+void emulator_queue(void* stream, const std::function<void()>& work);
 
 // While set, launches are counted but neither run nor allocate.
 void emulator_skip_kernels(bool skip);

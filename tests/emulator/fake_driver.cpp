@@ -422,6 +422,11 @@ void emulator_set_capturing(void* stream, bool is_capturing) {
   machine.streams.find(stream)->is_capturing = is_capturing;
 }
 
+void emulator_queue(void* stream, const std::function<void()>& work) {
+  const std::scoped_lock lock(machine.mutex);
+  machine.streams.queue(stream, work);
+}
+
 void emulator_skip_kernels(bool skip) {
   const std::scoped_lock lock(machine.mutex);
   machine.skips_kernels = skip;

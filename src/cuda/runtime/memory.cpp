@@ -5,7 +5,6 @@
 
 #include "core/errors.hpp"
 #include "cuda/backend.hpp"
-#include "cuda/launch.hpp"
 #include "cuda/runtime/card.hpp"
 
 namespace tilewise::cuda {
@@ -57,12 +56,6 @@ std::shared_ptr<void> allocate_scratch(std::size_t bytes, const Queue& queue) {
 void set_to_zero(void* data, std::size_t bytes, const Queue& queue) {
   const ContextScope scope(card(queue.device));
   check(driver().cuMemsetD8Async(data, 0, bytes, queue.stream), "clear memory");
-}
-
-void upload(void* device_data, const void* host_data, std::size_t bytes, const Queue& queue) {
-  const ContextScope scope(card(queue.device));
-  check(driver().cuMemcpyHtoDAsync_v2(device_data, host_data, bytes, queue.stream), "copy");
-  check(driver().cuStreamSynchronize(queue.stream), "copy");
 }
 
 }  // namespace tilewise::cuda

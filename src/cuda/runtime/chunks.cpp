@@ -1,0 +1,84 @@
+#include "cuda/runtime/chunks.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+#include "cuda/runtime/packing.hpp"
+
+namespace tilewise::cuda {
+namespace {
+
+std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+std::int64_t items_from(const Batch& batch, int first_axis) {
+  std::int64_t items = 1;
+  for (int axis = first_axis; axis < batch.rank; ++axis) items *= batch.extents[axis];
+  return items;
+}
+
+void drop_axes(std::array<std::int64_t, max_batch_axes>& values, int count) {
+  std::fill(std::shift_left(values.begin(), values.end(), count), values.end(), 0);
+}
+
+}  // namespace
+
+Chunks::Chunks(const Arrays& arrays, std::int64_t max_bytes) : arrays_(arrays) {
+  const Batch& batch = arrays.batch;
+  if (batch.rank == 0) return;
+  const auto fits = [&](std::int64_t length) {
+    return staged_bytes(slice(0, length)) <= max_bytes;
+  };
+  while (axis_ < batch.rank - 1 && !fits(1)) ++axis_;
+
+  const std::int64_t extent = batch.extents[axis_];
+  for (std::int64_t too_long = extent + 1; too_long - length_ > 1;) {
+    const std::int64_t middle = (length_ + too_long) / 2;
+    (fits(middle) ? length_ : too_long) = middle;
+  }
+  // Chunks of nearly equal size tend to share a plan, and so a compiled kernel.
+  const std::int64_t along_axis = divide_up(extent, length_);
+  length_ = divide_up(extent, along_axis);
+  count_ = along_axis * (batch.count() / items_from(batch, axis_));
+}
+
+Arrays Chunks::operator[](std::int64_t index) const {
+  const Batch& batch = arrays_.batch;
+  if (batch.rank == 0) return arrays_;
+  const std::int64_t extent = batch.extents[axis_];
+  const std::int64_t along_axis = divide_up(extent, length_);
+  const std::int64_t start = index % along_axis * length_;
+  return slice((index / along_axis * extent + start) * items_from(batch, axis_ + 1),
+               std::min(length_, extent - start));
+}
+
+Arrays Chunks::slice(std::int64_t first, std::int64_t length) const {
+  const int dropped = length == 1 ? axis_ + 1 : axis_;
+  Arrays chunk = arrays_;
+  chunk.batch.extents[axis_] = length;
+  chunk.batch.rank -= dropped;
+  drop_axes(chunk.batch.extents, dropped);
+  for (Operand& input : std::span(chunk.inputs).first(chunk.input_count)) {
+    input.data = static_cast<const std::byte*>(input.data) +
+                 arrays_.batch.offset(input.batch_strides, first) * size_of(input.dtype);
+    drop_axes(input.batch_strides, dropped);
+  }
+  Result& result = chunk.result;
+  result.data =
+      static_cast<std::byte*>(result.data) + first * result.item_size() * size_of(result.dtype);
+  return chunk;
+}
+
+std::int64_t result_bytes(const Arrays& arrays) {
+  return arrays.batch.count() * arrays.result.item_size() * size_of(arrays.result.dtype);
+}
+
+std::int64_t staged_bytes(const Arrays& arrays) {
+  std::int64_t bytes = result_bytes(arrays);
+  for (const Operand& input : std::span(arrays.inputs).first(arrays.input_count)) {
+    if (input.on_host) bytes += Packing(arrays.batch, input).source.bytes();
+  }
+  return bytes;
+}
+
+}  // namespace tilewise::cuda
