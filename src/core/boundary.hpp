@@ -7,6 +7,20 @@
 
 namespace tilewise {
 
+// After how many pixels an extended axis of `size` repeats, or 0 if it does not.
+constexpr std::int64_t period_of(std::int64_t size, Boundary boundary) {
+  switch (boundary) {
+    case Boundary::reflect:
+      return 2 * size;
+    case Boundary::mirror:
+      return std::max<std::int64_t>(2 * size - 2, 1);
+    case Boundary::wrap:
+      return size;
+    default:
+      return 0;
+  }
+}
+
 // The pixel that stands at `index` of an axis of `size` once it is extended, or -1 for the fill.
 constexpr std::int64_t extended_index(std::int64_t index, std::int64_t size, Boundary boundary) {
   if (index >= 0 && index < size) return index;

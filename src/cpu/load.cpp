@@ -60,10 +60,11 @@ void convert_dense(const Operand& source, std::int64_t offset, std::int64_t rows
       return convert(static_cast<const std::int16_t*>(source.data));
     case DType::int32:
       return convert(static_cast<const std::int32_t*>(source.data));
-    case DType::float32:
-      return convert(static_cast<const float*>(source.data));
     default:
-      return convert(static_cast<const double*>(source.data));
+      if constexpr (std::is_floating_point_v<Real>) {
+        if (source.dtype == DType::float32) return convert(static_cast<const float*>(source.data));
+        convert(static_cast<const double*>(source.data));
+      }
   }
 }
 
@@ -79,6 +80,16 @@ void convert_dense_double(const Operand& source, std::int64_t offset, std::int64
   convert_dense(source, offset, rows, cols, out, out_stride);
 }
 
+void convert_dense_int32(const Operand& source, std::int64_t offset, std::int64_t rows,
+                         std::int64_t cols, std::int32_t* out, std::int64_t out_stride) {
+  convert_dense(source, offset, rows, cols, out, out_stride);
+}
+
+void convert_dense_int64(const Operand& source, std::int64_t offset, std::int64_t rows,
+                         std::int64_t cols, std::int64_t* out, std::int64_t out_stride) {
+  convert_dense(source, offset, rows, cols, out, out_stride);
+}
+
 }  // namespace tilewise::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -88,6 +99,8 @@ namespace {
 
 HWY_EXPORT(convert_dense_float);
 HWY_EXPORT(convert_dense_double);
+HWY_EXPORT(convert_dense_int32);
+HWY_EXPORT(convert_dense_int64);
 
 // Converts rows x cols pixels inside the image, from the one at `offset` on.
 template <class Real>
@@ -98,8 +111,12 @@ void convert(const Operand& source, std::int64_t offset, std::int64_t rows, std:
       if (source.row_stride == cols && out_stride == cols) cols *= std::exchange(rows, 1);
       if constexpr (std::is_same_v<Real, float>) {
         TILEWISE_DISPATCH(convert_dense_float)(source, offset, rows, cols, out, out_stride);
-      } else {
+      } else if constexpr (std::is_same_v<Real, double>) {
         TILEWISE_DISPATCH(convert_dense_double)(source, offset, rows, cols, out, out_stride);
+      } else if constexpr (std::is_same_v<Real, std::int32_t>) {
+        TILEWISE_DISPATCH(convert_dense_int32)(source, offset, rows, cols, out, out_stride);
+      } else {
+        TILEWISE_DISPATCH(convert_dense_int64)(source, offset, rows, cols, out, out_stride);
       }
       return;
     }
@@ -130,7 +147,7 @@ void load_own_rows(const Operand& source, std::int64_t offset, const Rect& rect,
       convert(source, offset + col * source.col_stride, rect.rows, 1, out + x, out_stride);
       return;
     }
-    const auto fill = static_cast<Real>(extension.fill);
+    const auto fill = fill_as<Real>(extension);
     for (std::int64_t y = 0; y < rect.rows; ++y) out[y * out_stride + x] = fill;
   };
   for (std::int64_t x = 0; x < begin; ++x) load_column(x);
@@ -151,7 +168,7 @@ void load(const Operand& source, std::int64_t offset, const Rect& rect, const Ex
     const std::int64_t loaded = row - rect.top;
     Real* to = out + y * out_stride;
     if (row < 0) {
-      std::fill_n(to, rect.cols, static_cast<Real>(extension.fill));
+      std::fill_n(to, rect.cols, fill_as<Real>(extension));
     } else if (loaded >= begin && loaded < end) {
       std::copy_n(out + loaded * out_stride, rect.cols, to);
     } else {
@@ -171,6 +188,16 @@ void load_rect(const Operand& source, std::int64_t offset, const Rect& rect,
 
 void load_rect(const Operand& source, std::int64_t offset, const Rect& rect,
                const Extension& extension, double* out, std::int64_t out_stride) {
+  load(source, offset, rect, extension, out, out_stride);
+}
+
+void load_rect(const Operand& source, std::int64_t offset, const Rect& rect,
+               const Extension& extension, std::int32_t* out, std::int64_t out_stride) {
+  load(source, offset, rect, extension, out, out_stride);
+}
+
+void load_rect(const Operand& source, std::int64_t offset, const Rect& rect,
+               const Extension& extension, std::int64_t* out, std::int64_t out_stride) {
   load(source, offset, rect, extension, out, out_stride);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "core/problem.hpp"
 
@@ -24,6 +25,20 @@ void load_rect(const Operand& source, std::int64_t offset, const Rect& rect,
                const Extension& extension, float* out, std::int64_t out_stride);
 void load_rect(const Operand& source, std::int64_t offset, const Rect& rect,
                const Extension& extension, double* out, std::int64_t out_stride);
+// These are for integer sources only, which wrap to fit int32.
+void load_rect(const Operand& source, std::int64_t offset, const Rect& rect,
+               const Extension& extension, std::int32_t* out, std::int64_t out_stride);
+void load_rect(const Operand& source, std::int64_t offset, const Rect& rect,
+               const Extension& extension, std::int64_t* out, std::int64_t out_stride);
+
+template <class T>
+T fill_as(const Extension& extension) {
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<T>(static_cast<std::int64_t>(extension.fill));
+  } else {
+    return static_cast<T>(extension.fill);
+  }
+}
 
 // Whether a kernel can read the rows of `source` in place.
 template <class Real>

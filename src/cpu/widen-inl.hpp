@@ -1,4 +1,4 @@
-// Loading a vector of float or double from narrower elements. Included once for each target.
+// Loading a vector from narrower elements. Included once for each target.
 #if defined(TILEWISE_CPU_WIDEN_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TILEWISE_CPU_WIDEN_INL
 #undef TILEWISE_CPU_WIDEN_INL
@@ -29,6 +29,10 @@ HWY_INLINE hn::Vec<D> load_widened(D d, const T* from) {
   using Real = hn::TFromD<D>;
   if constexpr (std::is_same_v<T, Real>) {
     return hn::LoadU(d, from);
+  } else if constexpr (std::is_integral_v<Real> && sizeof(Real) == 8 && sizeof(T) < 4) {
+    return hn::PromoteTo(d, load_widened(hn::Rebind<std::int32_t, D>(), from));
+  } else if constexpr (std::is_integral_v<Real>) {
+    return hn::PromoteTo(d, hn::LoadU(hn::Rebind<T, D>(), from));
   } else if constexpr (std::is_same_v<T, double>) {
     // Highway's DemoteTo may clamp where a cast overflows to infinity, and takes half as many
     // lanes.

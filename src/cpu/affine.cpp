@@ -1,0 +1,43 @@
+#include "cpu/affine.hpp"
+
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "cpu/load.hpp"
+
+namespace tilewise::cpu {
+namespace {
+
+constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+constexpr Affine unusable{.x = {nan, nan, nan}, .y = {nan, nan, nan}};
+
+bool is_finite(const Linear& row) {
+  return std::isfinite(row.per_x) && std::isfinite(row.per_y) && std::isfinite(row.constant);
+}
+
+Affine checked(const Affine& matrix) {
+  return is_finite(matrix.x) && is_finite(matrix.y) ? matrix : unusable;
+}
+
+}  // namespace
+
+Affine read_affine(const Batch& batch, const Operand& matrices, std::int64_t item) {
+  std::array<double, 9> m{0, 0, 0, 0, 0, 0, 0, 0, 1};
+  load_rect(matrices, batch.offset(matrices.batch_strides, item),
+            {.rows = matrices.rows, .cols = 3}, {}, m.data(), 3);
+  if (m[6] != 0 || m[7] != 0 || m[8] != 1) return unusable;
+  return checked({.x = {m[0], m[1], m[2]}, .y = {m[3], m[4], m[5]}});
+}
+
+Affine inverse(const Affine& matrix) {
+  const auto [a, b, e] = matrix.x;
+  const auto [c, d, f] = matrix.y;
+  // Compared, because a fused multiply-add would leave one product's round-off as the determinant.
+  if (a * d == b * c) return unusable;
+  const double det = a * d - b * c;
+  return checked({.x = {d / det, -b / det, (b * f - d * e) / det},
+                  .y = {-c / det, a / det, (c * e - a * f) / det}});
+}
+
+}  // namespace tilewise::cpu

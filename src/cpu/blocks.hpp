@@ -1,0 +1,31 @@
+// Cutting lengths into parts, and fetching the next part early.
+#pragma once
+
+#include <cstdint>
+
+namespace tilewise::cpu {
+
+constexpr std::int64_t divide_up(std::int64_t value, std::int64_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+constexpr std::int64_t round_up(std::int64_t value, std::int64_t multiple) {
+  return divide_up(value, multiple) * multiple;
+}
+
+// The length of the parts when `length` is cut into the fewest even ones of at most `limit`.
+constexpr std::int64_t even_part(std::int64_t length, std::int64_t limit) {
+  return divide_up(length, divide_up(length, limit));
+}
+
+// Asks for memory that is needed soon, so that it arrives while the core computes.
+inline void prefetch(const void* base, std::int64_t byte_offset) {
+  // An integer, since the address may lie outside every object.
+  const std::uintptr_t address =
+      reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(byte_offset);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-*)
+}
+
+constexpr std::int64_t cache_line_bytes = 64;
+
+}  // namespace tilewise::cpu

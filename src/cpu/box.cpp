@@ -1,0 +1,266 @@
+// box_sum and box_mean. A thread takes a band of a strip of columns, with lanes along the row, and
+// reads it once. No pixel is ever subtracted, so a NaN or a huge value stays in its own windows;
+// integers take the same path, in wrapping arithmetic.
+//
+// Along the row (box_rows-inl.hpp), each pass in the first-level cache adds about four shifted
+// copies of the last: two passes reach a width of 25, and three one of 125.
+//
+// Down the columns, rows fall into blocks of the window's height. A window is the end of one block
+// and the start of the next, so it is a suffix sum plus a prefix sum: three additions at any
+// height. Blocks start at fixed rows, so the bands that the threads get change no bit. A tall
+// window would round too often and need too much memory that way: its sums are compensated, and
+// the suffix sums wait in the result itself.
+#include <algorithm>
+#include <cstdint>
+#include <type_traits>
+
+#include "core/boundary.hpp"
+#include "cpu/backend.hpp"
+#include "cpu/parallel.hpp"
+#include "cpu/scratch.hpp"
+#include "cpu/target.hpp"
+#include "cpu/tiling.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/box.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/box_rows-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tilewise::cpu::HWY_NAMESPACE {
+namespace {
+
+// Leaves 64 roundings of the 264 that a long sum may cost to the passes along the row.
+constexpr std::int64_t max_plain_height = 200;
+constexpr std::int64_t max_block_bytes = std::int64_t{2} << 20;
+constexpr std::int64_t strip_bytes = 4096;
+constexpr std::int64_t max_strip_cols = 32768;
+
+// Turns a window's sum into the result.
+template <class T>
+struct Finish {
+  explicit Finish(const BoxProblem& problem)
+      : mean(problem.mean), area(static_cast<T>(problem.window.rows * problem.window.cols)) {}
+
+  template <class V>
+  HWY_INLINE V operator()(V sum) const {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (mean) return hn::Div(sum, hn::Set(hn::DFromV<V>(), area));
+    }
+    return sum;
+  }
+
+  bool mean;
+  T area;
+};
+
+// Bands of any number of blocks, for windows of up to max_plain_height rows.
+template <class T>
+class PlainColumns {
+ public:
+  PlainColumns(const BoxProblem& problem, std::int64_t max_cols)
+      : problem_(problem),
+        pitch_(round_up(max_cols, lanes)),
+        block_((problem.window.rows + 1) * pitch_) {
+    std::fill_n(&block_[problem.window.rows * pitch_], pitch_, T{0});
+  }
+
+  // Row 0 of the block is the prefix sum of the rows that have come. Each of them takes the place
+  // of a suffix sum of the block before that is no longer needed. The last row is the empty suffix.
+  void sum(RowSums<T>& rows, const Rect& band, T* out) const {
+    const Tag d;
+    const Finish<T> finish(problem_);
+    const std::int64_t height = problem_.window.rows;
+    const std::int64_t out_stride = problem_.result.cols;
+    const std::int64_t pitch = pitch_;
+    const std::int64_t cols = band.cols;
+    T* prefix = block_.data();
+    std::int64_t y = band.top - problem_.padding.top;
+    for (std::int64_t i = 1; i < height; ++i) {
+      const T* row = rows.row(y++);
+      for (std::int64_t x = 0; x < cols; x += lanes) {
+        hn::Store(hn::LoadU(d, row + x), d, prefix + i * pitch + x);
+      }
+    }
+    for (std::int64_t left_over = band.rows; left_over > 0; left_over -= height) {
+      for (T* suffix = prefix + (height - 2) * pitch; suffix > prefix; suffix -= pitch) {
+        for (std::int64_t x = 0; x < cols; x += lanes) {
+          hn::Store(hn::Add(hn::Load(d, suffix + x), hn::Load(d, suffix + pitch + x)), d,
+                    suffix + x);
+        }
+      }
+      for (std::int64_t i = 0; i < std::min(height, left_over); ++i, out += out_stride) {
+        const T* row = rows.row(y++);
+        const T* earlier = prefix + (i == 0 ? height * pitch : 0);
+        T* place = prefix + i * pitch;
+        for (std::int64_t x = 0; x < cols; x += lanes) {
+          const auto term = hn::LoadU(d, row + x);
+          const auto sum = hn::Add(term, hn::Load(d, earlier + x));
+          const auto window = hn::Add(sum, hn::Load(d, place + pitch + x));
+          hn::Store(sum, d, prefix + x);
+          hn::Store(term, d, place + x);
+          store_at_most(finish(window), d, out + x, cols - x);
+        }
+      }
+    }
+  }
+
+ private:
+  using Tag = hn::ScalableTag<T>;
+  static constexpr std::int64_t lanes = lanes_of<Tag>;
+
+  const BoxProblem& problem_;
+  std::int64_t pitch_;
+  Scratch<T> block_;
+};
+
+// Bands of at most one block, for windows of any height.
+template <class T>
+class TallColumns {
+ public:
+  TallColumns(const BoxProblem& problem, std::int64_t max_cols)
+      : problem_(problem),
+        pitch_(round_up(max_cols, lanes)),
+        sum_(pitch_),
+        excess_(pitch_),
+        repeated_(pitch_) {}
+
+  void sum(RowSums<T>& rows, const Rect& band, T* out) const {
+    const std::int64_t top = band.top - problem_.padding.top;
+    const std::int64_t last = band.rows - 1;
+    const std::int64_t out_stride = problem_.result.cols;
+    clear();
+    add_range(rows, top + last, problem_.window.rows - last);  // The rows that all windows share.
+    for (std::int64_t y = last; y >= 0; --y) {
+      if (y < last) add(rows.row(top + y));
+      std::copy_n(sum_.data(), band.cols, out + y * out_stride);
+    }
+    clear();
+    const Finish<T> finish(problem_);
+    for (std::int64_t y = 0; y <= last; ++y, out += out_stride) {
+      if (y > 0) add(rows.row(top + y + problem_.window.rows - 1));
+      const auto complete = [&, prefix = sum_.data()](auto d, std::int64_t x) HWY_ATTR {
+        hn::StoreU(finish(hn::Add(hn::LoadU(d, out + x), hn::LoadU(d, prefix + x))), d, out + x);
+      };
+      std::int64_t x = 0;
+      for (; x + lanes <= band.cols; x += lanes) complete(Tag(), x);
+      for (; x < band.cols; ++x) complete(hn::CappedTag<T, 1>(), x);
+    }
+  }
+
+ private:
+  using Tag = hn::ScalableTag<T>;
+  static constexpr std::int64_t lanes = lanes_of<Tag>;
+
+  void clear() const {
+    std::fill_n(sum_.data(), pitch_, T{0});
+    std::fill_n(excess_.data(), pitch_, T{0});
+  }
+
+  void add(const T* row) const {
+    const Tag d;
+    T* sums = sum_.data();
+    T* excesses = excess_.data();
+    for (std::int64_t x = 0, end = pitch_; x < end; x += lanes) {
+      auto sum = hn::Load(d, sums + x);
+      auto excess = hn::Load(d, excesses + x);
+      add_compensated(hn::LoadU(d, row + x), sum, excess);
+      hn::Store(sum, d, sums + x);
+      hn::Store(excess, d, excesses + x);
+    }
+  }
+
+  void add_range(RowSums<T>& rows, std::int64_t first, std::int64_t count) const {
+    for (const Span& span :
+         spans_of(first, count, problem_.images.rows, problem_.extension.boundary)) {
+      for (std::int64_t y = span.first; y < span.first + span.count; ++y) {
+        const T* row = rows.row(y);
+        if (span.times > 1) {
+          for (std::int64_t x = 0; x < pitch_; ++x) repeated_[x] = multiplied(row[x], span.times);
+          row = repeated_.data();
+        }
+        add(row);
+      }
+    }
+  }
+
+  const BoxProblem& problem_;
+  std::int64_t pitch_;
+  Scratch<T> sum_;
+  Scratch<T> excess_;
+  Scratch<T> repeated_;
+};
+
+// A band first reads a block's worth of rows that the band above reads too. So there is one for
+// every thread, and more, to even out their load, only while bands stay long.
+std::int64_t plain_band_rows(const BoxProblem& problem, std::int64_t strips) {
+  const std::int64_t blocks = divide_up(problem.result.rows, problem.window.rows);
+  const std::int64_t one_each = divide_up(thread_count(), strips);
+  const std::int64_t several_each = divide_up(8 * std::int64_t{thread_count()}, strips);
+  const std::int64_t bands = std::max(one_each, std::min(several_each, blocks / 12));
+  return std::min(problem.result.rows, divide_up(blocks, bands) * problem.window.rows);
+}
+
+template <class Columns, class T>
+void sum_bands(const BoxProblem& problem, Size band, T* result) {
+  const Tiling tiling{.item = {problem.result.rows, problem.result.cols}, .tile = band};
+  const auto sum_tiles = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
+    RowSums<T> rows(problem, band.cols);
+    const Columns columns(problem, band.cols);
+    for (TileCursor at(tiling, begin); begin < end; ++begin, at.advance()) {
+      rows.select(at.item(), at.rect().left);
+      columns.sum(rows, at.rect(), result + at.first_pixel());
+    }
+  };
+  const std::int64_t rows = band.rows + std::min(problem.window.rows, problem.images.rows);
+  const std::int64_t cols = band.cols + std::min(problem.window.cols, problem.images.cols);
+  parallel_for(problem.batch.count() * tiling.per_item(),
+               static_cast<double>(rows) * (5 + 0.4 * static_cast<double>(cols)), sum_tiles);
+}
+
+template <class T>
+void box_as(const BoxProblem& problem) {
+  constexpr std::int64_t size = sizeof(T);
+  const Result& result = problem.result;
+  const std::int64_t widest =
+      std::clamp(4 * problem.window.cols, strip_bytes / size, max_strip_cols);
+  const std::int64_t cols = std::min(result.cols, round_up(even_part(result.cols, widest), 16));
+  const std::int64_t height = problem.window.rows;
+  auto* out = static_cast<T*>(result.data);
+  if (height <= max_plain_height && height * cols * size <= max_block_bytes) {
+    const std::int64_t strips = problem.batch.count() * divide_up(result.cols, cols);
+    sum_bands<PlainColumns<T>>(problem, {plain_band_rows(problem, strips), cols}, out);
+  } else {
+    sum_bands<TallColumns<T>>(problem, {even_part(result.rows, height), cols}, out);
+  }
+}
+
+}  // namespace
+
+void run_box(const BoxProblem& problem) {
+  switch (problem.result.dtype) {
+    case DType::int32:
+      return box_as<std::int32_t>(problem);
+    case DType::int64:
+      return box_as<std::int64_t>(problem);
+    case DType::float32:
+      return box_as<float>(problem);
+    default:
+      return box_as<double>(problem);
+  }
+}
+
+}  // namespace tilewise::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tilewise::cpu {
+
+HWY_EXPORT(run_box);
+
+void run(const BoxProblem& problem) { TILEWISE_DISPATCH(run_box)(problem); }
+
+}  // namespace tilewise::cpu
+#endif

@@ -1,0 +1,34 @@
+// The pixels round one point, fetched one by one: the way that works for any point of any image.
+#pragma once
+
+#include <cstdint>
+
+#include "core/problem.hpp"
+
+namespace tilewise::cpu {
+
+// Points to sample the extended plane at, which starts `offset` elements into `images`.
+struct PatchRequest {
+  const Operand& images;
+  std::int64_t offset;
+  Extension extension;
+  int taps;  // Along each axis: 1, 2 or 4.
+  const double* x;
+  const double* y;
+  std::int64_t count;
+};
+
+// Writes each point's taps x taps pixels, and the fractions by which it lies past its own pixel:
+// 0 for a single tap, and NaN for a point that gives NaN.
+void load_patches(const PatchRequest& request, float* patches, float* fraction_x,
+                  float* fraction_y);
+void load_patches(const PatchRequest& request, double* patches, double* fraction_x,
+                  double* fraction_y);
+
+// A point this far beyond an edge pixel has no weight on the image any more.
+constexpr int reach_of(int taps) { return taps == 4 ? 2 : 1; }
+
+// How many taps precede the pixel that a point lies in.
+constexpr int taps_before(int taps) { return taps == 4 ? 1 : 0; }
+
+}  // namespace tilewise::cpu

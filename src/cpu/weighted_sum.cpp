@@ -1,0 +1,245 @@
+// weighted_sum. A thread takes a tile of the result, which stays in the first-level cache, and adds
+// planes to it eight at a time, with lanes along the row. The eight lie far apart in the stack:
+// each is then a stream of its own for the prefetcher, however small the planes are.
+//
+// Runs of up to 1024 planes cost at most 143 roundings, and runs are added pairwise. When the
+// result has too few tiles to occupy the threads, the stack is cut into chunks, whose sums form a
+// second, short stack. The cuts depend on the problem alone.
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <type_traits>
+
+#include "cpu/backend.hpp"
+#include "cpu/load.hpp"
+#include "cpu/parallel.hpp"
+#include "cpu/scratch.hpp"
+#include "cpu/target.hpp"
+#include "cpu/tiling.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/weighted_sum.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/row_ends-inl.hpp"
+#include "cpu/widen-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tilewise::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int group_planes = 8;
+constexpr std::int64_t max_run_planes = 1024;
+constexpr std::int64_t tile_bytes = 16384;
+constexpr std::int64_t wanted_tasks = 128;
+constexpr std::int64_t min_chunk_planes = 32;
+constexpr std::int64_t min_chunk_terms = 32768;
+
+// A tile of consecutive planes, whose rows are dense.
+template <class T>
+struct Planes {
+  const T* first;
+  std::int64_t count;
+  std::int64_t plane_stride;
+  std::int64_t row_stride;
+  Size size;
+};
+
+// Adds Count planes that are `spacing` apart, from `plane` on, to `sums`; or replaces those.
+template <int Count, class D, class T, class Real>
+HWY_INLINE void add_group(D d, const Planes<T>& planes, const Real* weights, std::int64_t plane,
+                          std::int64_t spacing, bool replace, Real* sums) {
+  hn::Vec<D> factors[Count];
+  for (int i = 0; i < Count; ++i) factors[i] = hn::Set(d, weights[plane + i * spacing]);
+  const std::int64_t gap = spacing * planes.plane_stride;
+  const T* row = planes.first + plane * planes.plane_stride;
+  const auto sum_at = [&](std::int64_t x) HWY_ATTR {
+    auto sum = hn::Mul(factors[0], load_widened(d, row + x));
+    for (int i = 1; i < Count; ++i) {
+      sum = hn::MulAdd(factors[i], load_widened(d, row + i * gap + x), sum);
+    }
+    return replace ? sum : hn::Add(sum, hn::LoadU(d, sums + x));
+  };
+  const std::int64_t last = planes.size.cols - lanes_of<D>;
+  for (std::int64_t y = 0; y < planes.size.rows; ++y) {
+    const auto last_sum = sum_at(last);  // Before the sums that it overlaps have changed.
+    for (std::int64_t x = 0; x < last; x += lanes_of<D>) hn::StoreU(sum_at(x), d, sums + x);
+    hn::StoreU(last_sum, d, sums + last);
+    row += planes.row_stride;
+    sums += planes.size.cols;
+  }
+}
+
+template <class T, class Real>
+HWY_NOINLINE void add_planes(Planes<T> planes, const Real* weights, bool replace, Real* sums) {
+  with_fitting_tag<Real>(planes.size.cols, [=](auto d) HWY_ATTR {
+    const std::int64_t groups = planes.count / group_planes;
+    for (std::int64_t k = 0; k < groups; ++k) {
+      add_group<group_planes>(d, planes, weights, k, groups, replace && k == 0, sums);
+    }
+    for (std::int64_t k = groups * group_planes; k < planes.count; ++k) {
+      add_group<1>(d, planes, weights, k, 0, replace && k == 0, sums);
+    }
+  });
+}
+
+// The weighted sums of one tile of one item.
+template <class Real>
+class TileSum {
+ public:
+  TileSum(const WeightedSumProblem& problem, std::int64_t item, const Rect& tile)
+      : stack_(problem.stack),
+        weights_(problem.weights),
+        stack_offset_(problem.batch.offset(stack_.batch_strides, item)),
+        weights_offset_(problem.batch.offset(weights_.batch_strides, item)),
+        tile_(tile) {}
+
+  void sum(std::int64_t first, std::int64_t count, Real* sums) const {
+    if (count <= max_run_planes) {
+      sum_run(first, count, sums);
+      return;
+    }
+    const std::int64_t half = round_up(count / 2, max_run_planes);
+    sum(first, half, sums);
+    const Scratch<Real> rest(pixels());
+    sum(first + half, count - half, rest.data());
+    const Real one = 1;
+    add_planes(dense_planes(rest.data(), 1), &one, false, sums);
+  }
+
+ private:
+  [[nodiscard]] std::int64_t pixels() const { return tile_.rows * tile_.cols; }
+
+  Planes<Real> dense_planes(const Real* first, std::int64_t count) const {
+    return {first, count, pixels(), pixels(), {1, pixels()}};
+  }
+
+  void sum_run(std::int64_t first, std::int64_t count, Real* sums) const {
+    std::array<Real, max_run_planes> converted;  // NOLINT(*-member-init): written before use.
+    const Real* weights = converted.data();
+    if (has_rows_of<Real>(weights_)) {
+      weights = static_cast<const Real*>(weights_.data) + weights_offset_ + first;
+    } else {
+      load_rect(weights_, weights_offset_, {.left = first, .cols = count}, {}, converted.data(), 0);
+    }
+    const std::int64_t offset = stack_offset_ + first * stack_.plane_stride;
+    const auto sum_in_place = [&]<class T>(T) HWY_ATTR {
+      if (!has_rows_of<T>(stack_)) return false;
+      const T* corner =
+          static_cast<const T*>(stack_.data) + offset + tile_.top * stack_.row_stride + tile_.left;
+      add_planes(
+          Planes<T>{
+              corner, count, stack_.plane_stride, stack_.row_stride, {tile_.rows, tile_.cols}},
+          weights, true, sums);
+      return true;
+    };
+    if (sum_in_place(Real{})) return;
+    if constexpr (std::is_same_v<Real, float>) {
+      if (sum_in_place(std::uint8_t{}) || sum_in_place(std::uint16_t{})) return;
+      if (sum_in_place(std::int16_t{})) return;
+    } else {
+      if (sum_in_place(std::int32_t{})) return;
+    }
+    sum_converted(offset, count, weights, sums);
+  }
+
+  void sum_converted(std::int64_t offset, std::int64_t count, const Real* weights,
+                     Real* sums) const {
+    const std::int64_t step =
+        round_up(divide_up(tile_bytes / sizeof(Real), pixels()), group_planes);
+    const Scratch<Real> planes(step * pixels());
+    Operand plane_per_row = stack_;
+    plane_per_row.rows = count;
+    plane_per_row.row_stride = stack_.plane_stride;
+    for (std::int64_t k = 0; k < count; k += step) {
+      const std::int64_t taken = std::min(step, count - k);
+      if (stack_.rows == 1) {
+        load_rect(plane_per_row, offset, {k, tile_.left, taken, tile_.cols}, {}, planes.data(),
+                  pixels());
+      } else {
+        for (std::int64_t i = 0; i < taken; ++i) {
+          load_rect(stack_, offset + (k + i) * stack_.plane_stride, tile_, {},
+                    &planes[i * pixels()], tile_.cols);
+        }
+      }
+      add_planes(dense_planes(planes.data(), taken), weights + k, k == 0, sums);
+    }
+  }
+
+  const Operand& stack_;
+  const Operand& weights_;
+  std::int64_t stack_offset_;
+  std::int64_t weights_offset_;
+  Rect tile_;
+};
+
+double nanoseconds(std::int64_t planes, std::int64_t pixels) {
+  return 10 + static_cast<double>(planes) * (0.5 + 0.2 * static_cast<double>(pixels));
+}
+
+template <class Real>
+void weighted_sum_as(WeightedSumProblem problem) {
+  problem.stack = flattened(problem.stack);
+  const std::int64_t planes = problem.stack.planes;
+  const auto tiling =
+      Tiling::runs({problem.stack.rows, problem.stack.cols}, tile_bytes / sizeof(Real));
+  const std::int64_t tiles = problem.batch.count() * tiling.per_item();
+  auto* result = static_cast<Real*>(problem.result.data);
+
+  const std::int64_t chunks =
+      std::min(wanted_tasks / tiles,
+               planes / std::max(min_chunk_planes, min_chunk_terms / tiling.tile_pixels()));
+  if (chunks <= 1) {
+    parallel_for(
+        tiles, nanoseconds(planes, tiling.tile_pixels()),
+        [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
+          for (TileCursor at(tiling, begin); begin < end; ++begin, at.advance()) {
+            TileSum<Real>(problem, at.item(), at.rect()).sum(0, planes, result + at.first_pixel());
+          }
+        });
+    return;
+  }
+
+  const std::int64_t chunk_planes = round_up(divide_up(planes, chunks), group_planes);
+  const std::int64_t used_chunks = divide_up(planes, chunk_planes);
+  const std::int64_t outputs = problem.batch.count() * problem.stack.pixels();
+  const Scratch<Real> partial(used_chunks * outputs);
+  parallel_for(used_chunks * tiles, nanoseconds(chunk_planes, tiling.tile_pixels()),
+               [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
+                 for (std::int64_t task = begin; task < end; ++task) {
+                   const TileCursor at(tiling, task % tiles);
+                   const std::int64_t first = task / tiles * chunk_planes;
+                   TileSum<Real>(problem, at.item(), at.rect())
+                       .sum(first, std::min(chunk_planes, planes - first),
+                            &partial[task / tiles * outputs + at.first_pixel()]);
+                 }
+               });
+  std::array<Real, wanted_tasks> ones{};
+  ones.fill(1);
+  add_planes(Planes<Real>{partial.data(), used_chunks, outputs, outputs, {1, outputs}}, ones.data(),
+             true, result);
+}
+
+}  // namespace
+
+void run_weighted_sum(const WeightedSumProblem& problem) {
+  if (problem.result.dtype == DType::float32) {
+    weighted_sum_as<float>(problem);
+  } else {
+    weighted_sum_as<double>(problem);
+  }
+}
+
+}  // namespace tilewise::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tilewise::cpu {
+
+HWY_EXPORT(run_weighted_sum);
+
+void run(const WeightedSumProblem& problem) { TILEWISE_DISPATCH(run_weighted_sum)(problem); }
+
+}  // namespace tilewise::cpu
+#endif
