@@ -16,14 +16,19 @@ def find_nvrtc() -> None:
 
 def synchronize(gpu: int, stream: int) -> None:
     """Wait for a stream of the GPU's primary context, which all the frameworks use."""
+    _call("cuCtxPushCurrent_v2", _primary_context(gpu))
+    try:
+        _call("cuStreamSynchronize", ctypes.c_void_p(stream))
+    finally:
+        _call("cuCtxPopCurrent_v2", ctypes.byref(ctypes.c_void_p()))
+
+
+@functools.cache
+def _primary_context(gpu: int) -> ctypes.c_void_p:
     device, context = ctypes.c_int(), ctypes.c_void_p()
     _call("cuDeviceGet", ctypes.byref(device), gpu)
-    with contextlib.ExitStack() as undo:
-        _call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
-        undo.callback(_call, "cuDevicePrimaryCtxRelease_v2", device)
-        _call("cuCtxPushCurrent_v2", context)
-        undo.callback(_call, "cuCtxPopCurrent_v2", ctypes.byref(context))
-        _call("cuStreamSynchronize", ctypes.c_void_p(stream))
+    _call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
+    return context
 
 
 @functools.cache

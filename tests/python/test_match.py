@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+import tilewise as tw
+from formulas import METRICS
+from samples import REALS, every, random
+
+
+@every(metric=METRICS, dtype=REALS)
+def test_metrics(device, rng, metric, dtype):
+    device.check(tw.match, random(rng, (5, 14, 17), dtype), random(rng, (5, 8, 9), dtype), metric)
+
+
+@every(
+    sizes=[((7, 7), (7, 7)), ((1, 30), (1, 4)), ((30, 3), (5, 3)), ((45, 70), (3, 4))],
+    metric=["zncc", "product", "sad"],
+)
+def test_odd_sizes(device, rng, sizes, metric):
+    device.check(tw.match, random(rng, (3, *sizes[0])), random(rng, sizes[1]), metric)
+
+
+@every(sizes=[(26, 20), (48, 32), (70, 64), (40, 8)], metric=["zncc", "ssd"], emulated=False)
+def test_usual_sizes(device, rng, sizes, metric):
+    region, template = sizes
+    regions = random(rng, (9, region, region), "uint16")
+    device.check(tw.match, regions, random(rng, (9, template, template), "uint16"), metric)
+
+
+@pytest.mark.large
+@every(metric=METRICS, emulated=False)
+def test_a_huge_template(device, rng, metric):
+    device.check(tw.match, random(rng, (264, 269)) + 3, random(rng, (256, 256)) + 3, metric)
+
+
+@pytest.mark.large
+@every(metric=METRICS, emulated=False)
+def test_a_large_region(device, rng, metric):
+    device.check(tw.match, random(rng, (200, 333)), random(rng, (9, 12)), metric)
+
+
+def hard_region(rng, kind):
+    region = random(rng, (2, 24, 27))
+    if kind == "offset":
+        region += 10_000
+    elif kind == "step":
+        region[:, :, 13:] += 10_000
+        region[1, 11:] -= 30_000
+    elif kind == "saturated":
+        region += 10_000
+        region[:, 4:20, 6:22] = 65_535
+    else:
+        region[:, 12, 12] = 1e7
+    return region
+
+
+@every(kind=["offset", "step", "saturated", "hot_pixel"], metric=["zncc", "zssd", "ssd", "sad"])
+def test_data_that_cancels(device, rng, kind, metric):
+    regions = hard_region(rng, kind)
+    scores = device.check(tw.match, regions, regions[:, 1:9, 2:11].copy(), metric)
+    if metric == "zncc":
+        assert np.nanmax(abs(scores)) <= 1
+    else:
+        assert scores.min() >= 0
+    if metric in ("ssd", "sad"):
+        assert (scores[:, 1, 2] == 0).all()
+
+
+@every(dtype=REALS, emulated=False)
+def test_flat_means_equal_pixels(device, rng, dtype):
+    regions = np.full((5, 14, 17), 0.1, dtype)
+    regions[1, 3, 4] = np.nextafter(regions[1, 3, 4], 1)
+    regions[2:] = random(rng, (3, 14, 17))
+    templates = random(rng, (5, 8, 9), dtype)
+    templates[3] = 0.3
+    scores = device.check(tw.match, regions, templates)
+    assert np.isnan(scores[[0, 3]]).all()
+    assert np.isfinite(scores[1]).sum() == 4 * 5
+
+
+@every(metric=METRICS, emulated=False)
+def test_nan_and_inf_reach_only_their_windows(device, rng, metric):
+    regions, templates = random(rng, (5, 14, 17)), random(rng, (5, 8, 9))
+    regions[0, 0, 0] = regions[1, 13, 16] = regions[2, 3, 9] = np.nan
+    regions[3, 9, 2] = np.inf
+    templates[4, 7, 8] = np.nan
+    device.check(tw.match, regions, templates, metric)
+
+
+@every(metric=["ssd", "zncc"], emulated=False)
+def test_wide_pixels_are_compared_before_they_are_rounded(device, rng, metric):
+    regions = rng.integers(2**30, 2**30 + 50, (5, 14, 17), np.int32)
+    device.check(tw.match, regions, regions[:, :8, :9].copy(), metric, dtype="float32")

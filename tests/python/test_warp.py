@@ -1,0 +1,132 @@
+"""`affine_grid`, `remap` and `warp_affine`."""
+
+import numpy as np
+import pytest
+
+import tilewise as tw
+from formulas import BOUNDARIES, INTERPOLATIONS, assert_right
+from samples import REALS, every, random, random_matrices, random_points, turn
+
+IMAGE = (13, 18)
+
+
+def with_third_row(matrices):
+    third = np.broadcast_to(np.array([0, 0, 1], matrices.dtype), (*matrices.shape[:-2], 1, 3))
+    return np.concatenate([matrices, third], -2)
+
+
+@every(shape=[1, (7, 5), (32, 32), (33, 301)], dtype=REALS)
+def test_affine_grid(device, rng, shape, dtype):
+    device.check(tw.affine_grid, random(rng, (3, 2, 3), dtype), shape)
+
+
+@every(interpolation=INTERPOLATIONS, boundary=BOUNDARIES, dtype=REALS)
+def test_remap(device, rng, interpolation, boundary, dtype):
+    points = random_points(rng, (3, 11, 21), IMAGE, dtype)
+    points[0] *= 9  # Several periods away.
+    points[1] = np.round(points[1] * 2) / 2  # Whole positions, and ties for `nearest`.
+    device.check(tw.remap, random(rng, (3, *IMAGE), dtype), points, interpolation, boundary, 2.5)
+
+
+@every(interpolation=INTERPOLATIONS, boundary=BOUNDARIES, inverse=[False, True])
+def test_warp_affine(device, rng, interpolation, boundary, inverse):
+    images, matrices = random(rng, (3, *IMAGE)), random_matrices(rng, (3,), IMAGE)
+    device.check(tw.warp_affine, images, matrices, (20, 35), inverse, interpolation, boundary, 2.5)
+
+
+@every(interpolation=INTERPOLATIONS, dtype=["uint8", "float32", "float64"], emulated=False)
+def test_warp_of_a_larger_image(device, rng, interpolation, dtype):
+    images = random(rng, (130, 203), dtype)
+    device.check(tw.warp_affine, images, turn(0.5, (101, 65)), interpolation=interpolation)
+
+
+@every(scale=[0.02, 30], boundary=["constant", "mirror"], emulated=False)
+def test_strong_zooms(device, rng, scale, boundary):
+    matrix = turn(0.3, (9, 6)) * scale
+    device.check(tw.warp_affine, random(rng, (90, 70)), matrix, boundary=boundary)
+
+
+@every(image=[(1, 1), (1, 5), (2, 1)], boundary=BOUNDARIES, emulated=False)
+def test_images_smaller_than_the_cubic_kernel(device, rng, image, boundary):
+    points = random_points(rng, (11, 21), image)
+    device.check(tw.remap, random(rng, image), points, "cubic", boundary, 2.5)
+
+
+@every(interpolation=INTERPOLATIONS, emulated=False)
+def test_whole_positions_return_the_input_exactly(device, rng, interpolation):
+    image = random(rng, IMAGE) * np.float32(10.0) ** rng.integers(-20, 20, IMAGE).astype("f4")
+    image[3, 4], image[0, 0], image[7, 17] = np.nan, np.inf, np.nan
+    quarter_turn = np.array([[0, 1, 0], [-1, 0, IMAGE[1] - 1]], float)
+    options = {"interpolation": interpolation, "fill": np.nan}
+    turned = device.run(tw.warp_affine, image, quarter_turn, IMAGE[::-1], **options)
+    np.testing.assert_array_equal(turned, np.rot90(image))
+    points = np.stack(np.indices(IMAGE, "f4")[::-1], -1)
+    np.testing.assert_array_equal(device.run(tw.remap, image, points, **options), image)
+
+
+@every(interpolation=INTERPOLATIONS, emulated=False)
+def test_nan_reaches_only_non_zero_weights(device, rng, interpolation):
+    images, points = random(rng, (3, *IMAGE)), random_points(rng, (3, 11, 21), IMAGE)
+    images[:, 5, 6] = images[:, 0, 17] = np.nan
+    images[:, 9, 2] = np.inf
+    points[1, ..., 0] = np.round(points[1, ..., 0])
+    points[2] = np.round(points[2])
+    device.check(tw.remap, images, points, interpolation)
+
+
+@every(interpolation=INTERPOLATIONS, boundary=BOUNDARIES, emulated=False)
+def test_points_that_are_nan_or_far_away(device, rng, interpolation, boundary):
+    image = random(rng, IMAGE)
+    nans = np.array([[[np.nan, 1], [1, np.nan], [np.nan, 400], [2, 3]]], "f4")
+    device.check(tw.remap, image, nans, interpolation, boundary, 7)
+
+    far = np.array([[[x, 2], [3, x]] for x in (3e9, -3e9, 1e30, -1e30, np.inf, -np.inf)], "f4")
+    if boundary in ("constant", "nearest"):
+        device.check(tw.remap, image, far, interpolation, boundary, 7)
+    else:
+        values = device.run(tw.remap, image, far, interpolation, boundary)
+        assert np.isin(values[:4], image).all()
+        assert np.isnan(values[4:]).all()
+
+
+@pytest.mark.emulated
+def test_bad_matrices_give_nan_for_their_own_items(device, rng):
+    matrices = with_third_row(random_matrices(rng, (7,), IMAGE))
+    matrices[1, 0, 2] = np.nan
+    matrices[2, 1, 0] = np.inf
+    matrices[3, 2, 0] = 1e-9
+    matrices[4, 2, 2] = 2
+    matrices[5, :2, :2] = [[1, 2], [2, 4]]
+    images = random(rng, (7, *IMAGE))
+    for result, bad in [
+        (device.check(tw.affine_grid, matrices, IMAGE), [1, 2, 3, 4]),
+        (device.check(tw.warp_affine, images, matrices, inverse=True), [1, 2, 3, 4]),
+        (device.check(tw.warp_affine, images, matrices), [1, 2, 3, 4, 5]),
+    ]:
+        assert np.isnan(result[bad]).all()
+
+
+def test_float32_matrices_are_inverted_in_float64(device, rng):
+    matrix = np.array([[1, 1, 0.25], [1, 1 + 2**-9, 0.25]], "f4") * np.float32(333.3)
+    device.check(tw.warp_affine, random(rng, IMAGE, "float64"), matrix, boundary="wrap")
+
+
+@pytest.mark.large
+@every(interpolation=["linear", "cubic"], emulated=False)
+def test_positions_hold_in_a_huge_image(device, interpolation):
+    """Alternating columns turn an error of position into an error of value."""
+    side = 8192
+    row = (np.arange(side) % 2).astype("f4")[None]
+    matrix = turn(0.01, (4000.3, 4100.7))
+    options = (True, interpolation, "nearest")
+    image = np.broadcast_to(row, (side, side))
+    warped = device.run(tw.warp_affine, image, matrix, None, *options)
+    for top in (0, 4093, side - 4):
+        from_top = matrix + np.outer(matrix[:, 1], (0, 0, top))
+        assert_right(warped[top : top + 4], tw.warp_affine, row, from_top, (4, side), *options)
+
+
+def test_float64_points_keep_their_precision_on_float32_images(device, rng):
+    image = (np.arange(8192) % 2).astype("f4")[None]
+    points = np.stack([rng.uniform(8000, 8190, (11, 21)), np.zeros((11, 21))], -1)
+    device.check(tw.remap, image, points)
