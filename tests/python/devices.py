@@ -15,7 +15,7 @@ import tilewise as tw
 
 
 class Cpu:
-    """`put` moves an array to the device with its strides and alignment, and `get` brings it back."""
+    """`put` moves an array to the device with its strides and alignment; `get` brings it back."""
 
     xp = np
     on_gpu = False

@@ -122,7 +122,7 @@ def broadcast_to(array, shape):
 
 
 def RawKernel(source, name):
-    """Tests use this only to delay a stream, and the emulator's streams wait until they must run."""
+    """Tests use this only to delay a stream, and emulated streams wait until they must run."""
     return lambda grid, block, arguments: None
 
 
