@@ -16,7 +16,8 @@ from bench.results import (
     save,
     start_results,
 )
-from bench.rows import Row, fastest_peer, measure_rows
+from bench.rows import measure_rows
+from bench.summary import Row, fastest_peer
 from bench.worker import Worker, open_machine
 from bench.workloads import WORKLOADS, Bar
 

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import tilewise
 
+import tilewise
 from bench.case import Shape
 from bench.machine import Array, Ceilings, Run, integer_limit
 from bench.threads import thread_count
@@ -56,22 +56,23 @@ class Cpu:
         return statistics.median(times)
 
     def ceilings(self) -> Ceilings:
-        return Ceilings(self._copy_rate(), self._flops("float32"), self._flops("float64"))
+        return Ceilings(self.copy_rate(COPY_BYTES), self._flops("float32"), self._flops("float64"))
 
     def name(self) -> str:
         cpuinfo = Path("/proc/cpuinfo")
         model = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
         return f"{model[1] if model else platform.machine()}, {self.threads} threads"
 
-    def _copy_rate(self) -> float:
-        parts = np.array_split(self.random(COPY_BYTES // 4, "float32", 0), self.threads)
+    def copy_rate(self, size: int) -> float:
+        """The bytes read and written a second, in copying `size` bytes into a fresh array."""
+        parts = np.array_split(np.ones(size, np.uint8), self.threads)
         with ThreadPoolExecutor(self.threads) as pool:
 
-            def copy_into_fresh_result() -> None:
-                result = np.empty(COPY_BYTES // 4, np.float32)
+            def copy() -> None:
+                result = np.empty(size, np.uint8)
                 list(pool.map(np.copyto, np.array_split(result, self.threads), parts))
 
-            return 2 * COPY_BYTES / self.time(copy_into_fresh_result)
+            return 2 * size / self.time(copy)
 
     def _flops(self, dtype: str) -> float:
         matrix = self.random(MATRIX_SIDE**2, dtype, 0).reshape(MATRIX_SIDE, MATRIX_SIDE)

@@ -6,11 +6,10 @@ from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import tilewise
-
 from bench.case import Case
 from bench.data import make_arrays
 from bench.formulas import Sample, WrongResult
-from bench.machine import Machine, Run
+from bench.machine import Array, Machine, Run
 from bench.peers import Peer
 from bench.threads import usable_cores
 
@@ -55,22 +54,30 @@ def measure_tilewise(machine: Machine, case: Case) -> dict[str, Any]:
     return {"seconds": machine.time(job.run)}
 
 
+def check_peer(job: Job, result: Array) -> float:
+    """Gives the relative error of a peer's result, or raises WrongResult if that is large."""
+    error = job.sample.relative_error(result)
+    interpolates = job.case.family in ("remap", "warp_affine")
+    if not error <= (PEER_INTERPOLATION_ERROR if interpolates else PEER_ERROR):
+        raise WrongResult(f"the peer's result is off by {error:.1%}")
+    return error
+
+
 def measure_peer(machine: Machine, case: Case, peer: Peer) -> dict[str, Any]:
     """Gives nothing if the peer has no way to do this case."""
     job = _latest_job(machine, str(case))
     run = peer.prepare(case, job.arrays)
     if run is None:
         return {}
-    error = job.sample.relative_error(run())
-    interpolates = case.family in ("remap", "warp_affine")
-    if not error <= (PEER_INTERPOLATION_ERROR if interpolates else PEER_ERROR):
-        raise WrongResult(f"its result is off by {error:.1%}")
+    error = check_peer(job, run())
     return {"seconds": machine.time(run), "relative_error": error}
 
 
 def compile_peer(machine: Machine, case: Case, peer: Peer) -> dict[str, Any]:
-    if run := peer.prepare(case, make_arrays(machine, case)):
-        run()
+    """Also checks the result, which loads the check's kernels while nothing is being timed."""
+    job = Job(machine, case)
+    if run := peer.prepare(case, job.arrays):
+        check_peer(job, run())
     return {}
 
 

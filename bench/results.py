@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import tilewise
-
 from bench.machine import Machine
 from bench.threads import set_thread_count, usable_cores
 from bench.worker import Worker

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import Any
 
 from bench.case import Case
 from bench.machine import Ceilings
@@ -16,10 +15,9 @@ from bench.measure import (
     release_gpu_memory,
 )
 from bench.peers import Peer, peers_of
+from bench.summary import Row, fastest_peer
 from bench.threads import usable_cores
 from bench.worker import Task, Worker
-
-Row = dict[str, Any]
 
 SECONDS_FOR_TILEWISE = 20
 SECONDS_FOR_A_PEER = 40
@@ -57,11 +55,6 @@ def measure_rows(
             }
             row["peers"] = {peer: result for peer, result in results.items() if result}
             yield row | _figures(row, ceilings)
-
-
-def fastest_peer(row: Row) -> tuple[str, float] | None:
-    times = [(name, peer["seconds"]) for name, peer in row["peers"].items() if "seconds" in peer]
-    return min(times, key=lambda entry: entry[1], default=None)
 
 
 def _call_and_release(worker: Worker, task: Task, *arguments: object, timeout: float) -> Row:

@@ -3,12 +3,19 @@
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 from bench.case import Case
 from bench.machine import Ceilings
-from bench.rows import Row
 from bench.sweep import mean_bar, shape_bar
 from bench.workloads import Bar
+
+Row = dict[str, Any]  # As in a results file.
+
+
+def fastest_peer(row: Row) -> tuple[str, float] | None:
+    times = [(name, peer["seconds"]) for name, peer in row["peers"].items() if "seconds" in peer]
+    return min(times, key=lambda entry: entry[1], default=None)
 
 
 def duration(seconds: float) -> str:
@@ -29,6 +36,21 @@ def verdict(row: Row, bar: Bar) -> str:
         return str(bar)
     reached = f" at {row['launches']:.2f}×" if bar.figure == "launches" else ""
     return f"{bar}: {'met' if bar.is_met_by(row[bar.figure]) else 'missed'}{reached}"
+
+
+def finding_cells(finding: Row) -> list[str]:
+    """What was measured, its value, what it is set against, the ratio of the two, and the bar."""
+    if "error" in finding:
+        return [finding["what"], "failed", finding["error"], "", ""]
+    word = duration if finding["unit"] == "seconds" else lambda size: f"{size / 2**20:.1f} MiB"
+    ratio, most = finding["value"] / finding["reference"], finding["most"]
+    return [
+        finding["what"],
+        word(finding["value"]),
+        f"{finding['against']}: {word(finding['reference'])}",
+        f"{ratio:.2f}×",
+        f"{most:g}×: {'met' if ratio <= most else 'missed'}" if most else "",
+    ]
 
 
 def describe_ceilings(ceilings: Ceilings) -> str:

@@ -36,6 +36,11 @@ class Workload:
     def case(self, device: str) -> Case:
         return self.sized(self.cpu_size if device == "cpu" else self.gpu_size)
 
+    def tenfold(self) -> Case:
+        """The CPU's case with ten times the data."""
+        is_side = "{n},{n}" in self.call.replace(" ", "")
+        return self.sized(round(self.cpu_size * (10**0.5 if is_side else 10)))
+
     def bar(self, device: str) -> Bar:
         return Bar("lead", self.cpu_lead) if device == "cpu" else self.gpu_bar
 
