@@ -1,0 +1,229 @@
+"""Runs tilewise's five jobs on real images, checks each against NumPy or SciPy, and draws them."""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage, signal
+from skimage import color, data
+
+import tilewise
+
+Array = Any
+
+
+@dataclass
+class Job:
+    title: str
+    peer: str
+    arrays: tuple[Array, ...]
+    with_tilewise: Callable[..., Array]  # These two take the arrays.
+    with_peer: Callable[..., Array]
+    draw: Callable[[Axes, Axes, Array], object]  # Shows the input and the result.
+    tolerance: float = 1e-4  # As a share of the largest value.
+
+
+def filter_bank() -> Job:
+    photo = data.camera()
+    tiles = photo.reshape(32, 16, 32, 16).swapaxes(1, 2).reshape(-1, 16, 16)
+    sobel = np.outer([1, 2, 1], [1, 0, -1]) / 8
+    laplace = [[0, 0.25, 0], [0.25, -1, 0.25], [0, 0.25, 0]]
+    masks = np.array([np.full((3, 3), 1 / 9), sobel, sobel.T, laplace], np.float32)
+
+    def draw(before: Axes, after: Axes, result: Array) -> None:
+        before.imshow(photo, cmap="gray")
+        images = result.reshape(32, 32, 4, 16, 16).transpose(2, 0, 3, 1, 4).reshape(4, 512, 512)
+        smooth, (across, down, curvature) = images[0], 128 + 4 * images[1:]
+        after.imshow(np.block([[smooth, across], [down, curvature]]), cmap="gray", clim=(0, 255))
+
+    return Job(
+        "convolve: 1,024 tiles, 4 masks",
+        "SciPy",
+        (tiles, masks),
+        lambda x, k: tilewise.convolve(x[:, None], k, mode="same", boundary="reflect"),
+        lambda x, k: np.array([[signal.convolve2d(a, b, "same", "symm") for b in k] for a in x]),
+        draw,
+    )
+
+
+def stack_of_patches() -> Job:
+    sky = color.rgb2gray(data.hubble_deep_field()).astype(np.float32)
+    patches = sliding_window_view(sky, (25, 20))
+    centres = patches[..., 12, 10]
+    is_peak = centres == ndimage.maximum_filter(centres, 3)
+    stack = patches[is_peak][:40_000]
+    weights = stack[:, 12, 10] ** 2
+    weights /= weights.sum()
+
+    def draw(before: Axes, after: Axes, result: Array) -> None:
+        before.imshow(sky[:, : len(sky)], cmap="gray")
+        after.imshow(result, cmap="magma")
+
+    return Job(
+        f"weighted_sum: {len(stack):,} peaks",
+        "NumPy",
+        (stack, weights),
+        tilewise.weighted_sum,
+        lambda x, w: np.tensordot(w, x, 1),
+        draw,
+    )
+
+
+def template_matching() -> Job:
+    ground = data.gravel()[:256, :256].astype(np.float64)
+    turned = ndimage.rotate(ground, 1.3, reshape=False, mode="reflect")
+    y, x = (axis.ravel() for axis in np.mgrid[12:230:23, 20:230:49])  # 50 corners.
+    templates = sliding_window_view(ground, (20, 20))[y, x]
+    regions = sliding_window_view(turned, (26, 26))[y - 3, x - 3]
+
+    def with_numpy(regions: Array, templates: Array) -> Array:
+        def normalised(patches: Array) -> Array:
+            centred = patches - patches.mean((-2, -1), keepdims=True)
+            return centred / np.linalg.norm(centred, axis=(-2, -1), keepdims=True)
+
+        windows = sliding_window_view(regions, (20, 20), axis=(1, 2))
+        return np.einsum("nyxij,nij->nyx", normalised(windows), normalised(templates))
+
+    def draw(before: Axes, after: Axes, scores: Array) -> None:
+        dy, dx = np.array(np.divmod(scores.reshape(50, -1).argmax(1), 7)) - 3
+        before.imshow(ground, cmap="gray")
+        after.imshow(turned, cmap="gray", alpha=0.45)
+        after.quiver(x + 10, y + 10, dx, dy, color="crimson", angles="xy", scale=36, width=0.008)
+
+    return Job(
+        "match: 50 patches, 49 shifts",
+        "NumPy",
+        (regions, templates),
+        tilewise.match,
+        with_numpy,
+        draw,
+    )
+
+
+def local_threshold() -> Job:
+    page, size = data.page().astype(np.int32), 25
+
+    def with_numpy(image: Array) -> Array:
+        padded = np.pad(image, size // 2, "symmetric")
+        table = np.pad(padded.cumsum(0).cumsum(1), (1, 0))
+        strips = table[size:] - table[:-size]
+        return strips[:, size:] - strips[:, :-size]
+
+    def draw(before: Axes, after: Axes, sums: Array) -> None:
+        before.imshow(page[:, : len(page)], cmap="gray")
+        after.imshow((page > 0.85 * sums / size**2)[:, : len(page)], cmap="gray")
+
+    return Job(
+        "box_sum: a local threshold",
+        "NumPy",
+        (page,),
+        lambda image: tilewise.box_sum(image, size, mode="same", boundary="reflect"),
+        with_numpy,
+        draw,
+        tolerance=0,
+    )
+
+
+def turned_photo() -> Job:
+    photo = data.astronaut()
+    cos, sin, centre = 1.2 * np.cos(0.5), 1.2 * np.sin(0.5), 255.5
+    turn = np.array([[cos, -sin], [sin, cos]])
+    matrix = np.column_stack([turn, centre - turn @ [centre, centre]]).astype(np.float32)
+
+    def with_scipy(channels: Array, matrix: Array) -> Array:
+        y, x = np.indices(channels.shape[1:])
+        points = np.tensordot(matrix, [x, y, np.ones_like(x)], 1)[::-1]
+        options = {"output": np.float64, "order": 1, "mode": "grid-constant"}
+        return np.array([ndimage.map_coordinates(c, points, **options) for c in channels])
+
+    def draw(before: Axes, after: Axes, channels: Array) -> None:
+        before.imshow(photo)
+        after.imshow(np.moveaxis(channels, 0, -1).round().astype(np.uint8))
+
+    return Job(
+        "affine_grid and remap",
+        "SciPy",
+        (np.moveaxis(photo, -1, 0).copy(), matrix),
+        lambda x, m: tilewise.remap(x, tilewise.affine_grid(m, x.shape[1:])),
+        with_scipy,
+        draw,
+        tolerance=1e-3,  # The grid is rounded to float32.
+    )
+
+
+def timed(call: Callable[[], Array]) -> tuple[Array, float]:
+    """The result, and the best time of three in milliseconds: the first call may compile."""
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - start)
+    return result, 1e3 * min(times)
+
+
+def run_on_gpu(job: Job) -> tuple[Array, float]:
+    import cupy
+
+    arrays = [cupy.asarray(array) for array in job.arrays]
+
+    def call() -> Array:
+        result = job.with_tilewise(*arrays)
+        cupy.cuda.get_current_stream().synchronize()
+        return result
+
+    result, milliseconds = timed(call)
+    return result.get(), milliseconds
+
+
+def run_on_cpu(job: Job) -> tuple[Array, float]:
+    return timed(lambda: job.with_tilewise(*job.arrays))
+
+
+def show(job: Job, result: Array, milliseconds: float, before: Axes, after: Axes) -> None:
+    expected, peer_milliseconds = timed(lambda: job.with_peer(*job.arrays))
+    error = np.abs(result - expected).max() / np.abs(expected).max()
+    if not error <= job.tolerance:
+        sys.exit(f"{job.title}: the result differs from {job.peer}'s by {error:.1e}")
+    times = f"tilewise {milliseconds:6.3f} ms, {job.peer} {peer_milliseconds:6.2f} ms"
+    print(f"{job.title:<32}{times}, relative difference {error:.0e}")
+    job.draw(before, after, result)
+    before.set_title(job.title, fontsize=10)
+    after.set_title(" ".join(times.split()), fontsize=9)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-o", "--output", default="demo.png", help="default: %(default)s")
+    output = parser.parse_args().output
+
+    info = tilewise.info()
+    run = run_on_gpu if info.gpus else run_on_cpu
+    cpu = f"the CPU ({info.simd_target}, {info.threads} threads)"
+    print(f"tilewise {info.version} on {info.gpus[0].name if info.gpus else cpu}")
+
+    jobs = [
+        filter_bank(),
+        stack_of_patches(),
+        template_matching(),
+        local_threshold(),
+        turned_photo(),
+    ]
+    # All of tilewise's calls come first: after NumPy's, BLAS threads spin on the cores for a while.
+    outcomes = [run(job) for job in jobs]
+    figure = Figure(figsize=(3 * len(jobs), 6.4), layout="constrained")
+    panels = figure.subplots(2, len(jobs), subplot_kw={"xticks": [], "yticks": []})
+    for job, outcome, column in zip(jobs, outcomes, panels.T, strict=True):
+        show(job, *outcome, *column)
+    figure.savefig(output, dpi=110)
+    print(f"Saved {output}")
+
+
+if __name__ == "__main__":
+    main()
