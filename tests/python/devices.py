@@ -18,7 +18,8 @@ class Cpu:
     """`put` moves an array to the device with its strides and alignment; `get` brings it back."""
 
     xp = np
-    on_gpu = False
+    uses_gpu = False
+    lacks_layouts = ()
 
     def __init__(self):
         self.keywords = {}
@@ -49,15 +50,23 @@ class Cpu:
 class Staged(Cpu):
     """Host arrays that are sent through the GPU."""
 
+    uses_gpu = True
+
     def __init__(self):
         self.keywords = {"device": "cuda"}
 
 
+def extent_in_bytes(array):
+    """How far an array reaches below its first element, and in all."""
+    if 0 in array.shape:
+        return 0, 0
+    reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
+    return -sum(r for r in reaches if r < 0), sum(map(abs, reaches)) + array.dtype.itemsize
+
+
 def memory_behind(array):
     """The bytes that an array spans, placed to keep its alignment, and its offset in them."""
-    reaches = [(n - 1) * s for n, s in zip(array.shape, array.strides, strict=True) if array.size]
-    below = -sum(r for r in reaches if r < 0)
-    span = sum(map(abs, reaches)) + array.itemsize if array.size else 0
+    below, span = extent_in_bytes(array)
     lowest = array.ctypes.data - below
     lead = lowest % 256
     memory = np.full(-(-(lead + span + 1) // 16) * 16, 0xFF, np.uint8)
@@ -66,7 +75,7 @@ def memory_behind(array):
 
 
 class CuPy(Cpu):
-    on_gpu = True
+    uses_gpu = True
 
     def __init__(self):
         super().__init__()
@@ -78,8 +87,11 @@ class CuPy(Cpu):
         return self.xp.ndarray(array.shape, array.dtype, start, array.strides)
 
     def get(self, array):
+        """Copies bytes: CuPy itself would compile a kernel for a view, and needs alignment."""
         assert isinstance(array, self.xp.ndarray)
-        return array.get()
+        below, span = extent_in_bytes(array)
+        memory = self.xp.ndarray((span,), np.uint8, array.data + -below).get()
+        return np.ndarray(array.shape, array.dtype, memory, below, array.strides)
 
     def side_stream(self):
         return self.xp.cuda.Stream(non_blocking=True)
@@ -98,7 +110,8 @@ class CuPy(Cpu):
 
 
 class Torch(Cpu):
-    on_gpu = True
+    uses_gpu = True
+    lacks_layouts = ("reversed", "upside_down", "unaligned", "byte_swapped")
 
     def __init__(self):
         super().__init__()

@@ -29,12 +29,12 @@ def describe(array: jax.Array, writable: bool) -> Description:
 
 
 def _address(array: jax.Array) -> int:
-    return array.block_until_ready().unsafe_buffer_pointer()
+    return int(array.block_until_ready().unsafe_buffer_pointer())
 
 
 def _strides(array: jax.Array) -> tuple[int, ...]:
     strides, step = [0] * array.ndim, 1
-    for axis in reversed(array.format.layout.major_to_minor):  # type: ignore[attr-defined]
+    for axis in reversed(array.format.layout.major_to_minor):
         strides[axis] = step
         step *= array.shape[axis]
     return tuple(strides)

@@ -1,0 +1,116 @@
+import os
+import signal
+
+import numpy as np
+import pytest
+
+import tilewise as tw
+from devices import need_gpu
+from formulas import assert_right
+from samples import BINARY, OPERATIONS, arguments, every, random
+
+da = pytest.importorskip("dask.array")
+
+
+def computed(lazy):
+    assert isinstance(lazy, da.Array)
+    values = np.asarray(lazy.compute())
+    assert (values.shape, values.dtype) == (lazy.shape, lazy.dtype)
+    return values
+
+
+@every(operation=OPERATIONS, batch=[(), (7,)], chunks=[-1, 3], emulated=False)
+def test_chunks_that_may_split_images_leave_no_seams(rng, operation, batch, chunks):
+    first, second = arguments(operation, rng, batch, dtype="uint8")
+    lazy = operation(da.from_array(first, chunks), second)
+    assert_right(computed(lazy), operation, first, second)
+
+
+@every(operation=BINARY, emulated=False)
+def test_batches_broadcast_across_unlike_chunks(rng, operation):
+    first, second = arguments(operation, rng, (5, 1, 4), (3, 4))
+    for given in [
+        (da.from_array(first, {0: 2, 2: 3}), da.from_array(second, {0: 1, 1: 2})),
+        (first, da.from_array(second, 2)),
+    ]:
+        assert_right(computed(operation(*given)), operation, first, second)
+
+
+def test_nothing_runs_until_asked_and_then_only_the_chunks_needed():
+    made = []
+
+    def make(block_id):
+        made.append(block_id[0])
+        return np.ones((10, 8, 8), "f4")
+
+    images = da.map_blocks(make, chunks=((10,) * 5, 8, 8), meta=np.empty((0, 0, 0), "f4"))
+    lazy = tw.convolve(images, [[1, 2]], "valid", dtype="float64")
+    assert (lazy.chunks, lazy.dtype, made) == (((10,) * 5, (8,), (7,)), np.float64, [])
+    assert (lazy[20:30].compute() == 3).all()
+    assert made == [2]
+
+
+def test_calls_with_other_options_are_other_tasks():
+    images = da.ones((2, 3, 3))
+    sums = [tw.box_sum(images, 3, "same", fill=fill)[0, 0, 0] for fill in (0, 1)]
+    assert da.compute(*sums) == (4, 9)
+
+
+@every(count=[4000, 1], emulated=False)
+def test_weighted_sum_is_a_tree_along_k(rng, count):
+    stack, weights = random(rng, (count, 4, 5)), random(rng, 4000)
+    lazy = tw.weighted_sum(da.from_array(stack, (40, 4, 5)), da.from_array(weights, 40))
+    assert_right(computed(lazy), tw.weighted_sum, stack, weights)
+    inputs_of_tasks = lazy.__dask_graph__().get_all_dependencies().values()
+    assert max(map(len, inputs_of_tasks)) <= 16
+
+
+def test_errors_come_at_once():
+    images = da.ones((100, 8, 8), chunks=(10, 8, 8))
+    with pytest.raises(ValueError, match=r"convolve: .* images \(100,\) and masks \(4,\)"):
+        tw.convolve(images, np.ones((4, 3, 3)))
+    with pytest.raises(ValueError, match=r"convolve: masks has shape \(3,\)"):
+        tw.convolve(images, [1, 2, 1])
+    with pytest.raises(ValueError, match="weighted_sum: .* K = 100 .* K = 1"):
+        tw.weighted_sum(images, [1])
+    with pytest.raises(TypeError, match="box_sum: images is complex"):
+        tw.box_sum(images * 1j, 3)
+    with pytest.raises(TypeError, match="box_sum: out .* dask.array.store"):
+        tw.box_sum(images, 3, out=np.empty((100, 6, 6)))
+    with pytest.raises(ValueError, match="box_sum: .* compute_chunk_sizes"):
+        tw.box_sum(images[images[:, 0, 0] > 0], 3)
+
+
+def test_a_cluster_that_loses_a_worker(rng, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    stack, mask, weights = random(rng, (60, 8, 8)), random(rng, (3, 3)), random(rng, 60)
+    killed = tmp_path / "killed"
+
+    def kill_own_worker_once(chunk, block_id=None):
+        if block_id[0] == 7 and not killed.exists():
+            killed.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return chunk
+
+    smooth = tw.convolve(da.from_array(stack, (5, 8, 8)), mask)
+    smooth = smooth.map_blocks(kill_own_worker_once, meta=smooth._meta)
+    with distributed.Client(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        local_directory=tmp_path,
+    ):
+        total = computed(tw.weighted_sum(smooth, weights))
+    assert killed.exists()
+    assert_right(total, tw.weighted_sum, tw.convolve(stack, mask), weights)
+
+
+def test_cupy_chunks(rng):
+    need_gpu()
+    cupy = pytest.importorskip("cupy")
+    stack, mask, weights = random(rng, (60, 8, 8)), random(rng, (3, 3)), random(rng, 60)
+    smooth = tw.convolve(da.from_array(cupy.asarray(stack), (20, 8, 8)), mask)
+    values, total = da.compute(smooth, tw.weighted_sum(smooth, weights))
+    assert_right(values.get(), tw.convolve, stack, mask)
+    assert_right(total.get(), tw.weighted_sum, values.get(), weights)
