@@ -42,6 +42,9 @@ add_custom_command(
   VERBATIM)
 target_sources(tilewise PRIVATE kernel_files.cpp)
 include(cmake/cpu.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/install.cmake)
+endif()
 
 if(TILEWISE_BUILD_PYTHON)
   add_subdirectory(python)
