@@ -1,14 +1,13 @@
 #include "arrays.hpp"
 
-#include <nanobind/ndarray.h>
-
-#include <array>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "gil.hpp"
+#include "numpy.hpp"
+#include "torch.hpp"
 
 namespace tilewise::python {
 namespace {
@@ -17,71 +16,10 @@ namespace {
 nb::handle frameworks_package;
 nb::handle numpy_array_type;
 
-// How DLPack and the buffer protocol spell a DType.
-struct Spelling {
-  DType dtype;
-  nb::dlpack::dtype_code code;
-  std::string_view letters;  // Which of these stands for which size depends on the platform.
-};
-
-using Code = nb::dlpack::dtype_code;
-constexpr std::array<Spelling, 12> spellings{{
-    {.dtype = DType::float32, .code = Code::Float, .letters = "f"},
-    {.dtype = DType::float64, .code = Code::Float, .letters = "d"},
-    {.dtype = DType::uint8, .code = Code::UInt, .letters = "B"},
-    {.dtype = DType::uint16, .code = Code::UInt, .letters = "H"},
-    {.dtype = DType::int16, .code = Code::Int, .letters = "h"},
-    {.dtype = DType::int32, .code = Code::Int, .letters = "il"},
-    {.dtype = DType::int64, .code = Code::Int, .letters = "lq"},
-    {.dtype = DType::int8, .code = Code::Int, .letters = "b"},
-    {.dtype = DType::uint32, .code = Code::UInt, .letters = "IL"},
-    {.dtype = DType::uint64, .code = Code::UInt, .letters = "LQ"},
-    {.dtype = DType::float16, .code = Code::Float, .letters = "e"},
-    {.dtype = DType::boolean, .code = Code::Bool, .letters = "?"},
-}};
-
-std::optional<DType> element_type(const Py_buffer& buffer) {
-  std::string_view format = buffer.format;
-  if (format.starts_with('=') || format.starts_with('<')) format.remove_prefix(1);
-  if (format.size() != 1) return std::nullopt;
-  for (const Spelling& spelling : spellings) {
-    if (size_of(spelling.dtype) == buffer.itemsize &&
-        spelling.letters.find(format[0]) != std::string_view::npos) {
-      return spelling.dtype;
-    }
-  }
-  return std::nullopt;
-}
-
 void check_axis_count(const Argument& argument, Py_ssize_t count) {
   if (count <= Dims::capacity) return;
   argument.fail(Error::Kind::value, "has " + std::to_string(count) + " axes, but at most " +
                                         std::to_string(max_batch_axes) + " batch axes work");
-}
-
-// The view of a NumPy array, unless its type or alignment is one that the library cannot read. The
-// memory outlives the buffer, because NumPy never moves an array to which we hold a reference.
-std::optional<View> numpy_view(const Argument& argument, nb::handle array, Access access) {
-  Py_buffer buffer;
-  const int request = access == Access::write ? PyBUF_RECORDS : PyBUF_RECORDS_RO;
-  if (PyObject_GetBuffer(array.ptr(), &buffer, request) != 0) {
-    PyErr_Clear();
-    return std::nullopt;
-  }
-  const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&buffer, PyBuffer_Release);
-  check_axis_count(argument, buffer.ndim);
-  const std::optional<DType> dtype = element_type(buffer);
-  if (!dtype) return std::nullopt;
-
-  View view{.data = buffer.buf, .dtype = *dtype};
-  auto address_bits = reinterpret_cast<Py_ssize_t>(buffer.buf);
-  for (int axis = 0; axis < buffer.ndim; ++axis) {
-    view.shape.push_back(buffer.shape[axis]);
-    view.strides.push_back(buffer.strides[axis] / buffer.itemsize);
-    if (buffer.shape[axis] > 1) address_bits |= buffer.strides[axis];
-  }
-  if (buffer.len != 0 && address_bits % buffer.itemsize != 0) return std::nullopt;
-  return view;
 }
 
 Dims to_dims(nb::handle tuple) {
@@ -133,22 +71,6 @@ struct ReleaseObject {
   }
 };
 
-nb::object to_numpy(const Array& array) {
-  std::array<std::size_t, Dims::capacity> shape{};
-  for (int axis = 0; axis < array.shape().size(); ++axis) shape[axis] = array.shape()[axis];
-  nb::dlpack::dtype dtype{.bits = static_cast<std::uint8_t>(8 * size_of(array.dtype())),
-                          .lanes = 1};
-  for (const Spelling& spelling : spellings) {
-    if (spelling.dtype == array.dtype()) dtype.code = static_cast<std::uint8_t>(spelling.code);
-  }
-  using Owner = std::shared_ptr<void>;
-  const nb::capsule owner(new Owner(array.owner()),
-                          [](void* held) noexcept { delete static_cast<Owner*>(held); });
-  return nb::ndarray<nb::numpy>(array.view().data, array.shape().size(), shape.data(), owner,
-                                array.view().strides.data(), dtype)
-      .cast();
-}
-
 }  // namespace
 
 void import_frameworks() {
@@ -159,19 +81,24 @@ void import_frameworks() {
 nb::handle frameworks() { return frameworks_package; }
 
 Operand view_of(const Argument& argument, Access access) {
+  const bool writable = access == Access::write;
   if (argument.value.type().is(numpy_array_type)) {
-    if (const auto view = numpy_view(argument, argument.value, access)) {
+    if (const auto view = numpy_view(argument.value, writable)) {
       return {.view = *view, .owner = nb::borrow(argument.value), .framework = {}};
     }
+  } else if (const auto view = plain_tensor_view(argument.value, writable)) {
+    return {.view = *view,
+            .owner = nb::borrow(argument.value),
+            .framework = nb::borrow(torch_framework())};
   }
   try {
     const nb::object framework = frameworks_package.attr("framework_of")(argument.value);
-    const nb::object described =
-        framework.attr("describe")(argument.value, access == Access::write);
+    const nb::object described = framework.attr("describe")(argument.value, writable);
     if (nb::isinstance<nb::tuple>(described)) {
       return described_operand(argument, framework, nb::borrow<nb::tuple>(described));
     }
-    const auto view = numpy_view(argument, described, access);
+    check_axis_count(argument, nb::cast<Py_ssize_t>(described.attr("ndim")));
+    const auto view = numpy_view(described, writable);
     if (!view) argument.fail_type("an array of real numbers");
     return {.view = *view, .owner = described, .framework = {}};
   } catch (const nb::python_error& error) {

@@ -1,7 +1,7 @@
 // From Python's arrays to views, and from the library's arrays back.
 //
-// NumPy arrays are read here, through the buffer protocol. All that is particular to a framework is
-// in the Python package `tilewise._frameworks`.
+// Plain NumPy arrays and PyTorch tensors are read in C++, for speed. All else that is particular to
+// a framework is in the Python package `tilewise._frameworks`.
 #pragma once
 
 #include <nanobind/nanobind.h>

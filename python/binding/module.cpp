@@ -12,6 +12,7 @@
 
 #include "call.hpp"
 #include "tilewise/tilewise.hpp"
+#include "torch.hpp"
 
 namespace tilewise::python {
 namespace {
@@ -171,6 +172,7 @@ void define_all(nb::module_& module) {
   define(module, "warp_affine", call_warp_affine);
   define(module, "set_num_threads", call_set_num_threads);
   define(module, "info", call_info);
+  define(module, "read_tensors_directly", read_tensors_directly);
 }
 
 }  // namespace

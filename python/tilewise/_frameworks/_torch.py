@@ -1,7 +1,10 @@
-"""PyTorch tensors. Their own attributes cost a fraction of what a DLPack export does."""
+"""PyTorch tensors. From PyTorch 2.10 on, the extension reads plain ones without `describe`."""
+
+import sys
 
 import torch
 
+from tilewise import _core
 from tilewise._frameworks._shared import (
     HOST,
     READABLE,
@@ -13,6 +16,9 @@ from tilewise._frameworks._shared import (
 
 _TYPES = {name: getattr(torch, name) for name in READABLE if hasattr(torch, name)}
 _NAMES = {dtype: name for name, dtype in _TYPES.items()}
+
+# Autograd then notices if it had saved the tensor's old values.
+note_write = torch.autograd.graph.increment_version
 
 
 def describe(tensor: torch.Tensor, writable: bool) -> Description:
@@ -37,8 +43,7 @@ def describe(tensor: torch.Tensor, writable: bool) -> Description:
             raise not_writable_in_place()
         return describe(_converted(tensor), writable)
     if writable:
-        # Autograd then notices if it had saved the old values.
-        torch.autograd.graph.increment_version(tensor)
+        note_write(tensor)
     return tensor, address, name, gpu, shape, strides
 
 
@@ -51,8 +56,8 @@ def _converted(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def empty(like: torch.Tensor, shape: tuple[int, ...], dtype: str) -> tuple[torch.Tensor, int]:
-    try:
-        tensor = torch.empty(shape, dtype=_TYPES[dtype], device=like.device)
+    try:  # PyTorch parses `size` sooner by name than by position.
+        tensor = torch.empty(size=shape, dtype=_TYPES[dtype], device=like.device)
     except RuntimeError as error:
         # Only on the GPU does a lack of memory have a type of its own.
         if like.is_cpu or isinstance(error, torch.cuda.OutOfMemoryError):
@@ -65,3 +70,7 @@ def current_stream(gpu: int) -> int:
     # torch.cuda.current_stream builds a Stream object, which takes as long as a kernel launch.
     stream: int = torch._C._cuda_getCurrentRawStream(gpu)
     return stream
+
+
+if hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+    _core.read_tensors_directly(torch.Tensor, sys.modules[__name__])

@@ -1,0 +1,19 @@
+// NumPy arrays in both directions, through the buffer protocol.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <optional>
+
+#include "tilewise/tilewise.hpp"
+
+namespace tilewise::python {
+
+// The view of a NumPy array, unless the library cannot use it in place. It stays valid while the
+// array lives, because NumPy never moves an array to which there is another reference.
+std::optional<View> numpy_view(nanobind::handle array, bool writable);
+
+// Shares the memory of an array on the host.
+nanobind::object to_numpy(const Array& array);
+
+}  // namespace tilewise::python
