@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Runs clang-tidy on what build/ compiles and on the GPU kernels. `./dev lint` calls it, with the
+# number of processes.
+set -euo pipefail
+jobs=$1
+
+# Highway would have each kernel parsed once for every SIMD target.
+git ls-files --cached --others --exclude-standard '*.cpp' |
+  grep -Fxf <(sed -n "s|^ *\"file\": \"$(pwd -P)/\([^\"]*\)\".*|\1|p" build/compile_commands.json) |
+  xargs -P "$jobs" -n 1 clang-tidy-22 -p build --quiet --extra-arg=-w \
+    --extra-arg=-DHWY_COMPILE_ONLY_STATIC
+
+# Kernels are read as the emulator reads them, with its shim in the place of CUDA's built-ins.
+copies=build/tidy/src
+rm -rf $copies
+mkdir -p $copies
+cp src/cuda/kernels/* $copies
+cp tests/emulator/shim/* tests/emulator/hooks.hpp tests/lint/any_constants.hpp $copies
+grep -l '= TILEWISE_CONSTANTS' $copies/*.cuh |
+  xargs -P "$jobs" -I {} clang-tidy-22 --quiet {} -- -x c++ -std=c++20 -w -ferror-limit=0 \
+    -D__CUDA_ARCH__=900 -include $copies/any_constants.hpp >build/tidy/log 2>&1 || true
+
+# A few statements do not compile with made-up constants. The tests compile them with real ones.
+if grep -A 2 -E 'warnings-as-errors\]|file not found|Stack dump' build/tidy/log; then exit 1; fi
