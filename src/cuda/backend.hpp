@@ -13,6 +13,9 @@
 
 namespace tilewise::cuda {
 
+// Kernels count a batch's items with an int, so the operations cut larger batches into pieces.
+inline constexpr std::int64_t max_items = std::int64_t{1} << 30;
+
 // Where GPU work goes.
 struct Queue {
   int device = 0;

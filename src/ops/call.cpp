@@ -10,7 +10,7 @@ namespace tilewise::ops {
 namespace {
 
 // A strided result is computed in dense pieces of about this size, which bounds its scratch.
-constexpr std::size_t buffer_bytes = std::size_t{8} << 20;
+constexpr std::int64_t buffer_bytes = 8 << 20;
 
 using Inputs = std::initializer_list<Input>;
 
@@ -179,15 +179,7 @@ Array Call::scratch(const Dims& shape, DType dtype, Device device) const {
 }
 
 Array Call::solve(const Solver& solver) const {
-  if (is_empty()) return result_;
-  const View& to = result_.view();
-  if (is_dense(to) && to.dtype == arrays_.result.dtype) {
-    Arrays arrays = merged(arrays_);
-    arrays.result.data = to.data;
-    solve_dense(arrays, solver);
-  } else {
-    solve_through_buffer(arrays_, to, solver);
-  }
+  if (!is_empty()) solve_in_pieces(arrays_, result_.view(), solver);
   return result_;
 }
 
@@ -205,27 +197,37 @@ void Call::solve_dense(const Arrays& arrays, const Solver& solver) const {
   }
 }
 
-void Call::solve_through_buffer(const Arrays& arrays, const View& to, const Solver& solver) const {
-  const DType dtype = arrays.result.dtype;
-  const std::size_t bytes = dense_bytes(to.shape, dtype);
-  if (bytes <= buffer_bytes || arrays.batch.count() == 1) {
-    const Array buffer = scratch(to.shape, dtype, to.device);
-    Arrays piece = merged(arrays);
-    piece.result.data = buffer.view().data;
-    solve_dense(piece, solver);
-    if (to.device.is_cuda()) {
-      cuda::scatter(piece.result.data, dtype, to, queue_);
-    } else {
-      scatter(piece.result.data, dtype, to);
-    }
-    return;
+void Call::solve_piece(const Arrays& arrays, const View& to, const Solver& solver) const {
+  Arrays piece = merged(arrays);
+  const DType dtype = piece.result.dtype;
+  if (is_dense(to) && to.dtype == dtype) {
+    piece.result.data = to.data;
+    return solve_dense(piece, solver);
   }
+  const Array buffer = scratch(to.shape, dtype, to.device);
+  piece.result.data = buffer.view().data;
+  solve_dense(piece, solver);
+  if (to.device.is_cuda()) {
+    cuda::scatter(piece.result.data, dtype, to, queue_);
+  } else {
+    scatter(piece.result.data, dtype, to);
+  }
+}
+
+void Call::solve_in_pieces(const Arrays& arrays, const View& to, const Solver& solver) const {
+  const Result& item = arrays.result;
+  const bool needs_buffer = !is_dense(to) || to.dtype != item.dtype;
+  const std::int64_t most_items =
+      needs_buffer
+          ? std::max<std::int64_t>(buffer_bytes / (item.item_size() * size_of(item.dtype)), 1)
+          : cuda::max_items;
+  const std::int64_t items = arrays.batch.count();
+  if (items <= most_items) return solve_piece(arrays, to, solver);
 
   int axis = 0;
   while (arrays.batch.extents[axis] == 1) ++axis;
   const std::int64_t extent = arrays.batch.extents[axis];
-  const auto step = std::max<std::int64_t>(
-      1, static_cast<std::int64_t>(buffer_bytes) / (static_cast<std::int64_t>(bytes) / extent));
+  const std::int64_t step = std::max<std::int64_t>(most_items / (items / extent), 1);
   for (std::int64_t start = 0; start < extent; start += step) {
     Arrays piece = arrays;
     View part = to;
@@ -235,7 +237,7 @@ void Call::solve_through_buffer(const Arrays& arrays, const View& to, const Solv
       input.data = static_cast<const std::byte*>(input.data) +
                    start * input.batch_strides[axis] * size_of(input.dtype);
     }
-    solve_through_buffer(piece, part, solver);
+    solve_in_pieces(piece, part, solver);
   }
 }
 

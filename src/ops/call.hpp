@@ -69,8 +69,9 @@ class Call {
   using Solver = std::function<void(const Arrays&, const cuda::Queue*)>;
 
   [[nodiscard]] Array solve(const Solver& solver) const;
+  void solve_in_pieces(const Arrays& arrays, const View& to, const Solver& solver) const;
+  void solve_piece(const Arrays& arrays, const View& to, const Solver& solver) const;
   void solve_dense(const Arrays& arrays, const Solver& solver) const;
-  void solve_through_buffer(const Arrays& arrays, const View& to, const Solver& solver) const;
 
   Arrays arrays_;  // With every batch axis of the result, not yet merged.
   Array result_;

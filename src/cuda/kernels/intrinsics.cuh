@@ -49,10 +49,40 @@ TILEWISE_DEVICE float float_from_bits(unsigned bits) { return __uint_as_float(bi
 TILEWISE_DEVICE unsigned bits_of(float value) { return __float_as_uint(value); }
 TILEWISE_DEVICE unsigned multiply_high(unsigned a, unsigned b) { return __umulhi(a, b); }
 
+// The floor of a position under 2^31 in size, as a number and as an int.
+TILEWISE_DEVICE float round_down(float position, int& whole) {
+  whole = __float2int_rd(position);
+  return static_cast<float>(whole);
+}
+
+// Doubles around 1.5 * 2^52 are spaced by 1, so two additions do the work of two conversions, at
+// four times their rate.
+TILEWISE_DEVICE double round_down(double position, int& whole) {
+  const double shifted = __dadd_rd(position, 0x1.8p52);
+  whole = __double2loint(shifted);
+  return shifted - 0x1.8p52;
+}
+
 TILEWISE_DEVICE float float_from_half(unsigned short bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
   return value;
+}
+
+// Stores an aligned value of 4, 8 or 16 bytes in one instruction. Left to itself, the compiler
+// sometimes splits it.
+template <class T>
+TILEWISE_DEVICE void store_whole(T* global, const T& value) {
+  unsigned words[sizeof(T) / 4];
+  memcpy(words, &value, sizeof(T));
+  if constexpr (sizeof(T) == 16) {
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(global), "r"(words[0]),
+                 "r"(words[1]), "r"(words[2]), "r"(words[3]));
+  } else if constexpr (sizeof(T) == 8) {
+    asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(global), "r"(words[0]), "r"(words[1]));
+  } else {
+    *global = value;
+  }
 }
 
 TILEWISE_DEVICE unsigned shared_address(const void* pointer) {

@@ -66,7 +66,19 @@ inline unsigned multiply_high(unsigned a, unsigned b) {
   return static_cast<unsigned>(static_cast<unsigned long long>(a) * b >> 32);
 }
 
+template <class Real>
+Real round_down(Real position, int& whole) {
+  if (!(fabs(position) < 0x1p31)) emulator::fault("a position beyond the range of an int");
+  whole = static_cast<int>(floor(position));
+  return floor(position);
+}
+
 inline float float_from_half(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
+
+template <class T>
+void store_whole(T* global, const T& value) {
+  *global = value;
+}
 
 template <int bytes>
 void load_async(void* shared, const void* global) {

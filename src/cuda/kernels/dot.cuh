@@ -1,0 +1,78 @@
+// Sums the products of two images.
+//
+// A group of `lanes` threads strides through an item, or through one part of a large item, with
+// several loads in flight. An operand that neighbouring items share comes from the L1 cache.
+#pragma once
+
+#include "indexing.cuh"
+#include "reduce_parameters.hpp"
+#include "sums.cuh"
+
+namespace tilewise::device {
+
+constexpr DotShape shape = TILEWISE_CONSTANTS;
+constexpr int width = shape.a.width;
+using Real = TypeOf<shape.real>;
+using Index = Either<shape.long_offsets != 0, Long, int>;
+
+template <Access access>
+TILEWISE_DEVICE Index offset_of(Index pack, const Source& source, const Divisor& row_packs) {
+  if constexpr (access.layout >= layouts::dense) {
+    return pack * width;
+  } else {
+    const Index row = shape.long_offsets != 0 ? pack / row_packs.value
+                                              : divide(static_cast<int>(pack), row_packs).quotient;
+    const Index col = (pack - row * row_packs.value) * width;
+    return row * static_cast<Index>(source.row_stride) +
+           (access.layout == layouts::strided ? col * static_cast<Index>(source.col_stride) : col);
+  }
+}
+
+TILEWISE_DEVICE void dot_block(const DotArguments& arguments) {
+  const auto [group, part] = divide(block_index(), arguments.parts);
+  const auto [block_item, lane] = divide<shape.lanes>(thread_index());
+  const int item = group * (shape.bounds.threads / shape.lanes) + block_item;
+  const auto* a = Reader<shape.a>(arguments.a).item(item);
+  const auto* b = Reader<shape.b>(arguments.b).item(item);
+  const auto begin = static_cast<Index>(part * arguments.part_packs);
+  const auto end = static_cast<Index>(
+      item < arguments.items ? smaller(begin + arguments.part_packs, arguments.packs) : 0);
+
+  let_next_kernel_start();
+  LongSum<Real> total;
+  TILEWISE_UNROLL_BY(1)
+  for (Index first = begin + lane; first < end; first += shape.packs_at_once * shape.lanes) {
+    Pack<TypeOf<shape.a.type>, width> from_a[shape.packs_at_once] = {};
+    Pack<TypeOf<shape.b.type>, width> from_b[shape.packs_at_once] = {};
+    TILEWISE_UNROLL
+    for (int k = 0; k < shape.packs_at_once; ++k) {
+      const Index pack = first + k * shape.lanes;
+      if (pack >= end) continue;
+      from_a[k] = load_pack<width>(a + offset_of<shape.a>(pack, arguments.a, arguments.row_packs));
+      from_b[k] = load_pack<width>(b + offset_of<shape.b>(pack, arguments.b, arguments.row_packs));
+    }
+    Real sum = 0;
+    TILEWISE_UNROLL
+    for (int k = 0; k < shape.packs_at_once; ++k) {
+      TILEWISE_UNROLL
+      for (int i = 0; i < width; ++i) {
+        sum += convert<Real>(from_a[k].values[i]) * convert<Real>(from_b[k].values[i]);
+      }
+    }
+    total.add(sum);
+  }
+
+  const Real sum = sum_over_threads<shape.lanes>(total.total(), shared_at<Real>(0));
+  if (lane == 0 && item < arguments.items) {
+    static_cast<Real*>(arguments.result)[Long{item} * arguments.parts.value + part] = sum;
+  }
+}
+
+}  // namespace tilewise::device
+
+using namespace tilewise::device;
+
+TILEWISE_KERNEL(shape.bounds.threads, shape.bounds.resident_blocks)
+dot(TILEWISE_PARAMETER DotArguments arguments, TILEWISE_PARAMETER HostBytes<0>) {
+  dot_block(arguments);
+}

@@ -1,0 +1,123 @@
+// The value of an extended image between its pixels.
+#pragma once
+
+#include "coordinates.cuh"
+
+namespace tilewise::device {
+
+// Positions from here on are moved closer before they become ints.
+inline constexpr float far_away = 0x1p30F;
+
+template <auto shape>
+struct Interpolator {
+  using Real = TypeOf<shape.real>;
+  static constexpr int taps = 1 << shape.interpolation;
+
+  // Along one axis: the first pixel that a sample reads, and how far the position lies beyond the
+  // pixel at or before it.
+  struct Span {
+    int first;
+    Real fraction;
+  };
+
+  // The position is nearer than `far_away`.
+  template <class Coordinate>
+  TILEWISE_DEVICE static Span span_at(Coordinate position) {
+    int whole = 0;
+    const Coordinate fraction = position - round_down(position, whole);
+    if constexpr (taps == 1) return {whole + (fraction >= Coordinate{0.5}), 0};
+    return {whole - (taps / 2 - 1), static_cast<Real>(fraction)};
+  }
+
+  // Whether a sample reads only fill. Its weights may not add up to exactly 1, so it is not
+  // blended.
+  TILEWISE_DEVICE static bool is_all_fill(const Span& x, const Span& y, int rows, int cols) {
+    return shape.boundary == boundaries::constant &&
+           !(is_inside(x.first + taps - 1, cols + taps - 1) &&
+             is_inside(y.first + taps - 1, rows + taps - 1));
+  }
+
+  // `tap(i, j)` is the pixel at (y.first + i, x.first + j).
+  template <class Tap>
+  TILEWISE_DEVICE static Real blend(const Span& x, const Span& y, const Tap& tap) {
+    return blend_axis(y.fraction, [&](int i) {
+      return blend_axis(x.fraction, [&](int j) { return tap(i, j); });
+    });
+  }
+
+  // `pixel(row, col)` reads inside the image only.
+  template <class Coordinate, class Pixel>
+  TILEWISE_DEVICE static Real sample(Point<Coordinate> point, int rows, int cols, Real fill,
+                                     const Pixel& pixel) {
+    if (!(fabs(point.x) < far_away && fabs(point.y) < far_away)) {
+      point = {bring_near(point.x, cols), bring_near(point.y, rows)};
+      if (point.x != point.x || point.y != point.y) return not_a_number<Real>();
+    }
+    const Span x = span_at(point.x);
+    const Span y = span_at(point.y);
+    if (is_all_fill(x, y, rows, cols)) return fill;
+    if constexpr (has_fill(shape.boundary)) {
+      return blend(x, y, [&](int i, int j) {
+        const bool inside = is_inside(y.first + i, rows) && is_inside(x.first + j, cols);
+        return inside ? pixel(y.first + i, x.first + j)
+                      : (shape.boundary == boundaries::zero ? 0 : fill);
+      });
+    } else {
+      int source_rows[taps];
+      int source_cols[taps];
+      extend(y.first, rows, source_rows);
+      extend(x.first, cols, source_cols);
+      return blend(x, y, [&](int i, int j) { return pixel(source_rows[i], source_cols[j]); });
+    }
+  }
+
+ private:
+  // A whole position takes its pixel as it is, so that a neighbour's NaN cannot come in through a
+  // weight of zero.
+  template <class Tap>
+  TILEWISE_DEVICE static Real blend_axis(Real f, const Tap& tap) {
+    if constexpr (taps == 1) return tap(0);
+    const Real g = 1 - f;
+    const Real own = tap(taps / 2 - 1);
+    Real sum = 0;
+    if constexpr (taps == 2) {
+      sum = g * own + f * tap(1);
+    } else if constexpr (taps == 4) {
+      // Keys' weights in factors, which keep the small ones accurate.
+      const Real outer = Real{-0.5} * f * g;
+      sum = outer * g * tap(0) + g * (1 + f * (1 - Real{1.5} * f)) * own +
+            f * (1 + g * (1 - Real{1.5} * g)) * tap(2) + outer * f * tap(3);
+    }
+    return f == 0 ? own : sum;
+  }
+
+  // Finds the pixels of consecutive indices with one division between them.
+  TILEWISE_DEVICE static void extend(int first, int size, int (&sources)[taps]) {
+    if constexpr (shape.boundary == boundaries::nearest) {
+      TILEWISE_UNROLL
+      for (int i = 0; i < taps; ++i) sources[i] = smaller(larger(first + i, 0), size - 1);
+    } else {
+      const int period = period_of(size, shape.boundary);
+      int phase = extended_index<boundaries::wrap>(first, period);
+      TILEWISE_UNROLL
+      for (int i = 0; i < taps; ++i) {
+        sources[i] = pixel_at_phase<shape.boundary>(phase, size);
+        phase = phase + 1 == period ? 0 : phase + 1;
+      }
+    }
+  }
+
+  // A position within an int's range that samples the same value, or NaN.
+  template <class Coordinate>
+  TILEWISE_COLD static Coordinate bring_near(Coordinate position, int size) {
+    if (!(fabs(position) >= far_away)) return position;
+    if constexpr (has_fill(shape.boundary) || shape.boundary == boundaries::nearest) {
+      return (position < 0 ? -1.5F : 1.5F) * far_away;
+    } else {
+      return static_cast<Coordinate>(fmod(static_cast<double>(position),
+                                          static_cast<double>(period_of(size, shape.boundary))));
+    }
+  }
+};
+
+}  // namespace tilewise::device

@@ -1,0 +1,151 @@
+// Sums the planes of a stack, each times its weight.
+//
+// A thread owns a few packs of pixels and walks down the stack, several planes at a time. A block
+// is `block_items` x `depth` x `lanes` threads: where a plane is small, the threads that follow it
+// take the next planes, so that loads stay coalesced, and a tree in shared memory joins them.
+#pragma once
+
+#include "indexing.cuh"
+#include "reduce_parameters.hpp"
+#include "sums.cuh"
+
+namespace tilewise::device {
+
+constexpr WeightedSumShape shape = TILEWISE_CONSTANTS;
+constexpr int width = shape.stack.width;
+using Real = TypeOf<shape.real>;
+using Element = TypeOf<shape.stack.type>;
+using Weight = TypeOf<shape.weights.type>;
+using Pixels = Real[shape.thread_pixels()];
+
+// A thread's way down the stack.
+struct Walk {
+  const Element* packs[shape.thread_packs];
+  const Weight* weight;
+  Long plane_step;
+  Long weight_step;
+};
+
+// Adds the next `count` planes of the walk, which is at most `planes_at_once`.
+TILEWISE_DEVICE void add_planes(Walk& walk, int count, LongSum<Real>* totals) {
+  Pack<Element, width> loaded[shape.planes_at_once][shape.thread_packs] = {};
+  Weight weights[shape.planes_at_once] = {};
+  TILEWISE_UNROLL
+  for (int k = 0; k < shape.planes_at_once; ++k) {
+    TILEWISE_UNROLL
+    for (int p = 0; p < shape.thread_packs; ++p) {
+      if (k < count) loaded[k][p] = load_pack<width>(walk.packs[p]);
+      walk.packs[p] += walk.plane_step;
+    }
+    if constexpr (shape.weighted != 0) {
+      if (k < count) weights[k] = *walk.weight;
+      walk.weight += walk.weight_step;
+    }
+  }
+  Pixels sums = {};
+  TILEWISE_UNROLL
+  for (int k = 0; k < shape.planes_at_once; ++k) {
+    const Real weight = shape.weighted != 0 ? convert<Real>(weights[k]) : Real{1};
+    TILEWISE_UNROLL
+    for (int i = 0; i < shape.thread_pixels(); ++i) {
+      sums[i] += weight * convert<Real>(loaded[k][i / width].values[i % width]);
+    }
+  }
+  TILEWISE_UNROLL
+  for (int i = 0; i < shape.thread_pixels(); ++i) totals[i].add(sums[i]);
+}
+
+// Leaves the sum over all levels in the threads of level 0. Each round folds eight levels into one.
+TILEWISE_DEVICE void join_levels(const WeightedSumArguments& arguments, int level, Pixels& sums) {
+  constexpr int fold = 8;
+  const int threads =
+      round_up(arguments.block_items * arguments.depth.value * arguments.lanes.value, warp_size);
+  Real* mine = shared_at<Real>(0) + thread_index();
+  for (int levels = arguments.depth.value; levels > 1;) {
+    const int kept = divide_up(levels, fold);
+    if (level >= kept && level < levels) {
+      TILEWISE_UNROLL
+      for (int i = 0; i < shape.thread_pixels(); ++i) mine[i * threads] = sums[i];
+    }
+    sync_block();
+    TILEWISE_UNROLL
+    for (int step = 1; step < fold; ++step) {
+      if (level >= kept || level + step * kept >= levels) continue;
+      const Real* other = mine + step * kept * arguments.lanes.value;
+      TILEWISE_UNROLL
+      for (int i = 0; i < shape.thread_pixels(); ++i) sums[i] += other[i * threads];
+    }
+    levels = kept;
+  }
+}
+
+TILEWISE_DEVICE void sum_block(const WeightedSumArguments& arguments, const void* host_bytes) {
+  const auto [thread_row, lane] = divide(thread_index(), arguments.lanes);
+  const auto [block_item, level] = divide(thread_row, arguments.depth);
+  const auto [block_row, tile] = divide(block_index(), arguments.tiles);
+  const auto [group, part] = divide(block_row, arguments.parts);
+  const int item = group * arguments.block_items + block_item;
+  const int lanes = arguments.lanes.value;
+  const int depth = arguments.depth.value;
+  const Long first_pack = Long{tile} * lanes * shape.thread_packs + lane;
+  const bool has_item = block_item < arguments.block_items && item < arguments.items;
+
+  const Reader<shape.stack> stack(arguments.stack);
+  const Reader<shape.weights> weights(arguments.weights, host_bytes);
+  const Long first_plane = part * arguments.part_planes + level;
+  Walk walk{.packs = {},
+            .weight = weights.item(item) + weights.offset(0, first_plane),
+            .plane_step = depth * stack.plane_stride(),
+            .weight_step = weights.offset(0, depth)};
+  TILEWISE_UNROLL
+  for (int p = 0; p < shape.thread_packs; ++p) {
+    // Packs beyond the plane repeat its last one, and are not stored.
+    const Long pack = smaller(first_pack + p * lanes, arguments.plane_packs - 1);
+    const Long offset =
+        shape.stack.layout >= layouts::dense
+            ? pack * width
+            : stack.offset(pack / arguments.row_packs, pack % arguments.row_packs * width);
+    walk.packs[p] = stack.item(item) + first_plane * stack.plane_stride() + offset;
+  }
+
+  let_next_kernel_start();
+  if constexpr (shape.weighted == 0) wait_for_previous_kernel();
+  LongSum<Real> totals[shape.thread_pixels()];
+  Long left =
+      has_item ? smaller(arguments.planes, (part + 1) * arguments.part_planes) - first_plane : 0;
+  TILEWISE_UNROLL_BY(1)
+  for (; left > (shape.planes_at_once - 1) * depth; left -= shape.planes_at_once * depth) {
+    add_planes(walk, shape.planes_at_once, totals);
+  }
+  if (left > 0) {
+    add_planes(walk, divide(static_cast<int>(left) + depth - 1, arguments.depth).quotient, totals);
+  }
+
+  Pixels sums;
+  TILEWISE_UNROLL
+  for (int i = 0; i < shape.thread_pixels(); ++i) sums[i] = totals[i].total();
+  join_levels(arguments, has_item ? level : depth, sums);
+  if (!has_item || level > 0) return;
+
+  Real* plane = static_cast<Real*>(arguments.result) +
+                (Long{item} * arguments.parts.value + part) * arguments.plane_packs * width;
+  TILEWISE_UNROLL
+  for (int p = 0; p < shape.thread_packs; ++p) {
+    Real pack[width];
+    TILEWISE_UNROLL
+    for (int i = 0; i < width; ++i) pack[i] = sums[p * width + i];
+    const Long index = first_pack + p * lanes;
+    if (index < arguments.plane_packs)
+      store_row<shape.store_width, true>(plane + index * width, pack);
+  }
+}
+
+}  // namespace tilewise::device
+
+using namespace tilewise::device;
+
+TILEWISE_KERNEL(shape.bounds.threads, shape.bounds.resident_blocks)
+weighted_sum(TILEWISE_PARAMETER WeightedSumArguments arguments,
+             TILEWISE_PARAMETER HostBytes<shape.weights.in_parameters> host) {
+  sum_block(arguments, host.data());
+}

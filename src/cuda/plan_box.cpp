@@ -1,0 +1,203 @@
+#include <algorithm>
+#include <cmath>
+
+#include "cuda/describe.hpp"
+#include "cuda/planning.hpp"
+
+namespace tilewise::cuda {
+namespace {
+
+using device::BoxArguments;
+
+// A sum passes through at most one addition for each row and each column of its window, and the
+// error bound allows 256.
+constexpr int max_window_side = 128;
+constexpr int max_period_words = 132;
+
+constexpr int max_small_side = 256;
+constexpr int box_block_bytes = 18000;
+constexpr int max_box_small_bytes = 75000;
+constexpr int box_thread_bytes = 160;
+constexpr int box_segment_words = 32;
+constexpr int least_direct_row_bytes = 256;
+
+constexpr int strip_cols = 256;
+constexpr int strip_step_rows = 16;
+constexpr int strip_stages = 2;
+constexpr int strip_segment_words = 16;
+constexpr int band_windows = 16;
+constexpr int least_band_rows = 128;
+
+// Integer sums use 32 bits where those hold them, or are meant to wrap.
+int sum_type(const BoxProblem& problem) {
+  if (!is_integer(problem.result.dtype)) return code_of(problem.result.dtype);
+  const double largest = std::max(std::ldexp(1.0, 8 * size_of(problem.images.dtype)),
+                                  std::abs(problem.extension.fill));
+  const bool fits =
+      largest * static_cast<double>(problem.window.rows * problem.window.cols) < 0x1p31;
+  return fits || problem.result.dtype == DType::int32 ? device::types::uint32
+                                                      : device::types::int64;
+}
+
+std::optional<Job<BoxArguments>> plan_small(const BoxProblem& problem,
+                                            const device::BoxShape& common,
+                                            const BoxArguments& arguments, const Limits& limits) {
+  if (std::max({arguments.rows, arguments.cols, arguments.out_rows, arguments.out_cols}) >
+      max_small_side) {
+    return std::nullopt;
+  }
+  device::BoxSmallShape shape{
+      common,        arguments.rows, arguments.cols, arguments.out_rows, arguments.out_cols,
+      arguments.top, arguments.left};
+  // Short rows would leave in pieces of sectors, so they are gathered in shared memory first.
+  shape.store_width =
+      shape.out_cols * device::bytes_of(shape.result) < least_direct_row_bytes ? 1 : 0;
+  if (shape.shared_bytes() > std::min(max_box_small_bytes, limits.shared_per_block)) {
+    return std::nullopt;
+  }
+
+  const int words = words_of(shape.sum);
+  shape.segment_cols = round_up(even_share(shape.out_cols, box_segment_words / words), 4);
+  shape.segment_rows = even_share(shape.out_rows, box_segment_words / words);
+  const int images = std::clamp(box_block_bytes / shape.shared_bytes(), 1, 128);
+  shape.block_images = images < 4 ? images : images / 4 * 4;
+  if (shape.store_width != 0) {
+    shape.store_width = pack_width(problem.result.data, problem.result.dtype,
+                                   shape.block_images * problem.result.item_size());
+  }
+  const int threads = std::clamp(round_up(shape.shared_bytes() / box_thread_bytes, 64), 128, 384);
+  const int segment = std::max(shape.segment_cols, shape.segment_rows);
+  shape.bounds = bounds(limits, threads, shape.shared_bytes(), std::max(32 + words * segment, 48));
+  return {
+      {make_plan("box_small", shape, divide_up(arguments.items, shape.block_images)), arguments}};
+}
+
+// A band starts by reading a window's worth of rows that give no output, so it should be many
+// windows high; but there must be enough bands to fill the GPU, in whole waves.
+int choose_band_rows(const device::BoxStripsShape& shape, int out_rows, std::int64_t strips,
+                     const Limits& limits) {
+  const std::int64_t gpu_blocks =
+      std::int64_t{limits.multiprocessors} * shape.bounds.resident_blocks;
+  const int wanted_rows = std::max(band_windows * shape.period(), least_band_rows);
+  const std::int64_t waves =
+      std::max<std::int64_t>(strips * out_rows / wanted_rows / gpu_blocks, 1);
+  const std::int64_t bands = std::max<std::int64_t>(waves * gpu_blocks / strips, 1);
+  return std::max(narrow(divide_up(out_rows, bands)), shape.cycle_rows());
+}
+
+std::optional<Job<BoxArguments>> plan_strips(const device::BoxShape& common, BoxArguments arguments,
+                                             const Limits& limits) {
+  device::BoxStripsShape shape{common};
+  const int words = words_of(shape.sum);
+  if (shape.period() * words > max_period_words) return std::nullopt;
+  shape.images.layout = std::min(shape.images.layout, device::layouts::rows);
+  shape.skew = -arguments.left & (shape.images.width - 1);
+  shape.max_step_rows = strip_step_rows;
+  shape.stages = strip_stages;
+  shape.segment_cols = strip_segment_words;
+  const int most_cols = strip_cols / words;
+  shape.bounds.threads = arguments.out_cols > 4 * most_cols
+                             ? most_cols
+                             : round_up(even_share(arguments.out_cols, most_cols + 64), warp_size);
+  while (shape.shared_bytes() > limits.shared_per_block) shape.max_step_rows /= 2;
+  const int registers = 40 + words * (shape.period() + shape.segment_cols + 8);
+  shape.bounds = bounds(limits, shape.bounds.threads, shape.shared_bytes(), registers);
+
+  arguments.strips = divisor(divide_up(arguments.out_cols, shape.bounds.threads));
+  const std::int64_t strips = std::int64_t{arguments.items} * arguments.strips.value;
+  arguments.band_rows = choose_band_rows(shape, arguments.out_rows, strips, limits);
+  arguments.bands = divisor(divide_up(arguments.out_rows, arguments.band_rows));
+  return {{make_plan("box_strips", shape, strips * arguments.bands.value), arguments}};
+}
+
+Job<device::BoxLinesArguments> plan_lines(const BoxProblem& problem, const Batch& batch,
+                                          const Operand& lines,
+                                          device::BoxLinesArguments arguments) {
+  const Described input = describe(batch, lines, 1);
+  const DType result = problem.result.dtype;
+  device::BoxLinesShape shape{
+      .input = input.access,
+      .sum = result == DType::int32 ? device::types::uint32 : code_of(result),
+      .result = code_of(result),
+      .boundary = code_of(problem.extension.boundary)};
+  shape.input.layout = device::layouts::strided;
+  arguments.input = input.source;
+  arguments.fill = problem.extension.fill;
+  arguments.lines = narrow(lines.rows);
+  arguments.length = narrow(lines.cols);
+  const std::int64_t threads =
+      arguments.items * lines.rows * divide_up(arguments.outputs, arguments.window);
+  return {{.kernel = specialise("box_lines", shape),
+           .blocks = narrow(divide_up(threads, device::BoxLinesShape::threads)),
+           .threads = device::BoxLinesShape::threads},
+          arguments};
+}
+
+}  // namespace
+
+std::optional<Job<BoxArguments>> plan(const BoxProblem& problem, const Limits& limits) {
+  if (std::max(problem.window.rows, problem.window.cols) > max_window_side) return std::nullopt;
+  const Described images = describe(problem.batch, problem.images);
+  const device::BoxShape common{.images = images.access,
+                                .sum = sum_type(problem),
+                                .result = code_of(problem.result.dtype),
+                                .mean = problem.mean ? 1 : 0,
+                                .boundary = code_of(problem.extension),
+                                .window_rows = narrow(problem.window.rows),
+                                .window_cols = narrow(problem.window.cols)};
+  const BoxArguments arguments{.images = images.source,
+                               .result = problem.result.data,
+                               .fill = problem.extension.fill,
+                               .items = narrow(problem.batch.count()),
+                               .rows = narrow(problem.images.rows),
+                               .cols = narrow(problem.images.cols),
+                               .out_rows = narrow(problem.result.rows),
+                               .out_cols = narrow(problem.result.cols),
+                               .top = narrow(problem.padding.top),
+                               .left = narrow(problem.padding.left)};
+  if (const auto small = plan_small(problem, common, arguments, limits)) return small;
+  return plan_strips(common, arguments, limits);
+}
+
+std::array<Job<device::BoxLinesArguments>, 2> plan_passes(const BoxProblem& problem,
+                                                          const BoxPiece& piece, void* scratch) {
+  const Result& result = problem.result;
+  const std::int64_t cols = problem.images.cols;
+  Operand columns = problem.images;
+  std::swap(columns.rows, columns.cols);
+  std::swap(columns.row_stride, columns.col_stride);
+  const Operand column_sums{.data = scratch,
+                            .dtype = result.dtype,
+                            .on_host = false,
+                            .rows = piece.rows,
+                            .cols = cols,
+                            .row_stride = cols,
+                            .batch_strides = {piece.rows * cols}};
+  const std::int64_t first_output =
+      (piece.first_item * result.rows + piece.first_row) * result.cols;
+  const auto area = static_cast<double>(problem.window.rows * problem.window.cols);
+  return {plan_lines(problem, problem.batch, columns,
+                     {.result = scratch,
+                      .result_item_stride = piece.rows * cols,
+                      .result_line_stride = 1,
+                      .result_step = cols,
+                      .first_item = piece.first_item,
+                      .items = piece.items,
+                      .window = narrow(problem.window.rows),
+                      .start = piece.first_row - narrow(problem.padding.top),
+                      .outputs = piece.rows}),
+          plan_lines(problem, {.rank = 1, .extents = {piece.items}}, column_sums,
+                     {.result = static_cast<std::byte*>(result.data) +
+                                first_output * size_of(result.dtype),
+                      .result_item_stride = result.item_size(),
+                      .result_line_stride = result.cols,
+                      .result_step = 1,
+                      .fill_weight = narrow(problem.window.rows),
+                      .divisor = problem.mean ? area : 1,
+                      .items = piece.items,
+                      .window = narrow(problem.window.cols),
+                      .start = -narrow(problem.padding.left),
+                      .outputs = narrow(result.cols)})};
+}
+
+}  // namespace tilewise::cuda

@@ -1,0 +1,139 @@
+#include <algorithm>
+
+#include "cuda/describe.hpp"
+#include "cuda/planning.hpp"
+
+namespace tilewise::cuda {
+namespace {
+
+using device::WeightedSumArguments;
+
+constexpr int sum_block_threads = 256;
+constexpr int deep_block_threads = 512;
+constexpr int sum_bytes_at_once = 128;
+constexpr int max_planes_at_once = 16;
+constexpr int deep_lanes = 128;
+constexpr int parts_lanes = 8;
+constexpr int sum_waves = 1;
+
+// Threads along the stack make up this much contiguous memory, where a plane has less.
+constexpr int coalesced_bytes = 256;
+
+device::WeightedSumShape choose_shape(const WeightedSumProblem& problem, const Described& stack,
+                                      const Described& weights, bool weighted) {
+  device::WeightedSumShape shape{.stack = stack.access,
+                                 .weights = weights.access,
+                                 .weighted = weighted ? 1 : 0,
+                                 .real = code_of(problem.result.dtype)};
+  shape.stack.layout = std::min(shape.stack.layout, device::layouts::dense);
+  shape.weights.layout = std::min(shape.weights.layout, device::layouts::rows);
+  const int pack_bytes = shape.stack.width * size_of(problem.stack.dtype);
+  // Narrow packs share a weight's load, where the plane is large enough to stay coalesced.
+  if (shape.stack.width <= 2 && pack_bytes < 8 &&
+      problem.stack.pixels() / shape.stack.width >= 64) {
+    shape.thread_packs = 4;
+  }
+  // Counted once converted, as the compiler holds them.
+  const int plane_bytes = shape.thread_pixels() * size_of(problem.result.dtype);
+  shape.planes_at_once = std::clamp(sum_bytes_at_once / plane_bytes, 2, max_planes_at_once);
+  while (shape.planes_at_once > 2 && shape.planes_at_once > problem.stack.planes) {
+    shape.planes_at_once /= 2;
+  }
+  shape.store_width = pack_width(problem.result.data, problem.result.dtype, shape.stack.width);
+  return shape;
+}
+
+int registers_of(const device::WeightedSumShape& shape) {
+  const int pack_words = divide_up(shape.stack.width * device::bytes_of(shape.stack.type), 4);
+  const int weight_words = divide_up(device::bytes_of(shape.weights.type), 4);
+  const int sums = shape.stack.type == shape.real ? 2 : 3;
+  return 12 + 2 * shape.thread_packs +
+         shape.planes_at_once * (shape.thread_packs * pack_words + weight_words) +
+         sums * shape.thread_pixels() * words_of(shape.real);
+}
+
+Job<WeightedSumArguments> plan_sum(const WeightedSumProblem& problem, bool weighted,
+                                   const Limits& limits) {
+  const Described stack = describe(problem.batch, flattened(problem.stack), 8);
+  const Described weights = describe(problem.batch, problem.weights, 1);
+  device::WeightedSumShape shape = choose_shape(problem, stack, weights, weighted);
+  WeightedSumArguments arguments{.stack = stack.source,
+                                 .weights = weights.source,
+                                 .result = problem.result.data,
+                                 .planes = problem.stack.planes,
+                                 .plane_packs = problem.stack.pixels() / shape.stack.width,
+                                 .row_packs = problem.stack.cols / shape.stack.width,
+                                 .items = narrow(problem.batch.count())};
+
+  // Threads go along the stack if the planes alone cannot fill the GPU or a cache line.
+  const int registers = registers_of(shape);
+  const std::int64_t plane_threads = divide_up(arguments.plane_packs, shape.thread_packs);
+  const std::int64_t gpu_threads =
+      std::int64_t{limits.multiprocessors} *
+      std::min(limits.threads_per_multiprocessor, threads_with(registers));
+  const std::int64_t most_depth =
+      std::max<std::int64_t>(arguments.planes / shape.planes_at_once, 1);
+  const std::int64_t wanted_depth = std::clamp<std::int64_t>(
+      std::max(gpu_threads / (arguments.items * plane_threads),
+               coalesced_bytes / (problem.stack.pixels() * size_of(problem.stack.dtype))),
+      1, most_depth);
+  const bool is_deep =
+      wanted_depth * std::min<std::int64_t>(plane_threads, deep_lanes) > sum_block_threads;
+  const int threads = is_deep ? deep_block_threads : sum_block_threads;
+
+  const int most_lanes = wanted_depth == 1 ? threads : (weighted ? deep_lanes : parts_lanes);
+  int lanes = even_share(plane_threads, most_lanes);
+  if (lanes < plane_threads) lanes = round_up(lanes, 8);
+  const int depth = narrow(std::min<std::int64_t>(threads / lanes, wanted_depth));
+  arguments.block_items = std::min(threads / (lanes * depth), arguments.items);
+  arguments.lanes = divisor(lanes);
+  arguments.depth = divisor(depth);
+  arguments.tiles = divisor(divide_up(plane_threads, lanes));
+
+  const int thread_bytes = shape.thread_pixels() * device::bytes_of(shape.real);
+  shape.bounds = bounds(limits, threads, threads * thread_bytes, registers);
+  const std::int64_t blocks =
+      std::int64_t{divide_up(arguments.items, arguments.block_items)} * arguments.tiles.value;
+  const std::int64_t gpu_blocks =
+      std::int64_t{limits.multiprocessors} * shape.bounds.resident_blocks;
+  // A second launch costs as much as a few rounds of loads.
+  const bool splits = weighted && most_depth / depth >= 4;
+  const std::int64_t parts =
+      splits ? std::clamp<std::int64_t>(gpu_blocks * sum_waves / blocks, 1, most_depth / depth) : 1;
+  arguments.part_planes = round_up(divide_up(arguments.planes, parts), depth);
+  arguments.parts = divisor(divide_up(arguments.planes, arguments.part_planes));
+
+  const int launched = round_up(arguments.block_items * depth * lanes, warp_size);
+  return {{.kernel = specialise("weighted_sum", shape),
+           .blocks = narrow(blocks * arguments.parts.value),
+           .threads = launched,
+           .shared_bytes = depth > 1 ? launched * thread_bytes : 0,
+           .starts_early = !weighted},
+          arguments};
+}
+
+}  // namespace
+
+Job<WeightedSumArguments> plan(const WeightedSumProblem& problem, const Limits& limits) {
+  return plan_sum(problem, true, limits);
+}
+
+Job<WeightedSumArguments> plan_parts(const void* partial_sums, std::int64_t items, int parts,
+                                     const Result& result, const Limits& limits) {
+  const std::int64_t pixels = result.item_size();
+  const Operand stack{.data = partial_sums,
+                      .dtype = result.dtype,
+                      .on_host = false,
+                      .planes = parts,
+                      .cols = pixels,
+                      .plane_stride = pixels,
+                      .row_stride = pixels,
+                      .batch_strides = {parts * pixels}};
+  return plan_sum({.batch = {.rank = 1, .extents = {items}},
+                   .stack = stack,
+                   .weights = {.on_host = false},
+                   .result = result},
+                  false, limits);
+}
+
+}  // namespace tilewise::cuda
