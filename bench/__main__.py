@@ -22,7 +22,7 @@ from bench.worker import Worker, open_machine
 from bench.workloads import WORKLOADS, Bar
 
 WORST_SHAPES_SHOWN = 3
-COLUMNS = "{:<16}{:>9}{:>9}{:>8}  {:<29}{:>7}  {}"
+COLUMNS = "{:<16}{:>9} {:>9}{:>8}  {:<29}{:>7}  {}"
 
 
 def parse_options() -> argparse.Namespace:

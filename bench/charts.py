@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, PercentFormatter
 
-from bench.summary import fastest_peer, spreads
+from bench.summary import fastest_peer, figure, spreads
 
 OURS, PEER, INK = "#1f6fb2", "#b9bec4", "#222222"
 
@@ -27,7 +27,7 @@ def draw_workloads(results: dict[str, Any], path: Path) -> None:
     places = range(len(rows))
     bars = axes.barh([place - 0.2 for place in places], ours, 0.4, color=OURS, label="tilewise")
     axes.barh([place + 0.2 for place in places], peers, 0.4, color=PEER, label="fastest peer")
-    leads = [f"{row['lead']:.1f}×" if "lead" in row else "" for row in rows]
+    leads = [figure("lead", row["lead"]) if "lead" in row else "" for row in rows]
     axes.bar_label(bars, leads, padding=3, fontsize=8, color=INK)
     axes.axvline(1, color=INK, linewidth=0.6, linestyle=":")
     names = [row["name"] + "*" * (row["floor_seconds"] < empty_kernel) for row in rows]
@@ -65,9 +65,9 @@ def draw_sweep(results: dict[str, Any], path: Path) -> None:
 
 
 def _axes(title: str, height: float) -> Axes:
-    figure = Figure(figsize=(8, height), layout="constrained")
-    figure.suptitle(title, fontsize=10)
-    axes = figure.subplots()
+    chart = Figure(figsize=(8, height), layout="constrained")
+    chart.suptitle(title, fontsize=10)
+    axes = chart.subplots()
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 

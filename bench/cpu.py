@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import tilewise
-from bench.case import Shape
+from bench.case import Case, Shape
 from bench.machine import Array, Ceilings, Run, integer_limit
 from bench.threads import thread_count
 
@@ -56,25 +56,43 @@ class Cpu:
         return statistics.median(times)
 
     def ceilings(self) -> Ceilings:
-        return Ceilings(self.copy_rate(COPY_BYTES), self._flops("float32"), self._flops("float64"))
+        copy_rate = 2 * COPY_BYTES / self._traffic(COPY_BYTES, COPY_BYTES)
+        return Ceilings(copy_rate, self._flops("float32"), self._flops("float64"))
 
     def name(self) -> str:
         cpuinfo = Path("/proc/cpuinfo")
         model = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
         return f"{model[1] if model else platform.machine()}, {self.threads} threads"
 
-    def copy_rate(self, size: int) -> float:
-        """The bytes read and written a second, in copying `size` bytes into a fresh array."""
-        parts = np.array_split(np.ones(size, np.uint8), self.threads)
-        with ThreadPoolExecutor(self.threads) as pool:
+    def floor(self, case: Case, ceilings: Ceilings) -> float:
+        """Times the case's own traffic: with caches and page faults, no one rate fits all sizes."""
+        written = case.result.nbytes
+        return max(self._traffic(case.bytes_moved - written, written), ceilings.arithmetic(case))
 
-            def copy() -> None:
-                result = np.empty(size, np.uint8)
-                list(pool.map(np.copyto, np.array_split(result, self.threads), parts))
+    def _traffic(self, read: int, written: int) -> float:
+        """The seconds to read so many bytes, and to write so many into a fresh array."""
+        # Python is slow to hand work to its threads, so for little data one alone is faster.
+        return min(self._traffic_on(threads, read, written) for threads in {1, self.threads})
 
-            return 2 * size / self.time(copy)
+    def _traffic_on(self, threads: int, read: int, written: int) -> float:
+        sources = np.array_split(np.ones(read, np.uint8), threads)
+        with ThreadPoolExecutor(threads) as pool:
+            apply = pool.map if threads > 1 else map
+
+            def move() -> None:
+                list(apply(_move, sources, np.array_split(np.empty(written, np.uint8), threads)))
+
+            return self.time(move)
 
     def _flops(self, dtype: str) -> float:
         matrix = self.random(MATRIX_SIDE**2, dtype, 0).reshape(MATRIX_SIDE, MATRIX_SIDE)
         product = matrix @ matrix
         return 2 * MATRIX_SIDE**3 / self.time(lambda: np.matmul(matrix, matrix, out=product))
+
+
+def _move(source: Array, result: Array) -> None:
+    """Copies what fits, then reads the rest of the source or fills the rest of the result."""
+    copied = min(len(source), len(result))
+    result[:copied] = source[:copied]
+    source[copied:].max(initial=0)
+    result[copied:] = 1

@@ -17,10 +17,14 @@ class Ceilings:
     float64_flops: float
     empty_kernel_seconds: float | None = None
 
-    def floor(self, case: Case) -> float:
-        """The seconds that the case's memory traffic or its arithmetic takes, whichever is more."""
+    def arithmetic(self, case: Case) -> float:
+        """The seconds of the case's multiply-adds."""
         flops = self.float64_flops if case.result.dtype == "float64" else self.float32_flops
-        return max(case.bytes_moved / self.bytes_per_second, 2 * case.multiply_adds / flops)
+        return 2 * case.multiply_adds / flops
+
+    def floor(self, case: Case) -> float:
+        """The seconds of the case's memory traffic or of its arithmetic, whichever is more."""
+        return max(case.bytes_moved / self.bytes_per_second, self.arithmetic(case))
 
 
 class Machine(Protocol):

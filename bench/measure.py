@@ -7,9 +7,10 @@ from typing import Any
 
 import tilewise
 from bench.case import Case
+from bench.cpu import Cpu
 from bench.data import make_arrays
 from bench.formulas import Sample, WrongResult
-from bench.machine import Array, Machine, Run
+from bench.machine import Array, Ceilings, Machine, Run
 from bench.peers import Peer
 from bench.threads import usable_cores
 
@@ -52,6 +53,10 @@ def measure_tilewise(machine: Machine, case: Case) -> dict[str, Any]:
     job = _latest_job(machine, str(case))
     job.check()
     return {"seconds": machine.time(job.run)}
+
+
+def measure_cpu_floor(cpu: Cpu, case: Case, ceilings: Ceilings) -> dict[str, Any]:
+    return {"floor_seconds": cpu.floor(case, ceilings)}
 
 
 def check_peer(job: Job, result: Array) -> float:

@@ -10,6 +10,7 @@ from bench.machine import Ceilings
 from bench.measure import (
     compile_kernels,
     compile_peer,
+    measure_cpu_floor,
     measure_peer,
     measure_tilewise,
     release_gpu_memory,
@@ -41,11 +42,14 @@ def measure_rows(
         failures = _compile_side_by_side(cases, owners)
         for name, case in cases.items():
             row = {"name": name, "case": str(case), "floor_seconds": ceilings.floor(case)}
+            if worker.device == "cpu":
+                row |= worker.call(measure_cpu_floor, case, ceilings)
             row |= worker.call(measure_tilewise, case, timeout=SECONDS_FOR_TILEWISE)
             results = {
                 peer.name: failures.get((name, peer))
                 or _call_and_release(
                     owners.get((name, peer), worker),
+                    measure_cpu_floor,
                     measure_peer,
                     case,
                     peer,

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -62,9 +61,7 @@ def _growth(cpu: Cpu, name: str, ceilings: Ceilings) -> dict[str, Any]:
     def time_and_floor(case: Case) -> tuple[float, float]:
         job = Job(cpu, case)
         job.check()
-        # The floor too grows faster than the size, as the data leaves the caches.
-        at_this_size = replace(ceilings, bytes_per_second=cpu.copy_rate(case.bytes_moved // 2))
-        return cpu.time(job.run), at_this_size.floor(case)
+        return cpu.time(job.run), cpu.floor(case, ceilings)
 
     small, small_floor = time_and_floor(WORKLOADS[name].case("cpu"))
     large, large_floor = time_and_floor(WORKLOADS[name].tenfold())
