@@ -23,12 +23,13 @@ def pytest_addoption(parser):
         choices=[*devices.BY_NAME, "gpu"],
         help="where to run; may be repeated (default: cpu, and gpu if there is one)",
     )
-    parser.addoption("--emulator", metavar="FOLDER", help="use the GPU emulator built in FOLDER")
+    parser.addoption("--emulator", action="store_true", help="use the build's GPU emulator")
 
 
 def pytest_configure(config):
-    if folder := config.getoption("emulator"):
-        use_emulator(Path(folder).resolve())
+    if config.getoption("emulator"):
+        build = Path(tw.__file__).absolute().parents[2]  # Of build/python/tilewise/__init__.py.
+        use_emulator(build / "emulator")
 
 
 def use_emulator(folder):
