@@ -10,7 +10,7 @@ from matplotlib.ticker import NullFormatter, PercentFormatter
 
 from bench.summary import fastest_peer, figure, spreads
 
-OURS, PEER, INK = "#1f6fb2", "#b9bec4", "#222222"
+OURS, PEER, BAR, INK = "#1f6fb2", "#b9bec4", "#c0392b", "#222222"
 
 
 def draw_workloads(results: dict[str, Any], path: Path) -> None:
@@ -47,9 +47,11 @@ def draw_sweep(results: dict[str, Any], path: Path) -> None:
     places = range(len(families))
     for place, family in enumerate(families):
         axes.scatter(family.values, [place] * len(family.rows), 18, OURS, alpha=0.5, linewidths=0)
-    axes.scatter([each.mean for each in families], places, 200, INK, "|", label="geometric mean")
+    axes.scatter(
+        [each.mean for each in families], places, 200, INK, marker="|", label="geometric mean"
+    )
     limits = [each.bar.limit for each in families]
-    axes.scatter(limits, [place + 0.3 for place in places], 20, "#c0392b", "^", label="its bar")
+    axes.scatter(limits, [place + 0.3 for place in places], 20, BAR, marker="^", label="its bar")
     names = [each.name for each in families]
     axes.set(yticks=places, yticklabels=names, ylim=(len(families) - 0.4, -0.6))
     if results["device"] == "cpu":

@@ -6,6 +6,7 @@ import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ MATRIX_SIDE = 2048
 
 class Cpu:
     device = "cpu"
-    xp = np
+    xp: Any = np
 
     def __init__(self) -> None:
         self.threads = thread_count()

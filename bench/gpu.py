@@ -1,6 +1,7 @@
 """A GPU as a Machine, with PyTorch arrays. CuPy runs the kernels that measure its ceilings."""
 
 import statistics
+from typing import Any
 
 import torch
 
@@ -38,7 +39,7 @@ extern "C" __global__ void multiply_add_float64(double* out) {{ multiply_add(out
 
 
 class Gpu:
-    xp = torch
+    xp: Any = torch
 
     def __init__(self, device: str = "cuda") -> None:
         self.device = device

@@ -17,7 +17,7 @@ def pad(case: Case, images: Array) -> Array:
     if case.mode == "valid":
         return images
     widths = [(0, 0)] * (images.ndim - 2) + case.padding
-    return np.pad(images, widths, PAD_MODES.get(case.boundary, case.boundary))  # type: ignore[call-overload]
+    return np.pad(images, widths, PAD_MODES.get(case.boundary, case.boundary))
 
 
 def has_a_mask_each(case: Case) -> bool:
@@ -37,7 +37,7 @@ def toeplitz_matrix(case: Case, masks: Array) -> Array | None:
     if has_a_mask_each(case) or entries > LARGEST_TOEPLITZ_MATRIX:
         return None
     impulses = pad(case, np.eye(pixels, dtype=masks.dtype).reshape(pixels, *case.image))
-    windows = sliding_window_view(impulses, case.window, axis=(1, 2))  # type: ignore[call-overload]
+    windows = sliding_window_view(impulses, case.window, axis=(1, 2))
     return np.ascontiguousarray(np.einsum("pyxij,mij->pmyx", windows, bank).reshape(pixels, -1))
 
 

@@ -51,7 +51,7 @@ def match_by_einsum(case: Case, regions: Array, templates: Array) -> Run | None:
     dtype, window = case.result.dtype, case.window
 
     def run() -> Array:
-        windows = sliding_window_view(regions.astype(dtype, copy=False), window, axis=(-2, -1))  # type: ignore[call-overload]
+        windows = sliding_window_view(regions.astype(dtype, copy=False), window, axis=(-2, -1))
         return np.einsum("...yxij,...ij->...yx", windows, templates.astype(dtype, copy=False))
 
     return run

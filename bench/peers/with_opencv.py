@@ -99,7 +99,7 @@ def remap(case: Case, images: Array, points: Array) -> Run:
     interpolation, border = INTERPOLATIONS[case.interpolation], BORDERS[case.boundary]
 
     def sample(image: Array, where: Array, out: Array) -> None:
-        cv2.remap(image, where, None, interpolation, out, border)  # type: ignore[call-overload]
+        cv2.remap(image, where, None, interpolation, out, border)
 
     return lambda: _for_each_item(case, sample, images, points.astype(np.float32, copy=False))
 
