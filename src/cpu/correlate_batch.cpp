@@ -1,12 +1,14 @@
 // Correlation of many small images, one in each lane. A group of them is interleaved into an
 // extended image, slid over by each mask of the bank in turn, and deinterleaved into the result.
-// Rows of zero padding are skipped.
+// Rows of zero padding are skipped. In every mode, the extended image holds the whole image.
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <optional>
 
 #include "core/boundary.hpp"
 #include "core/parallel.hpp"
+#include "cpu/prefetch.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/sliding.hpp"
 #include "cpu/target.hpp"
@@ -25,20 +27,31 @@ namespace {
 // An extended group and its sums then fit in the second-level cache.
 constexpr std::int64_t max_extended_pixels = 6000;
 
+// Memory streams best in one run, but a group's results beyond this size would leave the cache
+// before they are written. They are then fetched a mask at a time.
+constexpr std::int64_t max_fetched_bytes = std::int64_t{128} << 10;
+
+// The pixels that are deinterleaved between two steps of fetching.
+constexpr std::int64_t run_pixels = 16;
+
 // With few images, the lanes go across the bank instead.
 template <class Real>
 Bank bank_for_lanes(const CorrelateProblem& problem) {
   const Bank bank = find_bank(problem);
-  return bank.images.count() >= 8 * lane_count<Real> ? bank : Bank{.images = problem.batch};
+  return bank.images.count() >= 8 * full_lanes<Real> ? bank : Bank{.images = problem.batch};
 }
 
+// An item of the parallel loop is one group under one mask, with the masks of a bank innermost.
 template <class Real>
-double group_cycles(const CorrelateProblem& problem, const Bank& bank) {
+std::int64_t item_count(const Bank& bank) {
+  return divide_up(bank.images.count(), full_lanes<Real>) * bank.masks;
+}
+
+double item_cycles(const CorrelateProblem& problem, const Bank& bank) {
   const auto outputs = static_cast<double>(problem.result.item_size());
   const auto terms = static_cast<double>(problem.masks.pixels());
-  const double one_mask = 100 + 2 * terms + outputs * (0.5 * terms + 7);
-  return 100 + 6 * static_cast<double>(problem.images.pixels()) +
-         static_cast<double>(bank.masks) * one_mask;
+  const double load = 100 + 6 * static_cast<double>(problem.images.pixels());
+  return 100 + 2 * terms + outputs * (0.5 * terms + 7) + load / static_cast<double>(bank.masks);
 }
 
 // One thread's buffers, and what they hold.
@@ -53,13 +66,21 @@ class GroupCorrelator {
         pixels_(rows_ * cols_ * lanes),
         weights_(problem.masks.pixels() * lanes),
         sums_(problem.result.item_size() * lanes),
+        repeated_(rows_ + cols_),
         windows_(Metric::product, problem.result.cols) {
-    if (problem.extension.boundary == Boundary::constant) {
-      std::fill_n(pixels_.data(), rows_ * cols_ * lanes, static_cast<Real>(problem.extension.fill));
+    const auto [boundary, fill] = problem.extension;
+    if (boundary == Boundary::constant) {
+      std::fill_n(pixels_.data(), rows_ * cols_ * lanes, static_cast<Real>(fill));
+      return;
     }
+    const auto [top, left] = problem.padding;
+    for (std::int64_t y = 0; y < rows_; ++y)
+      repeated_[y] = top + extended_index(y - top, problem.images.rows, boundary);
+    for (std::int64_t x = 0; x < cols_; ++x)
+      repeated_[rows_ + x] = left + extended_index(x - left, problem.images.cols, boundary);
   }
 
-  void run(std::int64_t group) {
+  void run(std::int64_t group, std::int64_t first_mask, std::int64_t end_mask) {
     const std::int64_t last = bank_.images.count() - 1;
     const std::int64_t item_size = problem_.result.item_size();
     LaneOffsets<Real> images;
@@ -68,26 +89,40 @@ class GroupCorrelator {
     for (std::int64_t lane = 0; lane < lanes; ++lane) {
       const std::int64_t image = std::min(group * lanes + lane, last);  // Spare lanes repeat it.
       images[lane] = bank_.images.offset(problem_.images.batch_strides, image);
-      masks[lane] = bank_.images.offset(problem_.masks.batch_strides, image);
+      masks[lane] =
+          bank_.images.offset(problem_.masks.batch_strides, image) + first_mask * bank_.mask_stride;
       results[lane] = image * bank_.masks * item_size;
     }
     load_images(images);
-    for (std::int64_t mask = 0; mask < bank_.masks; ++mask) {
-      if (!has_masks_ || masks != loaded_masks_) {
-        interleave<Real>(problem_.masks, masks,
-                         {weights_.data(), problem_.masks.rows, problem_.masks.cols});
-        loaded_masks_ = masks;
-        has_masks_ = true;
+
+    const std::int64_t mask_steps =
+        problem_.result.rows * windows_.parts() + divide_up(item_size, run_pixels);
+    const std::int64_t item_bytes = item_size * std::int64_t{sizeof(Real)};
+    const std::int64_t lane_bytes = bank_.masks * item_bytes;
+    const std::int64_t group_bytes = lanes * lane_bytes;
+    next_images_ = next_group_of<Real>(problem_.images, images, bank_.masks * mask_steps);
+    next_results_ = {
+        problem_.result.data, {(group + 1) * group_bytes, group_bytes}, bank_.masks * mask_steps};
+
+    for (std::int64_t mask = first_mask; mask < end_mask; ++mask) {
+      Real* const out = static_cast<Real*>(problem_.result.data) + mask * item_size;
+      if (group_bytes > max_fetched_bytes) {
+        next_results_ = {
+            out, {group * group_bytes, item_bytes, lane_bytes, lanes}, mask_steps / 2 + 1};
       }
-      Real* out = static_cast<Real*>(problem_.result.data) + mask * item_size;
-      sum_rows(out, results, mask == bank_.masks - 1 ? &images : nullptr);
-      deinterleave(sums_.data(), item_size, out, results);
+      load_masks(masks);
+      sum_rows();
+      for (std::int64_t done = 0; done < item_size; done += run_pixels) {
+        fetch();
+        deinterleave(&sums_[done * lanes], std::min(run_pixels, item_size - done), out + done,
+                     results);
+      }
       for (std::int64_t& offset : masks) offset += bank_.mask_stride;
     }
   }
 
  private:
-  static constexpr std::int64_t lanes = lane_count<Real>;
+  static constexpr std::int64_t lanes = full_lanes<Real>;
 
   [[nodiscard]] LaneImage<Real> extended() const { return {pixels_.data(), rows_, cols_}; }
 
@@ -97,25 +132,34 @@ class GroupCorrelator {
     const LaneImage<Real> image = extended();
     interleave<Real>(images, offsets, {image.at(top, left), images.rows, images.cols, cols_});
 
-    const Boundary boundary = problem_.extension.boundary;
-    if (boundary == Boundary::constant) return;
+    if (problem_.extension.boundary == Boundary::constant) return;
     const hn::ScalableTag<Real> d;
     for (std::int64_t x = 0; x < cols_; ++x) {
-      const std::int64_t from = left + extended_index(x - left, images.cols, boundary);
+      const std::int64_t from = repeated_[rows_ + x];
       if (from == x) continue;
       for (std::int64_t y = top; y < top + images.rows; ++y) {
         hn::Store(hn::Load(d, image.at(y, from)), d, image.at(y, x));
       }
     }
     for (std::int64_t y = 0; y < rows_; ++y) {
-      const std::int64_t from = top + extended_index(y - top, images.rows, boundary);
+      const std::int64_t from = repeated_[y];
       if (from != y) std::copy_n(image.at(from, 0), cols_ * lanes, image.at(y, 0));
     }
   }
 
-  // Also fetches the memory that the results go to, and the images that follow `images`.
-  void sum_rows(const Real* out, const LaneOffsets<Real>& results,
-                const LaneOffsets<Real>* images) const {
+  void load_masks(const LaneOffsets<Real>& offsets) {
+    if (loaded_masks_ == offsets) return;
+    interleave<Real>(problem_.masks, offsets,
+                     {weights_.data(), problem_.masks.rows, problem_.masks.cols});
+    loaded_masks_ = offsets;
+  }
+
+  void fetch() {
+    next_images_.step();
+    next_results_.step();
+  }
+
+  void sum_rows() {
     const Result& result = problem_.result;
     const Operand& masks = problem_.masks;
     const bool zero_padded =
@@ -124,26 +168,12 @@ class GroupCorrelator {
     const std::int64_t end_row = zero_padded ? first_row + problem_.images.rows : rows_;
     const LaneImage<Real> weights{weights_.data(), masks.rows, masks.cols};
 
-    const std::int64_t element = size_of(problem_.images.dtype);
-    const std::int64_t in_bytes = images ? problem_.images.pixels() * element : 0;
-    const std::int64_t in_step = divide_up(in_bytes, result.rows);
-    const std::int64_t ahead = images ? ((*images)[1 % lanes] - (*images)[0]) * lanes : 0;
-    std::int64_t fetched_in = 0;
-    std::int64_t fetched_out = 0;
     for (std::int64_t y = 0; y < result.rows; ++y) {
-      for (; fetched_out < (y + 1) * result.cols; fetched_out += cache_line_bytes / sizeof(Real)) {
-        for (const std::int64_t offset : results) prefetch(out + offset + fetched_out, 0);
-      }
-      for (; fetched_in < (y + 1) * in_step; fetched_in += cache_line_bytes) {
-        for (const std::int64_t offset : *images) {
-          prefetch(problem_.images.data, (offset + ahead) * element + fetched_in);
-        }
-      }
       const std::int64_t begin = std::max<std::int64_t>(first_row - y, 0);
       const std::int64_t end = std::min(end_row - y, masks.rows);
       windows_.sum(extended().at(y + begin, 0), cols_,
                    {weights.at(begin, 0), end - begin, masks.cols},
-                   sums_.data() + y * result.cols * lanes, false);
+                   sums_.data() + y * result.cols * lanes, false, [this] { fetch(); });
     }
   }
 
@@ -154,39 +184,38 @@ class GroupCorrelator {
   Scratch<Real> pixels_;
   Scratch<Real> weights_;
   Scratch<Real> sums_;
+  Scratch<std::int64_t> repeated_;  // What each row, and then each column, is a copy of.
   RowOfWindows<Real> windows_;
-  LaneOffsets<Real> loaded_masks_{};
-  bool has_masks_ = false;
+  std::optional<LaneOffsets<Real>> loaded_masks_;
+  Prefetcher next_images_;
+  Prefetcher next_results_;
 };
 
 template <class Real>
 double estimate(const CorrelateProblem& problem) {
   const std::int64_t rows = problem.result.rows + problem.masks.rows - 1;
   const std::int64_t cols = problem.result.cols + problem.masks.cols - 1;
-  const bool holds_image = problem.padding.top >= 0 && problem.padding.left >= 0 &&
-                           problem.padding.top + problem.images.rows <= rows &&
-                           problem.padding.left + problem.images.cols <= cols;
-  if (!holds_image || rows * cols > max_extended_pixels ||
-      problem.masks.pixels() > max_block_terms) {
+  if (rows * cols > max_extended_pixels || problem.masks.pixels() > max_block_terms) {
     return std::numeric_limits<double>::infinity();
   }
   const Bank bank = bank_for_lanes<Real>(problem);
-  return static_cast<double>(divide_up(bank.images.count(), lane_count<Real>)) *
-         group_cycles<Real>(problem, bank);
+  return static_cast<double>(item_count<Real>(bank)) * item_cycles(problem, bank);
 }
 
 template <class Real>
 void correlate_groups(const CorrelateProblem& problem, const Bank& bank, std::int64_t begin,
                       std::int64_t end) {
   GroupCorrelator<Real> correlator(problem, bank);
-  for (std::int64_t group = begin; group < end; ++group) correlator.run(group);
+  for (std::int64_t group = begin / bank.masks; group * bank.masks < end; ++group) {
+    const std::int64_t first = group * bank.masks;
+    correlator.run(group, std::max(begin, first) - first, std::min(end - first, bank.masks));
+  }
 }
 
 template <class Real>
 void correlate(const CorrelateProblem& problem) {
   const Bank bank = bank_for_lanes<Real>(problem);
-  parallel_for(divide_up(bank.images.count(), lane_count<Real>),
-               group_cycles<Real>(problem, bank) * nanoseconds_a_cycle,
+  parallel_for(item_count<Real>(bank), item_cycles(problem, bank) * nanoseconds_a_cycle,
                [&](std::int64_t begin, std::int64_t end) {
                  correlate_groups<Real>(problem, bank, begin, end);
                });

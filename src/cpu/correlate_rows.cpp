@@ -1,7 +1,5 @@
 // Correlation with the lanes along the rows, for images of any size. A tile of the extended image
-// is copied to a buffer of fixed pitch, which makes every address a constant offset. A column of
-// eight output vectors then stays in registers while the mask passes by, a column at a time, so
-// each unaligned load serves as many outputs as the mask has rows.
+// is copied to a buffer, once for all masks of a bank, and summed in strips.
 //
 // A mask too large for one running sum is cut into blocks, whose results are added with
 // compensation.
@@ -9,206 +7,91 @@
 #include <cstdint>
 #include <optional>
 
-#include "cpu/load.hpp"
 #include "core/parallel.hpp"
+#include "cpu/load.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/sliding.hpp"
 #include "cpu/target.hpp"
+#include "cpu/tiling.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/correlate_rows.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/slide-inl.hpp"
+#include "cpu/strips-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int strip_rows = 8;
-constexpr int max_taps = HWY_TARGET == HWY_SCALAR ? 1 : vector_registers == 32 ? 7 : 5;
 constexpr std::int64_t max_tile_rows = 64;
 constexpr std::int64_t max_block_side = 32;
-
-// An odd number of cache lines, so that a column's vectors fall into different sets.
-template <class Real>
-constexpr std::int64_t pitch = 37 * cache_line_bytes / std::int64_t{sizeof(Real)};
 
 template <class Real>
 constexpr std::int64_t max_tile_cols = pitch<Real> - max_block_side;
 
-// Part of a mask, dense.
-template <class Real>
-struct Block {
-  const Real* weights;
-  std::int64_t rows;
-  std::int64_t cols;
-};
-
-// Where a tile's sums go.
-template <class Real>
-struct Sums {
-  Real* data;
-  std::int64_t rows;
-  std::int64_t cols;
-  std::int64_t stride;
-};
-
-// The source's pixels that the next tile will read.
-struct Upcoming {
-  const void* data = nullptr;
-  std::int64_t offset = 0;  // All in bytes.
-  std::int64_t row_stride = 0;
-  std::int64_t col_stride = 0;
-};
-
-// Adds the terms of `taps` rows of the mask, which are at most Taps.
-template <int Taps, int Rows, class Real>
-HWY_INLINE void add_mask_rows(Vector<Real> (&sums)[Rows], const Real* pixels, const Real* weights,
-                              std::int64_t taps, std::int64_t cols) {
-  if constexpr (Taps > 1) {
-    if (taps < Taps) return add_mask_rows<Taps - 1>(sums, pixels, weights, taps, cols);
-  }
-#pragma GCC unroll 1
-  for (std::int64_t x = 0; x < cols; ++x) {
-    Vector<Real> column[Taps];
-#pragma GCC unroll 32
-    for (int y = 0; y < Taps; ++y)
-      column[y] = hn::Set(hn::ScalableTag<Real>(), weights[y * cols + x]);
-    slide<Metric::product, pitch<Real>>(sums, pixels + x, column);
-  }
-}
-
-// Computes Rows rows and stores those that `out` has. The last vector overlaps the one before it.
-template <int Rows, class Real>
-HWY_NOINLINE void sum_strip(const Real* pixels, const Block<Real> block, std::int64_t taps,
-                            const Sums<Real> out, const Upcoming upcoming) {
-  const hn::ScalableTag<Real> d;
-  constexpr std::int64_t lanes = lane_count<Real>;
-  constexpr auto element = std::int64_t{sizeof(Real)};
-  const std::int64_t last = std::max<std::int64_t>(out.cols - lanes, 0);
-  for (std::int64_t next = 0; next < out.cols; next += lanes) {
-    const std::int64_t x = std::min(next, last);
-    if (next * element % cache_line_bytes == 0) {
-      for (int y = 0; y < Rows; ++y) prefetch(out.data, ((y + Rows) * out.stride + next) * element);
-    }
-    if (upcoming.data != nullptr && next * upcoming.col_stride % cache_line_bytes == 0) {
-      for (int y = 0; y < Rows; ++y) {
-        prefetch(upcoming.data,
-                 upcoming.offset + y * upcoming.row_stride + next * upcoming.col_stride);
-      }
-    }
-    Vector<Real> sums[Rows];
-#pragma GCC unroll 32
-    for (Vector<Real>& sum : sums) sum = hn::Zero(d);
-    for (std::int64_t y = 0; y < block.rows; y += taps) {
-      add_mask_rows<max_taps>(sums, pixels + y * pitch<Real> + x, block.weights + y * block.cols,
-                              std::min(taps, block.rows - y), block.cols);
-    }
-    if (out.cols >= lanes) {
-#pragma GCC unroll 32
-      for (int y = 0; y < Rows; ++y) {
-        if (y < out.rows) hn::StoreU(sums[y], d, out.data + y * out.stride + x);
-      }
-    } else {
-      HWY_ALIGN Real narrow[Rows][lanes];
-#pragma GCC unroll 32
-      for (int y = 0; y < Rows; ++y) hn::Store(sums[y], d, narrow[y]);
-      for (int y = 0; y < out.rows; ++y) {
-        hn::SafeCopyN(out.cols, d, narrow[y], out.data + y * out.stride);
-      }
-    }
-  }
-}
-
-// The rows that the strips compute for so many of the result.
-constexpr std::int64_t computed_rows(std::int64_t rows) {
-  return rows % strip_rows == 1 ? rows : round_up(rows, strip_rows / 2);
-}
-
-template <class Real>
-void sum_tile(const Real* pixels, const Block<Real>& block, const Sums<Real>& out,
-              Upcoming upcoming) {
-  const std::int64_t taps = even_part(block.rows, max_taps);
-  for (std::int64_t y = 0; y < out.rows; y += strip_rows) {
-    const std::int64_t rows = std::min<std::int64_t>(out.rows - y, strip_rows);
-    const Sums<Real> strip{out.data + y * out.stride, rows, out.cols, out.stride};
-    const Real* from = pixels + y * pitch<Real>;
-    if (rows > strip_rows / 2) {
-      sum_strip<strip_rows>(from, block, taps, strip, upcoming);
-    } else if (rows > 1) {
-      sum_strip<strip_rows / 2>(from, block, taps, strip, upcoming);
-    } else {
-      sum_strip<1>(from, block, taps, strip, upcoming);
-    }
-    upcoming.offset += strip_rows * upcoming.row_stride;
-  }
-}
-
 // How the work is cut. An item of the parallel loop is one tile of one image under one mask, with
 // the masks of a bank innermost.
-struct Tiling {
+struct Plan {
   Bank bank;
-  Size tile;
-  Size tiles;
+  Tiling tiling;
   Size block;
   std::int64_t items = 0;
   double item_cycles = 0;
 };
 
 template <class Real>
-Tiling plan_tiling(const CorrelateProblem& problem) {
-  constexpr std::int64_t lanes = lane_count<Real>;
+Plan make_plan(const CorrelateProblem& problem) {
+  constexpr std::int64_t lanes = full_lanes<Real>;
   const Operand& masks = problem.masks;
-  const Result& result = problem.result;
-  Tiling tiling;
-  tiling.bank = find_bank(problem);
-  tiling.block.cols = even_part(masks.cols, max_block_side);
-  tiling.block.rows =
-      even_part(masks.rows, std::min(max_block_side, max_block_terms / tiling.block.cols));
+  const Size result{problem.result.rows, problem.result.cols};
+  const Bank bank = find_bank(problem);
+  Size block{0, even_part(masks.cols, max_block_side)};
+  block.rows = even_part(masks.rows, std::min(max_block_side, max_block_terms / block.cols));
   // A large mask makes even a small image worth sharing among threads.
   const std::int64_t row_limit = masks.pixels() > max_block_terms ? 2 * strip_rows : max_tile_rows;
-  tiling.tile = {
+  const Size tile{
       std::min(result.rows, round_up(even_part(result.rows, row_limit), strip_rows)),
       std::min(result.cols, round_up(even_part(result.cols, max_tile_cols<Real>), lanes))};
-  tiling.tiles = {divide_up(result.rows, tiling.tile.rows),
-                  divide_up(result.cols, tiling.tile.cols)};
-  tiling.items = problem.batch.count() * tiling.tiles.rows * tiling.tiles.cols;
+  const Tiling tiling{.item = result, .tile = tile};
 
-  const auto vectors =
-      static_cast<double>(computed_rows(tiling.tile.rows) * divide_up(tiling.tile.cols, lanes));
-  const double load = 100 + 3 * vectors + 10 * static_cast<double>(tiling.tile.rows);
-  tiling.item_cycles = 120 + vectors * (0.55 * static_cast<double>(masks.pixels()) + 3) +
-                       load / static_cast<double>(tiling.bank.masks);
-  return tiling;
+  const auto vectors = static_cast<double>(computed_rows(tile.rows) * divide_up(tile.cols, lanes));
+  const double load = 100 + 3 * vectors + 10 * static_cast<double>(tile.rows);
+  return {.bank = bank,
+          .tiling = tiling,
+          .block = block,
+          .items = problem.batch.count() * tiling.per_item(),
+          .item_cycles = 120 + vectors * (0.55 * static_cast<double>(masks.pixels()) + 3) +
+                         load / static_cast<double>(bank.masks)};
 }
 
 // One thread's buffers, and what they hold.
 template <class Real>
 class TileCorrelator {
  public:
-  TileCorrelator(const CorrelateProblem& problem, const Tiling& tiling)
+  TileCorrelator(const CorrelateProblem& problem, const Plan& plan)
       : problem_(problem),
-        tiling_(tiling),
+        plan_(plan),
         pixels_(buffer_rows() * pitch<Real>),
         weights_(max_block_terms) {
     // Spare lanes and rows compute on these, and stale bytes could be slow denormals.
-    const std::int64_t cols = std::max(tiling.tile.cols, lanes) + tiling.block.cols - 1;
+    const std::int64_t cols = std::max(plan.tiling.tile.cols, lanes) + plan.block.cols - 1;
     for (std::int64_t y = 0; y < buffer_rows(); ++y)
       std::fill_n(&pixels_[y * pitch<Real>], cols, 0);
   }
 
   void run(std::int64_t begin, std::int64_t end) {
-    const Bank& bank = tiling_.bank;
+    const Bank& bank = plan_.bank;
     const Result& result = problem_.result;
-    std::int64_t index = begin / bank.masks;
+    TileCursor cursor(plan_.tiling, begin / bank.masks);
     std::int64_t mask = begin % bank.masks;
-    Tile tile = tile_at(index);
+    Tile tile = tile_at(cursor);
     for (std::int64_t item = begin; item < end; mask = 0) {
-      const Tile next = tile_at(++index);
+      cursor.advance();
+      const Tile next = tile_at(cursor);
       const Rect& rect = tile.outputs;
-      if (is_one_block()) load_pixels(tile, {0, 0, tiling_.block.rows, tiling_.block.cols});
+      if (is_one_block()) load_pixels(tile, {0, 0, plan_.block.rows, plan_.block.cols});
       for (; mask < bank.masks && item < end; ++mask, ++item) {
         Real* out = static_cast<Real*>(result.data) +
                     (tile.image * bank.masks + mask) * result.item_size() + rect.top * result.cols +
@@ -227,7 +110,7 @@ class TileCorrelator {
   }
 
  private:
-  static constexpr std::int64_t lanes = lane_count<Real>;
+  static constexpr std::int64_t lanes = full_lanes<Real>;
 
   struct Tile {
     std::int64_t image;
@@ -237,23 +120,19 @@ class TileCorrelator {
   };
 
   [[nodiscard]] std::int64_t buffer_rows() const {
-    return round_up(tiling_.tile.rows, strip_rows) + tiling_.block.rows - 1;
+    return round_up(plan_.tiling.tile.rows, strip_rows) + plan_.block.rows - 1;
   }
 
   [[nodiscard]] bool is_one_block() const {
-    return tiling_.block == Size{problem_.masks.rows, problem_.masks.cols};
+    return plan_.block == Size{problem_.masks.rows, problem_.masks.cols};
   }
 
-  [[nodiscard]] Tile tile_at(std::int64_t index) const {
-    const std::int64_t left = index % tiling_.tiles.cols * tiling_.tile.cols;
-    const std::int64_t band = index / tiling_.tiles.cols;
-    const std::int64_t top = band % tiling_.tiles.rows * tiling_.tile.rows;
-    const std::int64_t image = band / tiling_.tiles.rows;
-    return {image,
-            tiling_.bank.images.offset(problem_.images.batch_strides, image),
-            tiling_.bank.images.offset(problem_.masks.batch_strides, image),
-            {top, left, std::min(tiling_.tile.rows, problem_.result.rows - top),
-             std::min(tiling_.tile.cols, problem_.result.cols - left)}};
+  [[nodiscard]] Tile tile_at(const TileCursor& cursor) const {
+    const Batch& images = plan_.bank.images;
+    return {.image = cursor.item(),
+            .image_offset = images.offset(problem_.images.batch_strides, cursor.item()),
+            .mask_offset = images.offset(problem_.masks.batch_strides, cursor.item()),
+            .outputs = cursor.rect()};
   }
 
   [[nodiscard]] Upcoming upcoming(const Tile& tile) const {
@@ -276,9 +155,8 @@ class TileCorrelator {
     const Operand& images = problem_.images;
     // A constant border round whole images is still in place from the last one.
     const bool same_border = problem_.extension.boundary == Boundary::constant &&
-                             rect == loaded_rect_ && rect.top <= 0 &&
-                             rect.top + rect.rows >= images.rows && rect.left <= 0 &&
-                             rect.left + rect.cols >= images.cols;
+                             rect == loaded_rect_ && plan_.tiling.tile == plan_.tiling.item &&
+                             is_one_block();
     if (same_border) {
       load_rect(images, tile.image_offset, {0, 0, images.rows, images.cols}, {},
                 &pixels_[-rect.top * pitch<Real> - rect.left], pitch<Real>);
@@ -294,7 +172,7 @@ class TileCorrelator {
   }
 
   Block<Real> whole_mask(std::int64_t mask_offset) {
-    const auto [rows, cols] = tiling_.block;
+    const auto [rows, cols] = plan_.block;
     if (loaded_mask_ != mask_offset) load_block(mask_offset, {0, 0, rows, cols});
     loaded_mask_ = mask_offset;
     return {weights_.data(), rows, cols};
@@ -308,10 +186,10 @@ class TileCorrelator {
     const Scratch<Real> buffer(3 * count);
     std::fill_n(buffer.data(), 3 * count, 0);
     Real* const total = &buffer[count];
-    for (std::int64_t top = 0; top < masks.rows; top += tiling_.block.rows) {
-      for (std::int64_t left = 0; left < masks.cols; left += tiling_.block.cols) {
-        const Rect part{top, left, std::min(tiling_.block.rows, masks.rows - top),
-                        std::min(tiling_.block.cols, masks.cols - left)};
+    for (std::int64_t top = 0; top < masks.rows; top += plan_.block.rows) {
+      for (std::int64_t left = 0; left < masks.cols; left += plan_.block.cols) {
+        const Rect part{top, left, std::min(plan_.block.rows, masks.rows - top),
+                        std::min(plan_.block.cols, masks.cols - left)};
         load_pixels(tile, part);
         sum_tile<Real>(pixels_.data(), load_block(mask_offset, part),
                        {buffer.data(), rect.rows, std::max(rect.cols, lanes), stride}, {});
@@ -324,7 +202,7 @@ class TileCorrelator {
   }
 
   const CorrelateProblem& problem_;
-  const Tiling& tiling_;
+  const Plan& plan_;
   Scratch<Real> pixels_;
   Scratch<Real> weights_;
   std::optional<Rect> loaded_rect_;
@@ -332,26 +210,26 @@ class TileCorrelator {
 };
 
 template <class Real>
-void correlate_tiles(const CorrelateProblem& problem, const Tiling& tiling, std::int64_t begin,
+void correlate_tiles(const CorrelateProblem& problem, const Plan& plan, std::int64_t begin,
                      std::int64_t end) {
-  TileCorrelator<Real>(problem, tiling).run(begin, end);
+  TileCorrelator<Real>(problem, plan).run(begin, end);
 }
 
 template <class Real>
 void correlate(const CorrelateProblem& problem) {
-  const Tiling tiling = plan_tiling<Real>(problem);
-  parallel_for(tiling.items, tiling.item_cycles * nanoseconds_a_cycle,
+  const Plan plan = make_plan<Real>(problem);
+  parallel_for(plan.items, plan.item_cycles * nanoseconds_a_cycle,
                [&](std::int64_t begin, std::int64_t end) {
-                 correlate_tiles<Real>(problem, tiling, begin, end);
+                 correlate_tiles<Real>(problem, plan, begin, end);
                });
 }
 
 }  // namespace
 
 double estimate_along_rows(const CorrelateProblem& problem) {
-  const Tiling tiling = problem.result.dtype == DType::float32 ? plan_tiling<float>(problem)
-                                                               : plan_tiling<double>(problem);
-  return static_cast<double>(tiling.items) * tiling.item_cycles;
+  const Plan plan = problem.result.dtype == DType::float32 ? make_plan<float>(problem)
+                                                           : make_plan<double>(problem);
+  return static_cast<double>(plan.items) * plan.item_cycles;
 }
 
 void run_along_rows(const CorrelateProblem& problem) {

@@ -14,6 +14,7 @@
 #include <cstdint>
 
 #include "core/problem.hpp"
+#include "cpu/prefetch.hpp"
 #include "cpu/slide-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -21,7 +22,7 @@ namespace tilewise::cpu::HWY_NAMESPACE {
 
 // Where each lane's image starts, in elements.
 template <class Real>
-using LaneOffsets = std::array<std::int64_t, lane_count<Real>>;
+using LaneOffsets = std::array<std::int64_t, full_lanes<Real>>;
 
 // rows x cols vectors, whose rows are `pitch` vectors apart.
 template <class Real>
@@ -32,7 +33,7 @@ struct LaneImage {
   std::int64_t pitch = cols;
 
   [[nodiscard]] Real* at(std::int64_t y, std::int64_t x) const {
-    return data + (y * pitch + x) * lane_count<Real>;
+    return data + (y * pitch + x) * full_lanes<Real>;
   }
 };
 
@@ -40,6 +41,22 @@ struct LaneImage {
 template <class Real>
 void interleave(const Operand& source, const LaneOffsets<Real>& offsets,
                 const LaneImage<Real>& image);
+
+// Fetches the images of the group after the one at `offsets`, guessing that the batch goes on
+// evenly.
+template <class Real>
+Prefetcher next_group_of(const Operand& source, const LaneOffsets<Real>& offsets,
+                         std::int64_t steps) {
+  constexpr std::int64_t lanes = full_lanes<Real>;
+  const std::int64_t span = (source.rows - 1) * source.row_stride + source.cols;
+  const std::int64_t stride = offsets[1 % lanes] - offsets[0];
+  const bool compact = source.col_stride == 1 && span > 0 && span <= 2 * source.pixels();
+  if (!compact || stride == 0) return {};
+  const std::int64_t size = size_of(source.dtype);
+  return {source.data,
+          {(offsets[0] + lanes * stride) * size, span * size, stride * size, lanes},
+          steps};
+}
 
 // Writes each lane of `count` vectors as one run, from that lane's offset on.
 template <class Real>
@@ -55,14 +72,19 @@ class RowOfWindows {
 
   RowOfWindows(Metric term, std::int64_t outputs);
 
+  [[nodiscard]] std::int64_t parts() const { return parts_; }
+
   // The first window starts at `pixels`. The results replace `sums`, or are added to them.
+  // `fetch` is called before each of the parts.
+  template <class Fetch>
   void sum(const Real* pixels, std::int64_t pitch, const LaneImage<Real>& weights, Real* sums,
-           bool add) const {
+           bool add, const Fetch& fetch) const {
     std::int64_t start = 0;
     for (std::int64_t part = 0; part < parts_; ++part) {
+      fetch();
       const bool wide = part < wide_parts_;
       (wide ? wide_ : narrow_)(pixels + start, pitch, weights, sums + start, add);
-      start += (narrow_outputs_ + (wide ? 1 : 0)) * lane_count<Real>;
+      start += (narrow_outputs_ + (wide ? 1 : 0)) * full_lanes<Real>;
     }
   }
 

@@ -18,22 +18,22 @@ namespace tilewise::cpu::HWY_NAMESPACE {
 namespace {
 
 // With three weights and a pixel these fill 16 registers. The portable target is built small.
-constexpr int max_outputs = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128 ? 4 : 12;
+constexpr int max_outputs = is_portable ? 4 : 12;
 
 template <Metric Term, int Taps, int Outputs, class Real>
 HWY_INLINE void add_taps(Vector<Real> (&sums)[Outputs], const Real* pixels, const Real* weights) {
   Vector<Real> taps[Taps];
   for (int tap = 0; tap < Taps; ++tap) {
-    taps[tap] = hn::Load(hn::ScalableTag<Real>(), weights + tap * lane_count<Real>);
+    taps[tap] = hn::Load(hn::ScalableTag<Real>(), weights + tap * full_lanes<Real>);
   }
-  slide<Term, lane_count<Real>>(sums, pixels, taps);
+  slide<Term, full_lanes<Real>>(sums, pixels, taps);
 }
 
 template <class Real, Metric Term, int Outputs>
 void sum_windows(const Real* pixels, std::int64_t pitch, const LaneImage<Real>& weights, Real* out,
                  bool add) {
   const hn::ScalableTag<Real> d;
-  constexpr std::int64_t lanes = lane_count<Real>;
+  constexpr std::int64_t lanes = full_lanes<Real>;
   Vector<Real> sums[Outputs];
 #pragma GCC unroll 32
   for (Vector<Real>& sum : sums) sum = hn::Zero(d);

@@ -22,7 +22,7 @@ namespace tilewise::cpu::HWY_NAMESPACE {
 namespace {
 
 template <class Real>
-constexpr int block_lanes = std::min<int>(lane_count<Real>, 16 / sizeof(Real));
+constexpr int block_lanes = std::min<int>(full_lanes<Real>, 16 / sizeof(Real));
 
 // Block b of the vector comes from offsets[b * block_lanes].
 template <class D, class T>
@@ -80,7 +80,7 @@ struct Walk {
 // Follows the source's memory forwards in the longest lines, be it transposed or flipped.
 template <class Real>
 Walk plan_walk(const Operand& source, const LaneImage<Real>& image) {
-  constexpr std::int64_t lanes = lane_count<Real>;
+  constexpr std::int64_t lanes = full_lanes<Real>;
   Walk walk{image.rows,        image.cols,          source.row_stride,
             source.col_stride, image.pitch * lanes, lanes};
   if (std::abs(walk.step) != 1 && std::abs(walk.line_stride) == 1) {
@@ -167,7 +167,7 @@ template <class Real>
 void deinterleave(const Real* vectors, std::int64_t count, Real* out,
                   const LaneOffsets<Real>& offsets) {
   const hn::ScalableTag<Real> d;
-  constexpr std::int64_t lanes = lane_count<Real>;
+  constexpr std::int64_t lanes = full_lanes<Real>;
   constexpr int side = block_lanes<Real>;
   if (count < side) {
     for (std::int64_t i = 0; i < count * lanes; ++i)

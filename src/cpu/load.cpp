@@ -143,12 +143,16 @@ void load_own_rows(const Operand& source, std::int64_t offset, const Rect& rect,
   }
   const auto load_column = [&](std::int64_t x) {
     const std::int64_t col = extended_index(rect.left + x, source.cols, extension.boundary);
-    if (col >= 0) {
+    const std::int64_t loaded = col - rect.left;
+    if (col < 0) {
+      const auto fill = fill_as<Real>(extension);
+      for (std::int64_t y = 0; y < rect.rows; ++y) out[y * out_stride + x] = fill;
+    } else if (loaded >= begin && loaded < end) {
+      for (std::int64_t y = 0; y < rect.rows; ++y)
+        out[y * out_stride + x] = out[y * out_stride + loaded];
+    } else {
       convert(source, offset + col * source.col_stride, rect.rows, 1, out + x, out_stride);
-      return;
     }
-    const auto fill = fill_as<Real>(extension);
-    for (std::int64_t y = 0; y < rect.rows; ++y) out[y * out_stride + x] = fill;
   };
   for (std::int64_t x = 0; x < begin; ++x) load_column(x);
   for (std::int64_t x = end; x < rect.cols; ++x) load_column(x);

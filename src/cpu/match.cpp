@@ -1,9 +1,9 @@
 // Template matching with one tile of scores in each lane. A small search is one tile, so the lanes
 // go across the batch; a large one, or a lone pair, is cut into enough tiles to fill them.
 //
-// For `zncc` and `zssd` a tile is no larger than the template, so that all its windows share a
-// pixel. That pixel is subtracted from the region, which keeps offsets and steps out of the
-// products with the normalised template.
+// For `zncc` and `zssd` a tile is no larger than the template, so that all its windows share some
+// pixels. Their mean, the pivot, is subtracted from the region, which keeps offsets and steps out
+// of the products with the normalised template.
 //
 // Sums have three levels: bands of template rows that stay in the first-level cache, pieces of the
 // template that bound the scratch memory, and a compensated sum of the pieces.
@@ -12,9 +12,10 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/parallel.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/load.hpp"
-#include "core/parallel.hpp"
+#include "cpu/match_plan.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/sliding.hpp"
 #include "cpu/target.hpp"
@@ -31,89 +32,31 @@ HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr std::int64_t max_tile_side = 36;
-constexpr std::int64_t max_piece_side = 2 * max_tile_side;  // So no piece is shorter than a tile.
 constexpr std::int64_t max_band_terms = 128;
-
-constexpr bool is_zero_mean(Metric metric) {
-  return metric == Metric::zncc || metric == Metric::zssd;
-}
-
-// All tiles are the same size: the last of a row or column reaches back over its neighbour.
-struct Tiling {
-  Size tile;
-  Size tiles;
-  std::int64_t groups = 0;
-  double group_cycles = 0;
-};
-
-Tiling tile_by(const MatchProblem& problem, Size limit, std::int64_t lanes) {
-  const Result& result = problem.result;
-  const Size tile{even_part(result.rows, limit.rows), even_part(result.cols, limit.cols)};
-  const Size tiles{divide_up(result.rows, tile.rows), divide_up(result.cols, tile.cols)};
-  const auto terms = static_cast<double>(problem.templates.pixels());
-  const auto pixels = static_cast<double>((tile.rows + problem.templates.rows - 1) *
-                                          (tile.cols + problem.templates.cols - 1));
-  return {tile, tiles, divide_up(problem.batch.count() * tiles.rows * tiles.cols, lanes),
-          static_cast<double>(tile.rows * tile.cols) * (0.5 * terms + 20) + 8 * (pixels + terms)};
-}
-
-// Smaller tiles load more pixels twice, but may fill idle lanes and threads. The tiling decides the
-// rounding, so it plans for a fixed number of threads.
-Tiling plan_tiling(const MatchProblem& problem, std::int64_t lanes) {
-  constexpr std::int64_t planned_threads = 8;
-  constexpr double cycles_worth_a_thread = 200'000;
-  const auto cycles = [](const Tiling& tiling) {
-    const double serial = static_cast<double>(tiling.groups) * tiling.group_cycles;
-    const double parallel =
-        static_cast<double>(divide_up(tiling.groups, planned_threads)) * tiling.group_cycles;
-    return serial + std::min(serial, parallel + cycles_worth_a_thread);
-  };
-  Size limit = max_tile_side;
-  if (is_zero_mean(problem.metric)) {
-    limit = {std::min(limit.rows, problem.templates.rows),
-             std::min(limit.cols, problem.templates.cols)};
-  }
-  Tiling best = tile_by(problem, limit, lanes);
-  for (Tiling tiling = best; tiling.groups < 2 * planned_threads && tiling.tile != Size{1};) {
-    limit = tiling.tile;
-    // Rows go first, since long ones fill the registers.
-    --(limit.rows > 1 && 2 * limit.rows > limit.cols ? limit.rows : limit.cols);
-    tiling = tile_by(problem, limit, lanes);
-    if (cycles(tiling) < cycles(best)) best = tiling;
-  }
-  return best;
-}
 
 // One thread's buffers, and what they hold.
 template <class Real>
 class GroupMatcher {
  public:
-  GroupMatcher(const MatchProblem& problem, const Tiling& tiling)
+  GroupMatcher(const MatchProblem& problem, const MatchPlan& plan)
       : problem_(problem),
-        tiling_(tiling),
+        plan_(plan),
         pieces_{divide_up(problem.templates.rows, max_piece_side),
                 divide_up(problem.templates.cols, max_piece_side)},
         max_piece_{divide_up(problem.templates.rows, pieces_.rows),
                    divide_up(problem.templates.cols, pieces_.cols)},
-        outputs_(tiling.tile.rows * tiling.tile.cols),
-        pixels_((max_piece_.rows + tiling.tile.rows - 1) *
-                (max_piece_.cols + tiling.tile.cols - 1) * lanes),
+        outputs_(plan.tile.rows * plan.tile.cols),
+        pixels_((max_piece_.rows + plan.tile.rows - 1) * (max_piece_.cols + plan.tile.cols - 1) *
+                lanes),
         weights_(max_piece_.rows * max_piece_.cols * lanes),
         scores_(outputs_ * lanes),
         moments_(zero_mean() ? outputs_ : 0),
-        windows_(zero_mean() ? Metric::product : problem.metric, tiling.tile.cols) {}
+        windows_(zero_mean() ? Metric::product : problem.metric, plan.tile.cols) {}
 
   void run(std::int64_t group) {
     const Group tiles = group_at(group);
     if (loaded_templates_ != tiles.templates) prepare_templates(tiles.templates);
-    if (zero_mean()) {
-      for (std::int64_t i = 0; i < outputs_; ++i) moments_[i] = Moments<Real>::zero();
-      interleave<Real>(
-          problem_.regions,
-          moved(tiles.regions, problem_.regions, tiling_.tile.rows - 1, tiling_.tile.cols - 1),
-          {pivot_, 1, 1});
-    }
+
     if (piece_count() == 1) {
       sum_piece(tiles, piece_at(0), scores_.data());
     } else {
@@ -124,7 +67,7 @@ class GroupMatcher {
   }
 
  private:
-  static constexpr std::int64_t lanes = lane_count<Real>;
+  static constexpr std::int64_t lanes = full_lanes<Real>;
 
   struct Group {
     LaneOffsets<Real> regions;
@@ -159,8 +102,8 @@ class GroupMatcher {
     const Batch& batch = problem_.batch;
     const Operand& regions = problem_.regions;
     const Result& result = problem_.result;
-    const auto [tile_rows, tile_cols] = tiling_.tile;
-    const auto [down, across] = tiling_.tiles;
+    const auto [tile_rows, tile_cols] = plan_.tile;
+    const auto [down, across] = plan_.tiles;
     std::int64_t item = group * lanes / (down * across);
     std::int64_t y = group * lanes / across % down;
     std::int64_t x = group * lanes % across;
@@ -204,9 +147,29 @@ class GroupMatcher {
     if (piece_count() == 1) normaliser_.apply(weights_.data(), problem_.templates.pixels());
   }
 
+  // One shared pixel would do as the pivot, were it not for a hot one: the error grows with the
+  // root
+  // of the template's area over the pivot's.
+  void start_moments(const LaneImage<Real>& pixels, const Rect& first_piece) {
+    const Operand& templates = problem_.templates;
+    const auto [tile_rows, tile_cols] = plan_.tile;
+    const auto side = [](std::int64_t window, std::int64_t tile, std::int64_t piece) {
+      return std::min({divide_up(window, 16), window - tile + 1, piece});
+    };
+    pivot_ = mean_of<Real>({pixels.at(tile_rows - 1, tile_cols - 1),
+                            side(templates.rows, tile_rows, first_piece.rows),
+                            side(templates.cols, tile_cols, first_piece.cols), pixels.pitch});
+    for (std::int64_t i = 0; i < outputs_; ++i) moments_[i] = Moments<Real>::zero();
+  }
+
+  void fetch() {
+    next_regions_.step();
+    next_templates_.step();
+  }
+
   // Sums the terms of the piece that `weights_` holds.
   void sum_piece(const Group& tiles, const Rect& piece, Real* out) {
-    const auto [tile_rows, tile_cols] = tiling_.tile;
+    const auto [tile_rows, tile_cols] = plan_.tile;
     const LaneImage<Real> pixels{pixels_.data(), piece.rows + tile_rows - 1,
                                  piece.cols + tile_cols - 1};
     const LaneImage<Real> weights{weights_.data(), piece.rows, piece.cols};
@@ -214,15 +177,21 @@ class GroupMatcher {
     interleave(problem_.regions, moved(tiles.regions, problem_.regions, piece.top, piece.left),
                pixels);
     if (zero_mean()) {
-      centre_and_add_moments(pixels, hn::Load(hn::ScalableTag<Real>(), pivot_),
-                             {piece.rows, piece.cols}, moments_.data());
+      if (piece.top == 0 && piece.left == 0) start_moments(pixels, piece);
+      centre_and_add_moments(pixels, pivot_, {piece.rows, piece.cols}, moments_.data());
     }
     const std::int64_t band_rows = even_part(piece.rows, max_band_terms / piece.cols);
+    if (piece_count() == 1 && plan_.tiles == Size{1}) {
+      const std::int64_t steps = divide_up(piece.rows, band_rows) * tile_rows * windows_.parts();
+      next_regions_ = next_group_of<Real>(problem_.regions, tiles.regions, steps);
+      next_templates_ = next_group_of<Real>(problem_.templates, tiles.templates, steps);
+    }
     for (std::int64_t top = 0; top < piece.rows; top += band_rows) {
       const LaneImage<Real> band{weights.at(top, 0), std::min(band_rows, piece.rows - top),
                                  piece.cols};
       for (std::int64_t y = 0; y < tile_rows; ++y) {
-        windows_.sum(pixels.at(top + y, 0), pixels.pitch, band, sums.at(y, 0), top > 0);
+        windows_.sum(pixels.at(top + y, 0), pixels.pitch, band, sums.at(y, 0), top > 0,
+                     [this] { fetch(); });
       }
     }
   }
@@ -269,7 +238,7 @@ class GroupMatcher {
 
   void store(const Group& tiles) {
     Real* const out = static_cast<Real*>(problem_.result.data);
-    if (tiling_.tiles == Size{1}) {
+    if (plan_.tiles == Size{1}) {
       deinterleave(scores_.data(), outputs_, out, tiles.results);
       return;
     }
@@ -277,7 +246,7 @@ class GroupMatcher {
     for (std::int64_t lane = 0; lane < lanes; ++lane) starts[lane] = lane * outputs_;
     Real* const staged = pixels_.data();  // No longer needed, and never smaller than a tile.
     deinterleave(scores_.data(), outputs_, staged, starts);
-    const auto [tile_rows, tile_cols] = tiling_.tile;
+    const auto [tile_rows, tile_cols] = plan_.tile;
     const Operand source{.data = staged,
                          .dtype = dtype_of<Real>(),
                          .rows = tile_rows,
@@ -292,9 +261,9 @@ class GroupMatcher {
   }
 
   Normaliser<Real> normaliser_;
-  HWY_ALIGN Real pivot_[lanes];
+  Vector<Real> pivot_;
   const MatchProblem& problem_;
-  const Tiling& tiling_;
+  const MatchPlan& plan_;
   Size pieces_;
   Size max_piece_;
   std::int64_t outputs_;  // Of a tile.
@@ -304,25 +273,32 @@ class GroupMatcher {
   Scratch<Moments<Real>> moments_;
   RowOfWindows<Real> windows_;
   std::optional<LaneOffsets<Real>> loaded_templates_;
+  Prefetcher next_regions_;
+  Prefetcher next_templates_;
 };
 
 template <class Real>
-void match_groups(const MatchProblem& problem, const Tiling& tiling, std::int64_t begin,
+void match_groups(const MatchProblem& problem, const MatchPlan& plan, std::int64_t begin,
                   std::int64_t end) {
-  GroupMatcher<Real> matcher(problem, tiling);
+  GroupMatcher<Real> matcher(problem, plan);
   for (std::int64_t group = begin; group < end; ++group) matcher.run(group);
 }
 
 template <class Real>
 void match(const MatchProblem& problem) {
-  const Tiling tiling = plan_tiling(problem, lane_count<Real>);
-  parallel_for(tiling.groups, tiling.group_cycles * nanoseconds_a_cycle,
-               [&](std::int64_t begin, std::int64_t end) {
-                 match_groups<Real>(problem, tiling, begin, end);
-               });
+  const MatchPlan plan = plan_match(problem, full_lanes<Real>);
+  parallel_for(
+      plan.groups, plan.group_cycles * nanoseconds_a_cycle,
+      [&](std::int64_t begin, std::int64_t end) { match_groups<Real>(problem, plan, begin, end); });
 }
 
 }  // namespace
+
+double estimate_match(const MatchProblem& problem) {
+  const MatchPlan plan = plan_match(
+      problem, problem.result.dtype == DType::float32 ? full_lanes<float> : full_lanes<double>);
+  return static_cast<double>(plan.groups) * plan.group_cycles;
+}
 
 void run_match(const MatchProblem& problem) {
   problem.result.dtype == DType::float32 ? match<float>(problem) : match<double>(problem);
@@ -334,7 +310,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tilewise::cpu {
 
+HWY_EXPORT(estimate_match);
 HWY_EXPORT(run_match);
+
+double cycles_to_match(const MatchProblem& problem) {
+  return TILEWISE_DISPATCH(estimate_match)(problem);
+}
 
 void run(const MatchProblem& problem) { TILEWISE_DISPATCH(run_match)(problem); }
 

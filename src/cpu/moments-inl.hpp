@@ -1,7 +1,7 @@
 // The means and spreads that `zncc` and `zssd` need, for images side by side in the lanes. They are
-// kept in double, of pixels less a pivot that lies inside the window. The sum of squares is then at
-// most n + 1 times the spread that is left of it, and exactly 0 for a flat window. Included once
-// for each target.
+// kept in double, of pixels less a pivot that comes from inside the window. The sum of squares is
+// then at most n + 1 times the spread that is left of it, and exactly 0 for a flat window. Included
+// once for each target.
 #if defined(TILEWISE_CPU_MOMENTS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TILEWISE_CPU_MOMENTS_INL
 #undef TILEWISE_CPU_MOMENTS_INL
@@ -25,11 +25,11 @@ namespace tilewise::cpu::HWY_NAMESPACE {
 constexpr hn::ScalableTag<double> wide;
 
 template <class Real>
-constexpr int wide_parts = lane_count<Real> / lane_count<double>;
+constexpr int wide_parts = full_lanes<Real> / full_lanes<double>;
 
 template <class Real>
 HWY_INLINE Vector<double> load_part(const Real* vector, int part) {
-  return load_widened(wide, vector + part * lane_count<double>);
+  return load_widened(wide, vector + part * full_lanes<double>);
 }
 
 template <class Real>
@@ -38,7 +38,7 @@ HWY_INLINE void store_part(Vector<double> values, Real* vector, int part) {
   if constexpr (std::is_same_v<Real, double>) {
     hn::Store(values, narrow, vector);
   } else {
-    hn::Store(hn::DemoteTo(narrow, values), narrow, vector + part * lane_count<double>);
+    hn::Store(hn::DemoteTo(narrow, values), narrow, vector + part * full_lanes<double>);
   }
 }
 
@@ -92,6 +92,19 @@ HWY_INLINE void add_sliding_moments(std::int64_t outputs, std::int64_t window, A
   }
 }
 
+// The mean of the pixels, which is exact where they are all equal.
+template <class Real>
+Vector<Real> mean_of(const LaneImage<Real>& pixels) {
+  const hn::ScalableTag<Real> d;
+  const auto first = hn::Load(d, pixels.data);
+  auto sum = hn::Zero(d);
+  for (std::int64_t y = 0; y < pixels.rows; ++y) {
+    for (std::int64_t x = 0; x < pixels.cols; ++x)
+      sum = hn::Add(sum, hn::Sub(hn::Load(d, pixels.at(y, x)), first));
+  }
+  return hn::MulAdd(sum, hn::Set(d, 1 / static_cast<Real>(pixels.rows * pixels.cols)), first);
+}
+
 // Subtracts `pivot` from `pixels`, and adds the moments of every window to `out`, which is dense.
 template <class Real>
 void centre_and_add_moments(const LaneImage<Real>& pixels, Vector<Real> pivot, Size window,
@@ -104,7 +117,7 @@ void centre_and_add_moments(const LaneImage<Real>& pixels, Vector<Real> pivot, S
     for (std::int64_t x = 0; x < outputs.cols; ++x) of_row[x] = Moments<Real>::zero();
     const auto add_pixel = [row = pixels.at(y, 0), pivot, d](Moments<Real>& moments, std::int64_t x)
                                HWY_ATTR {
-                                 Real* const pixel = row + x * lane_count<Real>;
+                                 Real* const pixel = row + x * full_lanes<Real>;
                                  hn::Store(hn::Sub(hn::Load(d, pixel), pivot), d, pixel);
                                  for (int part = 0; part < wide_parts<Real>; ++part)
                                    moments.add(part, load_part(pixel, part));
@@ -129,7 +142,7 @@ class Normaliser {
       for (int part = 0; part < parts; ++part) pivot_[part] = load_part(pixels, part);
     }
     auto piece = Moments<Real>::zero();
-    for (std::int64_t i = 0; i < count; ++i, pixels += lane_count<Real>) {
+    for (std::int64_t i = 0; i < count; ++i, pixels += full_lanes<Real>) {
       for (int part = 0; part < parts; ++part) {
         piece.add(part, hn::Sub(load_part(pixels, part), pivot_[part]));
       }
@@ -147,7 +160,7 @@ class Normaliser {
   }
 
   void apply(Real* pixels, std::int64_t count) const {
-    for (std::int64_t i = 0; i < count; ++i, pixels += lane_count<Real>) {
+    for (std::int64_t i = 0; i < count; ++i, pixels += full_lanes<Real>) {
       for (int part = 0; part < parts; ++part) {
         const auto centred = hn::Sub(hn::Sub(load_part(pixels, part), pivot_[part]), mean_[part]);
         store_part(hn::Mul(centred, scale_[part]), pixels, part);

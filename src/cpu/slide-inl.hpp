@@ -10,20 +10,16 @@
 
 #include <cstdint>
 
+#include "cpu/row_ends-inl.hpp"
 #include "tilewise/options.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 template <class Real>
 using Vector = hn::Vec<hn::ScalableTag<Real>>;
 
-template <class Real>
-constexpr auto lane_count = static_cast<std::int64_t>(hn::MaxLanes(hn::ScalableTag<Real>()));
-
-constexpr int vector_registers = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+constexpr bool is_portable = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128;
 
 template <Metric Term, class V>
 HWY_INLINE V add_term(V sum, V pixel, V weight) {
@@ -42,9 +38,15 @@ HWY_INLINE V add_term(V sum, V pixel, V weight) {
 template <Metric Term, std::int64_t Step, int Outputs, int Taps, class Real>
 HWY_INLINE void slide(Vector<Real> (&sums)[Outputs], const Real* pixels,
                       const Vector<Real> (&weights)[Taps]) {
+  // Hides that successive calls overlap, or g++ carries pixels between them and spills the sums.
+  asm("" : "+r"(pixels));
 #pragma GCC unroll 32
   for (int position = 0; position < Outputs + Taps - 1; ++position) {
-    const Vector<Real> pixel = hn::LoadU(hn::ScalableTag<Real>(), pixels + position * Step);
+    Vector<Real> pixel = hn::LoadU(hn::ScalableTag<Real>(), pixels + position * Step);
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+    // Otherwise g++ reads the vector again in each multiplication.
+    if constexpr (Taps > 1) asm("" : "+v"(pixel.raw));
+#endif
 #pragma GCC unroll 32
     for (int tap = 0; tap < Taps; ++tap) {
       const int output = position - tap;
@@ -59,7 +61,7 @@ HWY_INLINE void slide(Vector<Real> (&sums)[Outputs], const Real* pixels,
 template <class Real>
 HWY_INLINE void add_compensated(const Real* terms, std::int64_t count, Real* total, Real* excess) {
   const hn::ScalableTag<Real> d;
-  for (std::int64_t i = 0; i < count; i += lane_count<Real>) {
+  for (std::int64_t i = 0; i < count; i += full_lanes<Real>) {
     const auto before = hn::Load(d, total + i);
     const auto term = hn::Sub(hn::Load(d, terms + i), hn::Load(d, excess + i));
     const auto after = hn::Add(before, term);

@@ -27,13 +27,16 @@ inline Bank find_bank(const CorrelateProblem& problem) {
           .mask_stride = problem.masks.batch_strides[last]};
 }
 
-// The two ways to correlate. Each gives a guess of its time on one core, in cycles.
+// The ways to correlate. Each gives a guess of its time on one core, in cycles, by a formula that
+// was fitted on an Ice Lake Xeon.
 double cycles_along_rows(const CorrelateProblem& problem);
 void correlate_along_rows(const CorrelateProblem& problem);
 
 // Infinite where the images or masks are too large for it.
 double cycles_across_batch(const CorrelateProblem& problem);
 void correlate_across_batch(const CorrelateProblem& problem);
+
+double cycles_to_match(const MatchProblem& problem);
 
 constexpr double nanoseconds_a_cycle = 0.35;
 

@@ -53,13 +53,18 @@ std::int64_t chosen_target() {
   return target;
 }
 
+std::size_t table_index(std::int64_t target) {
+  hwy::ChosenTarget choice;
+  choice.Update(target);
+  // A build for a single target has tables of one entry.
+  return std::has_single_bit(static_cast<std::uint64_t>(HWY_TARGETS)) ? 0 : choice.GetIndex();
+}
+
 }  // namespace
 
 std::size_t dispatch_index() {
-  hwy::ChosenTarget choice;
-  choice.Update(chosen_target());
-  // A build for a single target has tables of one entry.
-  return std::has_single_bit(static_cast<std::uint64_t>(HWY_TARGETS)) ? 0 : choice.GetIndex();
+  static const std::size_t index = table_index(chosen_target());
+  return index;
 }
 
 std::string simd_target() { return target_name(chosen_target()); }

@@ -1,0 +1,108 @@
+"""Shapes that reach each way in which the CPU cuts up a correlation or a match."""
+
+import numpy as np
+import pytest
+
+import devices
+import tilewise as tw
+from formulas import BOUNDARIES, METRICS, MODES
+from samples import REALS, TYPES, WRITABLE_LAYOUTS, laid_out, random
+
+pytestmark = pytest.mark.kernels  # Runs on every SIMD target.
+each = pytest.mark.parametrize
+check = devices.BY_NAME["cpu"]().check
+
+
+@each("mode", MODES)
+@each("boundary", BOUNDARIES)
+def test_a_bank_over_more_images_than_lanes(rng, mode, boundary):
+    images = random(rng, (133, 1, 5, 14))
+    images[77, 0, 0, 13] = np.nan
+    check(tw.convolve, images, random(rng, (3, 4, 5)), mode, boundary)
+
+
+def test_a_bank_for_each_image(rng):
+    check(tw.convolve, random(rng, (133, 1, 6, 5)), random(rng, (133, 3, 2, 7)))
+
+
+@each("boundary", BOUNDARIES)
+def test_many_images_smaller_than_their_mask(rng, boundary):
+    check(tw.convolve, random(rng, (48, 2, 3)), random(rng, (9, 11)), "full", boundary, 1.5)
+
+
+@each("dtype", TYPES)
+@each("result", REALS)
+def test_every_type_enters_the_lanes(rng, dtype, result):
+    check(tw.correlate, random(rng, (48, 5, 7), dtype), random(rng, (48, 3, 2)), dtype=result)
+
+
+@each("layout", WRITABLE_LAYOUTS)
+def test_every_layout_enters_the_lanes(rng, layout):
+    images, masks = (laid_out(random(rng, shape), layout) for shape in [(48, 9, 7), (48, 5, 4)])
+    check(tw.convolve, images, masks)
+    check(tw.match, images, masks)
+
+
+@each("metric", ["product", "ssd", "sad"])
+@each("dtype", REALS)
+def test_every_width_of_register_tile(rng, metric, dtype):
+    templates = random(rng, (32, 2, 5), dtype)
+    for shifts in [*range(1, 14), 25]:
+        check(tw.match, random(rng, (32, 2, 4 + shifts), dtype), templates, metric)
+
+
+@each("dtype", REALS)
+def test_every_height_of_mask_and_strip(rng, dtype):
+    for rows in range(1, 17):
+        check(tw.correlate, random(rng, (5, 700), dtype), random(rng, (rows, 2), dtype))
+
+
+@each("boundary", ["constant", "mirror"])
+@each("mask", [(17, 16), (3, 70), (70, 3)], ids=str)
+def test_masks_cut_into_blocks(rng, boundary, mask):
+    images = random(rng, (2, 1, 12, 9))
+    images[1, 0, 11, 0] = np.inf
+    check(tw.convolve, images, random(rng, (2, *mask)), "same", boundary, 2)
+
+
+def test_large_masks_with_few_positions(rng):
+    check(tw.convolve, random(rng, (20, 1, 24, 22), "uint8"), random(rng, (2, 20, 19)), "valid")
+
+
+@each("metric", METRICS)
+@each("sizes", [((110, 9), (73, 4)), ((6, 185), (3, 146))], ids=str)
+def test_templates_cut_into_pieces(rng, metric, sizes):
+    regions = random(rng, (17, *sizes[0])) + 100
+    regions[3, -1, -1] = np.nan
+    check(tw.match, regions, random(rng, (17, *sizes[1])) + 100, metric)
+
+
+@each("metric", ["zncc", "zssd"])
+@each("side", [16, 64, 250])
+def test_a_hot_pixel_that_every_window_shares(rng, metric, side):
+    """Were that pixel subtracted from the others, all terms would round the same way."""
+    regions = np.zeros((16, side, side), "f4")
+    regions[:, 0, 0] = rng.uniform(1, 1e4, 16)
+    templates = np.zeros_like(regions)
+    for template, edge in zip(templates, rng.integers(1, side, 16), strict=True):
+        template[:edge] = 1
+    check(tw.match, regions, templates * regions[:, :1, :1] / side, metric)
+
+
+@each("scale", [1e-30, 1e30])
+def test_zncc_of_data_whose_squares_leave_float32(rng, scale):
+    check(tw.match, random(rng, (3, 12, 13)) * scale, random(rng, (8, 7)) * scale)
+
+
+def test_threads_that_split_a_bank_give_the_same_bits(rng, restore_threads):
+    calls = [
+        (tw.convolve, random(rng, (130, 1, 30, 9)), random(rng, (17, 5, 4))),
+        (tw.convolve, random(rng, (3, 1, 150, 90)), random(rng, (7, 5, 4))),
+        (tw.match, random(rng, (150, 190)), random(rng, (13, 11))),
+    ]
+    for operation, *arguments in calls:
+        tw.set_num_threads(1)
+        expected = check(operation, *arguments)
+        for threads in (3, 16):
+            tw.set_num_threads(threads)
+            np.testing.assert_array_equal(operation(*arguments), expected)
