@@ -49,7 +49,6 @@ def measure_rows(
                 peer.name: failures.get((name, peer))
                 or _call_and_release(
                     owners.get((name, peer), worker),
-                    measure_cpu_floor,
                     measure_peer,
                     case,
                     peer,
