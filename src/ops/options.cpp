@@ -3,10 +3,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <initializer_list>
 
 #include "core/errors.hpp"
+#include "tilewise/motion.hpp"
 
 namespace tilewise {
 namespace {
@@ -40,6 +42,19 @@ Metric parse_metric(std::string_view operation, std::string_view text) {
 
 Interpolation parse_interpolation(std::string_view operation, std::string_view text) {
   return parse<Interpolation>(operation, "interpolation", text, {"nearest", "linear", "cubic"});
+}
+
+Refine parse_refine(std::string_view operation, std::string_view text) {
+  return parse<Refine>(operation, "refine", text, {"none", "quadratic", "gradient"});
+}
+
+Model parse_model(std::string_view operation, std::string_view text) {
+  return parse<Model>(operation, "model", text, {"translation", "rigid", "affine"});
+}
+
+std::string_view name(Status status) {
+  constexpr std::array names = {"ok", "edge", "undefined", "outlier"};
+  return names.at(static_cast<std::size_t>(status));
 }
 
 DType parse_dtype(std::string_view operation, std::string_view text) {
