@@ -4,9 +4,9 @@
 #include <array>
 #include <cstdint>
 
+#include "core/parallel.hpp"
 #include "cpu/affine.hpp"
 #include "cpu/backend.hpp"
-#include "cpu/parallel.hpp"
 #include "cpu/target.hpp"
 #include "cpu/tiling.hpp"
 

@@ -15,8 +15,8 @@
 #include <type_traits>
 
 #include "core/boundary.hpp"
+#include "core/parallel.hpp"
 #include "cpu/backend.hpp"
-#include "cpu/parallel.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/target.hpp"
 #include "cpu/tiling.hpp"

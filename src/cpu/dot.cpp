@@ -9,9 +9,9 @@
 #include <cstdint>
 #include <utility>
 
+#include "core/parallel.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/load.hpp"
-#include "cpu/parallel.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/target.hpp"
 #include "cpu/tiling.hpp"

@@ -10,9 +10,9 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "core/parallel.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/load.hpp"
-#include "cpu/parallel.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/target.hpp"
 #include "cpu/tiling.hpp"

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "core/parallel.hpp"  // IWYU pragma: export
