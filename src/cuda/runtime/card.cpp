@@ -82,6 +82,8 @@ Card open_card(int device) {
           .threads_per_multiprocessor = attribute(handle, api::max_threads_per_multiprocessor),
           .shared_per_multiprocessor = attribute(handle, api::max_shared_per_multiprocessor),
           .shared_per_block = attribute(handle, api::max_shared_per_block_optin)}};
+  // Graphs know early starts only from CUDA 12.3 on, and any launch may be captured.
+  opened.can_start_early = opened.limits.arch >= 90 && driver().version >= 12030;
   check(driver().cuDevicePrimaryCtxRetain(&opened.context, handle), "start");
 
   const ContextScope scope(opened);
@@ -113,6 +115,12 @@ const Card& card(int device) {
     slot.is_open = true;
   }
   return slot.card;
+}
+
+bool is_capturing(api::Stream stream) {
+  int status = 0;
+  check(driver().cuStreamIsCapturing(stream, &status), "use the stream");
+  return status != 0;
 }
 
 ContextScope::ContextScope(const Card& gpu) noexcept {

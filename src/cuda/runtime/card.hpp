@@ -10,10 +10,14 @@ struct Card {
   Limits limits;
   api::Context context = nullptr;  // The primary one, which the CUDA runtime uses too.
   api::Pool pool = nullptr;        // For scratch memory. Some virtual GPUs have none.
+  bool can_start_early = false;
 };
 
 // Opens the GPU at the first call. It stays open until the process ends.
 const Card& card(int device);
+
+// Whether the stream's work goes into a CUDA graph. Needs a current context.
+bool is_capturing(api::Stream stream);
 
 // Makes a card's context current, and afterwards the caller's again.
 class ContextScope {

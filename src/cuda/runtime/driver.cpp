@@ -56,7 +56,7 @@ int checked_version(void* library) {
 
 api::Driver start_driver() {
   void* library = dlopen("libcuda.so.1", RTLD_NOW);
-  if (library == nullptr) fail_no_driver(dlerror());  // NOLINT(concurrency-mt-unsafe)
+  if (library == nullptr) fail_no_driver(dlerror());
 
   api::Driver cu{.version = checked_version(library)};
 #define TILEWISE_RESOLVE(name, parameters) resolve(library, #name, cu.name);

@@ -92,7 +92,7 @@ void launch(const Plan& plan, const void* arguments, const void* host_bytes, con
   const api::Function function = function_for(plan, queue.device, gpu.limits);
 
   api::LaunchAttribute early{.id = api::programmatic_stream_serialization, .value = {1}};
-  const bool starts_early = plan.starts_early && gpu.limits.arch >= 90;
+  const bool starts_early = plan.starts_early && gpu.can_start_early;
   const api::LaunchConfig config{.grid = {static_cast<unsigned>(plan.blocks), 1, 1},
                                  .block = {static_cast<unsigned>(plan.threads), 1, 1},
                                  .shared_bytes = static_cast<unsigned>(plan.shared_bytes),

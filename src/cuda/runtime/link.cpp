@@ -143,9 +143,7 @@ BorrowedLink::~BorrowedLink() {
 }
 
 void refuse_capture(api::Stream stream) {
-  int capturing = 0;
-  check(driver().cuStreamIsCapturing(stream, &capturing), "use the stream");
-  if (capturing != 0) {
+  if (is_capturing(stream)) {
     fail_value(
         "a CUDA graph cannot capture copies of host arrays; move them to the GPU first (up to 2 KB "
         "of masks, weights or matrices may stay on the host)");

@@ -37,11 +37,18 @@ std::shared_ptr<void> allocate_scratch(std::size_t bytes, const Queue& queue) {
     return {array.owner(), array.view().data};
   }
   const Card& gpu = card(queue.device);
-  if (gpu.pool == nullptr) return allocate(bytes, queue.device);
-
   const ContextScope scope(gpu);
-  const OutsideCapture
-      outside_capture;  // In case another thread captures; this stream's still does.
+  if (gpu.pool == nullptr) {
+    if (is_capturing(queue.stream)) {
+      fail(Error::Kind::device,
+           "this GPU has no memory pools, so a CUDA graph cannot own the call's scratch memory; "
+           "set allocate_scratch in the Context");
+    }
+    return allocate(bytes, queue.device);
+  }
+
+  // For the sake of other streams' captures. This stream's still records the allocation.
+  const OutsideCapture outside_capture;
   void* data = nullptr;
   check_allocation(driver().cuMemAllocFromPoolAsync(&data, std::max<std::size_t>(bytes, 1),
                                                     gpu.pool, queue.stream),

@@ -25,7 +25,7 @@ void* find_library(int newest_major, int oldest_major) {
   };
   if (void* library = search("", RTLD_NOLOAD)) return library;
   if (void* library = search("", 0)) return library;
-  const char* toolkit = std::getenv("CUDA_HOME");  // NOLINT(concurrency-mt-unsafe)
+  const char* toolkit = std::getenv("CUDA_HOME");
   const bool is_named = toolkit != nullptr && *toolkit != '\0';
   return search(fmt::format("{}/lib64/", is_named ? toolkit : "/usr/local/cuda"), 0);
 }

@@ -27,8 +27,8 @@ std::int64_t memory_cap() {
   const std::string_view text = variable != nullptr ? variable : "";
   if (text.empty()) return std::int64_t{512} << 20;
   std::int64_t bytes = 0;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, bytes).ptr != end || bytes < 1) {
+  const char* end = variable + text.size();
+  if (std::from_chars(variable, end, bytes).ptr != end || bytes < 1) {
     fail_value("the variable TILEWISE_STAGING_BYTES is '{}'; it must be a number of bytes", text);
   }
   return bytes;
