@@ -5,20 +5,47 @@ function(tilewise_test_program name)
   add_executable(${name} ${ARGN})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE tilewise fmt::fmt)
+  # Optimising GoogleTest's macros takes longer than running them.
+  target_compile_options(${name} PRIVATE -O0)
 endfunction()
 
 function(tilewise_test name)
   tilewise_test_program(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE GTest::gmock_main)
-  # Optimising GoogleTest's macros takes longer than running them.
-  target_compile_options(${name} PRIVATE -O0)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
-tilewise_test_program(inspect_kernel inspect_kernel.cpp)
+# The public API. On a machine with a GPU, TILEWISE_TEST_DEVICE=cuda sends the operations there.
+tilewise_test(api_tests errors_test.cpp operations_test.cpp threads_test.cpp)
 
-tilewise_test(emulated_tests emulator_test.cpp staging_test.cpp)
+if(NOT TARGET emulator)
+  return()
+endif()
+
+# The CUDA back end on the emulator.
+tilewise_test(emulated_tests emulator_test.cpp runtime_test.cpp staging_test.cpp startup_test.cpp
+              warm_call_test.cpp)
 target_link_libraries(emulated_tests PRIVATE emulated_driver)
+target_link_options(emulated_tests PRIVATE LINKER:--wrap=dlopen)
 add_dependencies(emulated_tests emulator)
-set_tests_properties(emulated_tests PROPERTIES ENVIRONMENT_MODIFICATION
-  LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/emulator)
+set(on_emulator LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/emulator)
+set_tests_properties(
+  emulated_tests PROPERTIES ENVIRONMENT_MODIFICATION "${on_emulator}"
+                            ENVIRONMENT "TILEWISE_EMULATOR_CARD=sm_90;TILEWISE_EMULATOR_GPUS=2")
+
+foreach(card sm_75 sm_90)
+  add_test(NAME operations_on_emulated_${card} COMMAND api_tests --gtest_filter=Operations.*)
+  set_tests_properties(
+    operations_on_emulated_${card}
+    PROPERTIES ENVIRONMENT_MODIFICATION "${on_emulator}"
+               ENVIRONMENT "TILEWISE_TEST_DEVICE=cuda;TILEWISE_EMULATOR_CARD=${card}")
+endforeach()
+
+# Plans, and the real toolkit where there is one.
+tilewise_test(plan_tests plans_test.cpp recorded_plans.cpp)
+tilewise_test_program(inspect_kernel inspect_kernel.cpp)
+find_path(TILEWISE_CUDA_HEADERS nvrtc.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+if(TILEWISE_CUDA_HEADERS)
+  tilewise_test(cuda_headers_test cuda_headers_test.cpp)
+  target_include_directories(cuda_headers_test SYSTEM PRIVATE ${TILEWISE_CUDA_HEADERS})
+endif()

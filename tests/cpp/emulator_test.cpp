@@ -52,7 +52,7 @@ Outcome run_body(std::string_view body, bool starts_early = false) {
   for (int i = 0; i < count; ++i) in.get()[i] = static_cast<float>(i);
   std::array<float*, 2> arguments{in.get(), out.get()};
   std::array<float, 4> unused{};
-  std::array<void*, 2> parameters{arguments.data(), unused.data()};
+  std::array<void*, 2> parameters{&arguments, &unused};
   api::LaunchAttribute early{.id = api::programmatic_stream_serialization, .value = {1}};
   const api::LaunchConfig config{.grid = {blocks, 1, 1},
                                  .block = {threads, 1, 1},

@@ -98,7 +98,7 @@ ScopedVariable cap(std::int64_t bytes) { return {"TILEWISE_STAGING_BYTES", std::
 
 TEST(Staging, HandlesAnyStridesTypesAndCaps) {
   const Bytes memory = random_bytes(200'000);
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   const auto draw = [&](int low, int high) {
     return std::uniform_int_distribution(low, high)(random);
   };
@@ -176,6 +176,19 @@ TEST(Staging, StreamsItemsLargerThanThePinnedMemory) {
   EXPECT_LT(emulator_count("pinned"), traffic.peak);
 }
 
+TEST(Staging, WaitsUntilTheCallersScratchIsFree) {
+  const Bytes frames = random_bytes(100 * 64);
+  const LazyStream stream;
+  const Allocator still_in_use = [&](const Dims& shape, DType dtype, Device device) {
+    const Array array(shape, dtype, device);
+    set_to_zero(array.view().data, shape.product(), stream.queue());
+    return array;
+  };
+  const ScopedVariable limit = cap(2000);
+  expect_same_as_on_host(arrays_of({1, {100}}, {images(frames, 8, 8, {64})}),
+                         {.stream = stream.handle(), .scratch = &still_in_use});
+}
+
 TEST(Staging, LeavesNothingInFlightAfterAnException) {
   const Bytes frames = random_bytes(100 * 64);
   Arrays arrays = arrays_of({1, {100}}, {images(frames, 8, 8, {64})});
@@ -222,9 +235,9 @@ TEST(Staging, RefusesABadCapAndACapturingStream) {
 
 TEST(Staging, ServesManyThreadsAtOnce) {
   const ScopedVariable limit = cap(4000);
-  std::vector<std::jthread> threads;
+  std::vector<std::jthread> threads(8);
   for (int i = 0; i < 8; ++i) {
-    threads.emplace_back([count = 300 + i] {
+    threads[i] = std::jthread([count = 300 + i] {
       const Bytes frames = random_bytes(count * 64);
       for (int call = 0; call < 5; ++call) {
         expect_same_as_on_host(arrays_of({1, {count}}, {images(frames, 8, 8, {64})}));

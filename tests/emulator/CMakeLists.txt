@@ -3,7 +3,8 @@ tilewise_require(Boost libboost-context-dev COMPONENTS context)
 find_program(TILEWISE_EMULATOR_COMPILER g++ REQUIRED)
 find_library(TILEWISE_REAL_NVRTC nvrtc HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES lib64)
 
-add_library(emulated_driver SHARED accesses.cpp device_memory.cpp fake_driver.cpp grid.cpp)
+add_library(emulated_driver SHARED accesses.cpp device_memory.cpp fake_driver.cpp
+                                   fake_kernels.cpp fake_streams.cpp grid.cpp)
 set_target_properties(emulated_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 target_link_libraries(emulated_driver PRIVATE Boost::context)
 target_include_directories(emulated_driver INTERFACE ${PROJECT_SOURCE_DIR}/tests)

@@ -164,7 +164,6 @@ void wait_for_bulk_stores(int pending) {
 
 void wait_for_previous_kernel() { grid->running->may_touch_memory = true; }
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, cert-dcl*)
 extern "C" {
 
 #define EMULATOR_ACCESS(kind, suffix, bytes, ...)                                     \
@@ -193,6 +192,5 @@ void __wrap___ubsan_handle_out_of_bounds_abort(const Location* where) {
 }
 
 }  // extern "C"
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming, cert-dcl*)
 
 }  // namespace emulator

@@ -143,7 +143,7 @@ std::string source_lines(const void* code) {
   const std::string command =
       fmt::format("addr2line --inlines --basenames -e '{}' {:#x}", library.dli_fname,
                   static_cast<const char*>(code) - static_cast<const char*>(library.dli_fbase) - 1);
-  std::FILE* pipe = popen(command.c_str(), "r");  // NOLINT(*-command-processor, cert-env33-c)
+  std::FILE* pipe = popen(command.c_str(), "r");  // NOLINT(bugprone-command-processor)
   if (pipe == nullptr) return "";
   std::array<char, 2048> lines{};
   const std::size_t length = std::fread(lines.data(), 1, lines.size(), pipe);

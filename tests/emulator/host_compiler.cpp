@@ -82,9 +82,8 @@ fs::path compile_for_host(const Program& program, int arch) {
   fs::create_directory(folder);
   for (const auto& [name, text] : shimmed.headers) std::ofstream(folder / name) << text;
   std::ofstream(folder / (program.kernel + ".cu")) << shimmed.source;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe, *-command-processor, cert-env33-c)
-  const int status =
-      std::system(fmt::format("cd '{}' && {} 2>log", folder.string(), command).c_str());
+  const std::string in_folder = fmt::format("cd '{}' && {} 2>log", folder.string(), command);
+  const int status = std::system(in_folder.c_str());  // NOLINT(bugprone-command-processor)
   const std::string log = read_file(folder / "log");
   if (status == 0) fs::rename(folder / "kernel.so", library);
   fs::remove_all(folder);

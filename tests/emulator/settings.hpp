@@ -9,7 +9,6 @@ namespace emulator {
 
 // The number in TILEWISE_EMULATOR_<name>, which may start with "sm_".
 inline std::int64_t setting(const std::string& name, std::int64_t otherwise) {
-  // NOLINTNEXTLINE(concurrency-mt-unsafe)
   const char* text = std::getenv(("TILEWISE_EMULATOR_" + name).c_str());
   if (text == nullptr || *text == '\0') return otherwise;
   const std::string value = text;

@@ -32,6 +32,7 @@ struct Stream {
 struct Event {
   std::shared_ptr<Stream> stream;
   std::int64_t position = 0;
+  bool is_captured = false;
 
   void wait() const {
     if (stream) stream->run_until(position);
@@ -66,7 +67,8 @@ class Streams {
 
   [[nodiscard]] Event record(void* handle) const {
     const auto stream = find(handle);
-    return {.stream = stream, .position = stream ? stream->queued() : 0};
+    if (!stream) return {};
+    return {.stream = stream, .position = stream->queued(), .is_captured = stream->is_capturing};
   }
 
   void finish_all() const {

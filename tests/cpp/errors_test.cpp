@@ -1,0 +1,70 @@
+// Bad arguments that only a C++ caller can pass, and the form of the messages.
+#include <vector>
+
+#include "checks.hpp"
+#include "reference.hpp"
+
+namespace tilewise {
+namespace {
+
+using Kind = Error::Kind;
+
+class Errors : public testing::Test {
+ protected:
+  Array images = random_array<float>({100, 6, 6});
+  Array mask = random_array<float>({3, 3});
+};
+
+TEST_F(Errors, NameTheOperationTheArgumentsAndAWayOut) {
+  EXPECT_THAT([&] { convolve(images, random_array<float>({4, 3, 3})); },
+              throws(Kind::value, "convolve: ", "images (100,)", "masks (4,)", "bank"));
+  EXPECT_THAT([&] { match(mask, images); }, throws(Kind::value, "match: ", "templates"));
+  EXPECT_THAT([&] { box_sum(images, 0); }, throws(Kind::value, "box_sum: ", "at least 1"));
+  EXPECT_THAT([&] { dot(images, images, {.dtype = DType::uint8}); },
+              throws(Kind::type, "dot: ", "uint8"));
+  EXPECT_THAT([] { parse_mode("convolve", "Same"); }, throws(Kind::value, "Same", "valid"));
+  EXPECT_THAT([] { set_num_threads(0); }, throws(Kind::value, "at least 1"));
+}
+
+TEST_F(Errors, MalformedViewsAreRefused) {
+  const auto refuses = [&](const char* reason, void (*spoil)(ConstView&)) {
+    ConstView spoilt = images;
+    spoil(spoilt);
+    EXPECT_THAT([&] { convolve(spoilt, mask); }, throws(Kind::value, "images", reason));
+  };
+  refuses("null", [](ConstView& view) { view.data = nullptr; });
+  refuses("aligned", [](ConstView& view) { view.data = static_cast<const char*>(view.data) + 1; });
+  refuses("negative", [](ConstView& view) { view.shape[0] = -1; });
+  refuses("stride", [](ConstView& view) { view.strides = {6, 1}; });
+  refuses("2^30", [](ConstView& view) { view.shape[1] = 1 << 30; });
+}
+
+TEST_F(Errors, ABadOutIsLeftUntouched) {
+  std::vector<float> memory(100 * 8 * 8, 7);
+  const auto convolve_into = [&](const View& out) {
+    return [&, out] { convolve(images, mask, {.mode = Mode::same}, {.out = out}); };
+  };
+  EXPECT_THAT(convolve_into(view(memory.data(), {100, 8, 8})), throws(Kind::value, "(100, 6, 6)"));
+  EXPECT_THAT(convolve_into({.data = memory.data(), .shape = {100, 6, 6}, .strides = {1, 6, 1}}),
+              throws(Kind::value, "overlaps itself"));
+  EXPECT_THAT(convolve_into(images), throws(Kind::value, "overlaps images"));
+  EXPECT_THAT(memory, testing::Each(7));
+}
+
+TEST_F(Errors, AResultTooLargeForAnyMachineIsAMemoryError) {
+  const Array matrices = random_array<double>({2, 3});
+  EXPECT_THAT([&] { affine_grid(matrices, 1 << 29); }, throws(Kind::memory, "affine_grid: "));
+  EXPECT_EQ(affine_grid(matrices, 2).shape(), Dims({2, 2, 2}));
+}
+
+TEST_F(Errors, ValuesAreGivenOnlyInTheirOwnType) {
+  EXPECT_THAT([&] { static_cast<void>(images.values<double>()); }, throws(Kind::type, "float32"));
+}
+
+TEST_F(Errors, AGpuThatIsNotThereIsNeverReplacedByTheCpu) {
+  EXPECT_THAT([&] { convolve(images, mask, {}, {.device = Device::cuda(99)}); },
+              throws(Kind::device, "convolve: "));
+}
+
+}  // namespace
+}  // namespace tilewise

@@ -1,0 +1,161 @@
+// Plans against the cards' published limits, and their kernels against the real NVRTC.
+#include <gmock/gmock.h>
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "cuda/runtime/kernel_files.hpp"
+#include "emulator/cards.hpp"
+#include "inspect_kernel.hpp"
+#include "random_calls.hpp"
+
+namespace tilewise::cuda {
+namespace {
+
+const Limits& card_of(int arch) { return *std::ranges::find(emulator::cards, arch, &Limits::arch); }
+
+std::string arch_name(const testing::TestParamInfo<int>& arch) {
+  return fmt::format("sm_{}", arch.param);
+}
+
+// What is wrong with a call, if anything.
+std::string fault_of(RandomCall& call, const Limits& card) {
+  const Recording recording = record(card, std::ref(call));
+  if (recording.plans.empty()) return "no launch";
+  for (const Plan& plan : recording.plans) {
+    if (plan.blocks < 1 || plan.threads < 32 || plan.threads > 1024 || plan.threads % 32 != 0 ||
+        plan.shared_bytes < 0 || plan.shared_bytes > card.shared_per_block) {
+      return fmt::format("{} with {} blocks, {} threads and {} shared bytes", plan.kernel.name,
+                         plan.blocks, plan.threads, plan.shared_bytes);
+    }
+  }
+  const std::int64_t operand_bytes = call.input_bytes() + recording.result_bytes;
+  if (recording.scratch_bytes >
+      call.buffered_bytes() + std::max<std::int64_t>(operand_bytes / 10, 16 << 20)) {
+    return fmt::format("{} bytes of scratch for {} of operands", recording.scratch_bytes,
+                       operand_bytes);
+  }
+  return "";
+}
+
+using Plans = testing::TestWithParam<int>;
+INSTANTIATE_TEST_SUITE_P(, Plans, testing::Values(75, 86, 90, 120), arch_name);
+
+TEST_P(Plans, KeepToTheCardsLimitsAndToLittleScratch) {
+  for (int seed = 0, faults = 0; seed < 14'000 && faults < 10; ++seed) {
+    RandomCall call(seed);
+    const std::string fault = fault_of(call, card_of(GetParam()));
+    if (fault.empty()) continue;
+    ++faults;
+    ADD_FAILURE() << fault << ", for seed " << seed << ": " << call.text();
+  }
+}
+
+bool can_compile_for(int arch) {
+  try {
+    return nvrtc_without_driver().target_for(arch) != 0;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// The embedded files that define a kernel.
+std::set<std::string> kernel_families() {
+  std::set<std::string> families;
+  for (int i = 0; i < kernel_files.count; ++i) {
+    const std::string_view file = kernel_files.names[i];
+    if (std::string_view(kernel_files.texts[i]).find("\nTILEWISE_KERNEL(") != std::string::npos) {
+      families.emplace(file.substr(0, file.find('.')));
+    }
+  }
+  return families;
+}
+
+using Kernels = testing::TestWithParam<int>;
+INSTANTIATE_TEST_SUITE_P(, Kernels, testing::Values(75, 90, 120), arch_name);
+
+TEST_P(Kernels, OfEveryFamilyCompile) {
+  const int arch = GetParam();
+  if (!can_compile_for(arch)) GTEST_SKIP() << "no NVRTC for this card";
+  std::set<std::string> untried = kernel_families();
+  // Each card starts at other seeds, and so tries other variants.
+  for (int seed = 1000 * arch; seed < 1000 * arch + 5000 && !untried.empty(); ++seed) {
+    for (const Plan& plan : record(card_of(arch), RandomCall(seed)).plans) {
+      if (untried.erase(std::string(plan.kernel.name)) == 0) continue;
+      const KernelReport report = inspect(plan.kernel, arch);
+      EXPECT_LE(report.registers * plan.threads, 64 * 1024) << source_of(plan.kernel);
+      EXPECT_THAT(report.log, testing::Not(testing::HasSubstr("warning")));
+    }
+  }
+  EXPECT_THAT(untried, testing::IsEmpty()) << "random_calls.hpp does not reach these kernels";
+}
+
+// The GPU rows of bench/workloads.py.
+std::map<std::string, std::function<Array()>> benchmark_rows() {
+  const auto f32 = [](const Dims& shape) { return imaginary(shape, DType::float32); };
+  const auto f64 = [](const Dims& shape) { return imaginary(shape, DType::float64); };
+  const auto dots = [=](int n) { return dot(f64({n, 1, 20, 20}), f64({n, 49, 20, 20})); };
+  const auto products = [=](int n) {
+    return match(f64({n, 26, 26}), f64({n, 20, 20}), Metric::product);
+  };
+  const auto int_box = [](int size) {
+    return box_sum(imaginary({8192, 8192}, DType::int32), size, {}, {.dtype = DType::int32});
+  };
+  const View frames = imaginary({256, 1024, 1024}, DType::int16);
+  return {
+      {"conv-8", [=] { return convolve(f32({1'000'000, 1, 8, 8}), f32({4, 3, 3})); }},
+      {"conv-16", [=] { return convolve(f32({100'000, 1, 16, 16}), f32({8, 5, 5})); }},
+      {"conv-32", [=] { return convolve(f32({50'000, 1, 32, 32}), f32({4, 9, 9})); }},
+      {"conv-odd", [=] { return convolve(f64({100'000, 1, 13, 17}), f64({3, 4, 6})); }},
+      {"conv-paired", [=] { return convolve(f32({400'000, 16, 16}), f32({400'000, 5, 5})); }},
+      {"conv-large", [=] { return convolve(f32({8192, 8192}), f32({7, 7})); }},
+      {"sum-stack", [=] { return weighted_sum(f32({40'000, 25, 20}), f32({40'000})); }},
+      {"sum-tiny", [=] { return weighted_sum(f32({8'000'000, 3, 3}), f32({8'000'000})); }},
+      {"sum-frames", [=] { return weighted_sum(frames, f32({256})); }},
+      {"dot-50", [=] { return dots(50); }},
+      {"dot-many", [=] { return dots(5000); }},
+      {"match-50", [=] { return products(50); }},
+      {"match-many", [=] { return products(50'000); }},
+      {"match-sensor", [=] { return match(f32({1500, 26, 26}), f32({1500, 20, 20})); }},
+      {"match-piv", [=] { return match(f32({16'000, 48, 48}), f32({16'000, 32, 32})); }},
+      {"box-r2", [=] { return int_box(5); }},
+      {"box-r8", [=] { return int_box(17); }},
+      {"box-r32", [=] { return int_box(65); }},
+      {"box-float", [=] { return box_sum(f32({8192, 8192}), 17); }},
+      {"box-batch", [=] { return box_sum(f32({100'000, 32, 32}), 5); }},
+      {"grid-large", [=] { return affine_grid(f32({2, 3}), 8192); }},
+      {"grid-batch", [=] { return affine_grid(f32({60'000, 2, 3}), 32); }},
+      {"warp-large", [=] { return warp_affine(f32({8192, 8192}), f32({2, 3})); }},
+      {"warp-batch", [=] { return warp_affine(f32({60'000, 32, 32}), f32({60'000, 2, 3})); }},
+  };
+}
+
+// Its output is also the quickest way to see what a change to a kernel does to its registers.
+TEST(BenchmarkRows, SpillNoRegisters) {
+  if (!can_compile_for(90)) GTEST_SKIP() << "no NVRTC";
+  for (const auto& [row, call] : benchmark_rows()) {
+    for (const Plan& plan : record(card_of(90), call).plans) {
+      const KernelReport report = inspect(plan.kernel, 90);
+      fmt::print(
+          "{:13}{:16}{:7} x {:4} threads, {:6} shared, {:3} registers, {:3} stack, {:.2f} s\n", row,
+          plan.kernel.name, plan.blocks, plan.threads, plan.shared_bytes, report.registers,
+          report.stack_bytes, report.seconds);
+      EXPECT_EQ(report.spill_bytes, 0) << row << ":\n" << source_of(plan.kernel);
+    }
+  }
+}
+
+TEST(NewSizes, OfAWarpCompileFewKernels) {
+  std::set<std::string> kernels;
+  for (int side = 16; side <= 65; ++side) {
+    const auto warp = [side] {
+      return warp_affine(imaginary({20, 20}), imaginary({2, 3}), {.shape = side});
+    };
+    for (const Plan& plan : record(card_of(90), warp).plans) kernels.insert(source_of(plan.kernel));
+  }
+  EXPECT_LE(kernels.size(), 3);
+}
+
+}  // namespace
+}  // namespace tilewise::cuda

@@ -1,0 +1,196 @@
+// Valid calls of every operation on imaginary GPU arrays, from tiny to as large as a card can hold.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cmath>
+#include <random>
+#include <string>
+
+#include "core/errors.hpp"
+#include "recorded_plans.hpp"
+
+namespace tilewise::cuda {
+
+// The same seed makes the same call.
+class RandomCall {
+ public:
+  explicit RandomCall(int seed) : random_(seed), operation_(seed % 7) {}
+
+  Array operator()() {
+    switch (operation_) {
+      case 0:
+        return call_convolve();
+      case 1:
+        return call_weighted_sum();
+      case 2:
+        return call_dot();
+      case 3:
+        return call_match();
+      case 4:
+        return call_box();
+      case 5:
+        return call_remap();
+      default:
+        return call_with_matrices();
+    }
+  }
+
+  // These describe the call once it has been made.
+  [[nodiscard]] const std::string& text() const { return text_; }
+  [[nodiscard]] std::int64_t input_bytes() const { return input_bytes_; }
+
+  // Of one item of a strided `out`, which is computed in a dense buffer first.
+  [[nodiscard]] std::int64_t buffered_bytes() const { return buffered_bytes_; }
+
+ private:
+  static constexpr std::int64_t most_elements = std::int64_t{1} << 33;
+
+  bool one_in(int count) { return random_() % count == 0; }
+
+  // Every order of magnitude is as likely.
+  std::int64_t up_to(std::int64_t most) {
+    const double share = std::uniform_real_distribution<double>()(random_);
+    return std::llround(std::pow(static_cast<double>(std::max<std::int64_t>(most, 1)), share));
+  }
+
+  template <class Enum>
+  Enum any(Enum last) {
+    const auto value = random_() % (static_cast<unsigned>(last) + 1);
+    text_ += fmt::format(" option {}", value);
+    return static_cast<Enum>(value);
+  }
+
+  Size image_size() {
+    if (one_in(20))
+      return one_in(2) ? Size(up_to(1 << 29), up_to(8)) : Size(up_to(8), up_to(1 << 29));
+    const std::int64_t most = one_in(3) ? 40'000 : 150;
+    return {up_to(most), up_to(most)};
+  }
+
+  Size window_size() {
+    const std::int64_t most = one_in(5) ? 3000 : 40;
+    return {up_to(most), up_to(most)};
+  }
+
+  static Size grown(Size size, Size by) {
+    return {size.rows + by.rows - 1, size.cols + by.cols - 1};
+  }
+  static std::int64_t area(Size size) { return size.rows * size.cols; }
+
+  // Two batch axes whose items fit on a card.
+  std::array<std::int64_t, 2> batch(std::int64_t item_elements) {
+    const std::int64_t most = most_elements / item_elements;
+    const std::int64_t inner = one_in(2) ? 1 : up_to(std::min<std::int64_t>(most, 2000));
+    return {one_in(4) ? 1 : up_to(most / inner), inner};
+  }
+
+  std::int64_t or_shared(std::int64_t extent) { return one_in(3) ? 1 : extent; }
+
+  // Now and then a view that is offset, or that skips or reverses along an axis.
+  ConstView input(const Dims& shape) {
+    const DType dtype = one_in(3)   ? static_cast<DType>(random_() % (code(DType::float64) + 1))
+                        : one_in(3) ? DType::float64
+                                    : DType::float32;
+    ConstView view = imaginary(shape, dtype);
+    if (one_in(4)) view.data = static_cast<const char*>(view.data) + size_of(dtype);
+    if (one_in(4)) view.strides[static_cast<int>(random_() % shape.size())] *= one_in(2) ? 2 : -1;
+    input_bytes_ += shape.product() * size_of(dtype);
+    text_ += fmt::format(" {}{} strides {}", name(dtype), describe(shape), describe(view.strides));
+    return view;
+  }
+
+  static unsigned code(DType dtype) { return static_cast<unsigned>(dtype); }
+
+  template <class Options>
+  Options edge_options(Size image, Size window) {
+    const bool fits = window.rows <= image.rows && window.cols <= image.cols;
+    return {any(fits ? Mode::valid : Mode::same), any(Boundary::wrap), one_in(2) ? 0.0 : 3.0};
+  }
+
+  Array call_convolve() {
+    text_ = "convolve";
+    const Size image = image_size();
+    const Size mask = area(image) > 1 << 24 ? Size(up_to(12), up_to(12)) : window_size();
+    const auto [count, bank] = batch(area(grown(image, mask)));
+    const ConstView images = input({count, one_in(4) ? bank : 1, image.rows, image.cols});
+    const ConstView masks = input({one_in(4) ? count : 1, bank, mask.rows, mask.cols});
+    return convolve(images, masks, edge_options<FilterOptions>(image, mask));
+  }
+
+  Array call_weighted_sum() {
+    text_ = "weighted_sum";
+    const Size image = image_size();
+    const std::int64_t terms = up_to(most_elements / area(image));
+    const auto [outer, inner] = batch(terms * area(image));
+    const ConstView stack =
+        input({outer, or_shared(inner), one_in(9) ? 1 : terms, image.rows, image.cols});
+    return weighted_sum(stack, input({or_shared(outer), inner, terms}));
+  }
+
+  Array call_dot() {
+    text_ = "dot";
+    const Size image = image_size();
+    const auto [outer, inner] = batch(area(image));
+    const ConstView a = input({outer, or_shared(inner), image.rows, image.cols});
+    return dot(a, input({or_shared(outer), inner, image.rows, image.cols}));
+  }
+
+  Array call_match() {
+    text_ = "match";
+    const Size pattern = window_size();
+    const Size region = grown(pattern, window_size());
+    const auto [outer, inner] = batch(area(region));
+    const ConstView regions = input({outer, or_shared(inner), region.rows, region.cols});
+    const ConstView templates = input({or_shared(outer), inner, pattern.rows, pattern.cols});
+    return match(regions, templates, any(Metric::zncc));
+  }
+
+  Array call_box() {
+    const Size image = image_size();
+    const Size window = area(image) > 1 << 24 ? Size(up_to(12), up_to(12)) : window_size();
+    text_ = fmt::format("box of ({}, {})", window.rows, window.cols);
+    const auto [outer, inner] = batch(area(grown(image, window)));
+    const ConstView images = input({outer, inner, image.rows, image.cols});
+    const auto options = edge_options<BoxOptions>(image, window);
+    if (!one_in(5)) return (one_in(2) ? box_sum : box_mean)(images, window, options, {});
+
+    const DType dtype = DType::float32;
+    View out = imaginary(box_mean(images, window, options).shape(), dtype);
+    out.strides[-1] = -1;
+    buffered_bytes_ = out.shape[-2] * out.shape[-1] * size_of(dtype);
+    text_ += " into a reversed out";
+    return box_mean(images, window, options, {.dtype = dtype, .out = out});
+  }
+
+  Array call_remap() {
+    text_ = "remap";
+    const Size image = image_size();
+    const Size out = image_size();
+    const auto [outer, inner] = batch(std::max(area(image), area(out)));
+    const ConstView images = input({outer, or_shared(inner), image.rows, image.cols});
+    const ConstView points = input({or_shared(outer), inner, out.rows, out.cols, 2});
+    return remap(images, points, {any(Interpolation::cubic), any(Boundary::wrap)});
+  }
+
+  Array call_with_matrices() {
+    const Size image = image_size();
+    const Size out = one_in(2) ? image : image_size();
+    text_ = fmt::format("grid or warp to ({}, {})", out.rows, out.cols);
+    const auto [outer, inner] = batch(std::max(area(image), area(out)));
+    const ConstView matrices = input({or_shared(outer), inner, one_in(2) ? 2 : 3, 3});
+    if (one_in(3)) return affine_grid(matrices, out);
+    const ConstView images = input({outer, or_shared(inner), image.rows, image.cols});
+    return warp_affine(images, matrices,
+                       {out, one_in(2), any(Interpolation::cubic), any(Boundary::wrap)});
+  }
+
+  std::mt19937 random_;
+  int operation_;
+  std::string text_;
+  std::int64_t input_bytes_ = 0;
+  std::int64_t buffered_bytes_ = 0;
+};
+
+}  // namespace tilewise::cuda
