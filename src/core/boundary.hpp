@@ -24,7 +24,15 @@ constexpr std::int64_t period_of(std::int64_t size, Boundary boundary) {
 // The pixel that stands at `index` of an axis of `size` once it is extended, or -1 for the fill.
 constexpr std::int64_t extended_index(std::int64_t index, std::int64_t size, Boundary boundary) {
   if (index >= 0 && index < size) return index;
-  const auto phase = [index](std::int64_t period) { return (index % period + period) % period; };
+  const auto phase = [index](std::int64_t period) {
+    // Most indices lie within one period of the image, and need no division.
+    const std::int64_t shifted = index < 0        ? index + period
+                                 : index < period ? index
+                                                  : index - period;
+    if (shifted >= 0 && shifted < period) return shifted;
+    const std::int64_t rest = index % period;
+    return rest < 0 ? rest + period : rest;
+  };
   switch (boundary) {
     case Boundary::nearest:
       return index < 0 ? 0 : size - 1;

@@ -3,8 +3,9 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <type_traits>
 
-#include "cpu/load.hpp"
+#include "core/dispatch.hpp"
 
 namespace tilewise::cpu {
 namespace {
@@ -24,8 +25,13 @@ Affine checked(const Affine& matrix) {
 
 Affine read_affine(const Batch& batch, const Operand& matrices, std::int64_t item) {
   std::array<double, 9> m{0, 0, 0, 0, 0, 0, 0, 0, 1};
-  load_rect(matrices, batch.offset(matrices.batch_strides, item),
-            {.rows = matrices.rows, .cols = 3}, {}, m.data(), 3);
+  with_element_type(matrices.dtype, [&]<class T>(std::type_identity<T>) {
+    const T* row =
+        static_cast<const T*>(matrices.data) + batch.offset(matrices.batch_strides, item);
+    for (int y = 0; y < matrices.rows; ++y, row += matrices.row_stride) {
+      for (int x = 0; x < 3; ++x) m[3 * y + x] = static_cast<double>(row[x * matrices.col_stride]);
+    }
+  });
   if (m[6] != 0 || m[7] != 0 || m[8] != 1) return unusable;
   return checked({.x = {m[0], m[1], m[2]}, .y = {m[3], m[4], m[5]}});
 }

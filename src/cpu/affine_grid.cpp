@@ -16,12 +16,13 @@
 #include <hwy/highway.h>
 
 #include "cpu/affine-inl.hpp"
+#include "cpu/writer-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr std::int64_t max_run_pixels = 1024;
+constexpr std::int64_t max_run_pixels = 256;
 
 template <class Real>
 HWY_INLINE void write_points(const AffinePositions& positions, std::int64_t count, Real* out) {
@@ -46,6 +47,7 @@ void affine_grid_as(const GridProblem& problem) {
   const auto tiling = Tiling::runs({problem.result.rows, problem.result.cols}, max_run_pixels);
   const auto write_tiles = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
     const PixelTable table(tiling.tile);
+    Writer<Real> writer(problem.batch, problem.result, 2 * tiling.tile_pixels());
     Affine matrix{};
     std::int64_t item = -1;
     for (TileCursor at(tiling, begin); begin < end; ++begin, at.advance()) {
@@ -54,7 +56,7 @@ void affine_grid_as(const GridProblem& problem) {
       const Rect tile = at.rect();
       write_points(AffinePositions(table.x.data(), table.y.data(), matrix, tile),
                    tile.rows * tile.cols,
-                   static_cast<Real*>(problem.result.data) + 2 * at.first_pixel());
+                   writer.run(2 * at.first_pixel(), 2 * tile.rows * tile.cols));
     }
   };
   parallel_for(problem.batch.count() * tiling.per_item(),

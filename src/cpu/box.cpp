@@ -11,6 +11,7 @@
 // window would round too often and need too much memory that way: its sums are compensated, and
 // the suffix sums wait in the result itself.
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 
@@ -27,6 +28,7 @@
 #include <hwy/highway.h>
 
 #include "cpu/box_rows-inl.hpp"
+#include "cpu/writer-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
@@ -63,24 +65,26 @@ class PlainColumns {
   PlainColumns(const BoxProblem& problem, std::int64_t max_cols)
       : problem_(problem),
         pitch_(round_up(max_cols, lanes)),
-        block_((problem.window.rows + 1) * pitch_) {
+        block_((problem.window.rows + 1) * pitch_),
+        writer_(problem.batch, problem.result, max_cols) {
     std::fill_n(&block_[problem.window.rows * pitch_], pitch_, T{0});
   }
 
   // Row 0 of the block is the prefix sum of the rows that have come. Each of them takes the place
   // of a suffix sum of the block before that is no longer needed. The last row is the empty suffix.
-  void sum(RowSums<T>& rows, const Rect& band, T* out) const {
+  void sum(RowSums<T>& rows, const Rect& band, std::int64_t first_output) {
     const Tag d;
     const Finish<T> finish(problem_);
     const std::int64_t height = problem_.window.rows;
-    const std::int64_t out_stride = problem_.result.cols;
     const std::int64_t pitch = pitch_;
     const std::int64_t cols = band.cols;
     T* prefix = block_.data();
     std::int64_t y = band.top - problem_.padding.top;
     for (std::int64_t i = 1; i < height; ++i) {
       const T* row = rows.row(y++);
+      const Upcoming upcoming = rows.upcoming();
       for (std::int64_t x = 0; x < cols; x += lanes) {
+        upcoming.fetch(x);
         hn::Store(hn::LoadU(d, row + x), d, prefix + i * pitch + x);
       }
     }
@@ -91,11 +95,15 @@ class PlainColumns {
                     suffix + x);
         }
       }
-      for (std::int64_t i = 0; i < std::min(height, left_over); ++i, out += out_stride) {
+      for (std::int64_t i = 0; i < std::min(height, left_over); ++i) {
         const T* row = rows.row(y++);
+        const Upcoming upcoming = rows.upcoming();
+        T* out = writer_.run(first_output, cols);
+        first_output += problem_.result.cols;
         const T* earlier = prefix + (i == 0 ? height * pitch : 0);
         T* place = prefix + i * pitch;
         for (std::int64_t x = 0; x < cols; x += lanes) {
+          upcoming.fetch(x);
           const auto term = hn::LoadU(d, row + x);
           const auto sum = hn::Add(term, hn::Load(d, earlier + x));
           const auto window = hn::Add(sum, hn::Load(d, place + pitch + x));
@@ -114,6 +122,7 @@ class PlainColumns {
   const BoxProblem& problem_;
   std::int64_t pitch_;
   Scratch<T> block_;
+  Writer<T> writer_;
 };
 
 // Bands of at most one block, for windows of any height.
@@ -127,7 +136,8 @@ class TallColumns {
         excess_(pitch_),
         repeated_(pitch_) {}
 
-  void sum(RowSums<T>& rows, const Rect& band, T* out) const {
+  void sum(RowSums<T>& rows, const Rect& band, std::int64_t first_output) const {
+    T* out = static_cast<T*>(problem_.result.data) + first_output;
     const std::int64_t top = band.top - problem_.padding.top;
     const std::int64_t last = band.rows - 1;
     const std::int64_t out_stride = problem_.result.cols;
@@ -203,15 +213,15 @@ std::int64_t plain_band_rows(const BoxProblem& problem, std::int64_t strips) {
   return std::min(problem.result.rows, divide_up(blocks, bands) * problem.window.rows);
 }
 
-template <class Columns, class T>
-void sum_bands(const BoxProblem& problem, Size band, T* result) {
+template <template <class> class Columns, class T>
+void sum_bands(const BoxProblem& problem, Size band) {
   const Tiling tiling{.item = {problem.result.rows, problem.result.cols}, .tile = band};
   const auto sum_tiles = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
     RowSums<T> rows(problem, band.cols);
-    const Columns columns(problem, band.cols);
+    Columns<T> columns(problem, band.cols);
     for (TileCursor at(tiling, begin); begin < end; ++begin, at.advance()) {
       rows.select(at.item(), at.rect().left);
-      columns.sum(rows, at.rect(), result + at.first_pixel());
+      columns.sum(rows, at.rect(), at.first_pixel());
     }
   };
   const std::int64_t rows = band.rows + std::min(problem.window.rows, problem.images.rows);
@@ -220,21 +230,39 @@ void sum_bands(const BoxProblem& problem, Size band, T* result) {
                static_cast<double>(rows) * (5 + 0.4 * static_cast<double>(cols)), sum_tiles);
 }
 
+// Wide enough for the columns that neighbours both read to be few.
+template <class T>
+std::int64_t strip_cols(const BoxProblem& problem) {
+  const std::int64_t widest =
+      std::clamp<std::int64_t>(4 * problem.window.cols, strip_bytes / sizeof(T), max_strip_cols);
+  return std::min(problem.result.cols,
+                  round_up(even_part(problem.result.cols, widest), full_lanes<T>));
+}
+
+template <class T>
+bool is_plain(const BoxProblem& problem) {
+  constexpr std::int64_t max_block_elements = max_block_bytes / sizeof(T);
+  return problem.window.rows <= max_plain_height &&
+         problem.window.rows * strip_cols<T>(problem) <= max_block_elements;
+}
+
 template <class T>
 void box_as(const BoxProblem& problem) {
-  constexpr std::int64_t size = sizeof(T);
-  const Result& result = problem.result;
-  const std::int64_t widest =
-      std::clamp(4 * problem.window.cols, strip_bytes / size, max_strip_cols);
-  const std::int64_t cols = std::min(result.cols, round_up(even_part(result.cols, widest), 16));
-  const std::int64_t height = problem.window.rows;
-  auto* out = static_cast<T*>(result.data);
-  if (height <= max_plain_height && height * cols * size <= max_block_bytes) {
-    const std::int64_t strips = problem.batch.count() * divide_up(result.cols, cols);
-    sum_bands<PlainColumns<T>>(problem, {plain_band_rows(problem, strips), cols}, out);
+  const std::int64_t cols = strip_cols<T>(problem);
+  if (is_plain<T>(problem)) {
+    const std::int64_t strips = problem.batch.count() * divide_up(problem.result.cols, cols);
+    sum_bands<PlainColumns, T>(problem, {plain_band_rows(problem, strips), cols});
   } else {
-    sum_bands<TallColumns<T>>(problem, {even_part(result.rows, height), cols}, out);
+    sum_bands<TallColumns, T>(problem, {even_part(problem.result.rows, problem.window.rows), cols});
   }
+}
+
+// Then twice as many lanes do the work, and the writer widens the sums.
+bool fits_int32(const BoxProblem& problem) {
+  const double largest = std::max(std::ldexp(1.0, 8 * size_of(problem.images.dtype)),
+                                  std::abs(problem.extension.fill));
+  return largest * static_cast<double>(problem.window.rows * problem.window.cols) < 0x1p31 &&
+         is_plain<std::int32_t>(problem);
 }
 
 }  // namespace
@@ -244,7 +272,7 @@ void run_box(const BoxProblem& problem) {
     case DType::int32:
       return box_as<std::int32_t>(problem);
     case DType::int64:
-      return box_as<std::int64_t>(problem);
+      return fits_int32(problem) ? box_as<std::int32_t>(problem) : box_as<std::int64_t>(problem);
     case DType::float32:
       return box_as<float>(problem);
     default:

@@ -13,11 +13,12 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "core/boundary.hpp"
 #include "core/problem.hpp"
 #include "cpu/load.hpp"
 #include "cpu/row_ends-inl.hpp"
 #include "cpu/scratch.hpp"
-#include "cpu/tiling.hpp"
+#include "cpu/upcoming.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
@@ -75,7 +76,7 @@ class RowSums {
       : problem_(problem),
         width_(std::min(problem.window.cols, std::max(max_cols, max_plain_width))),
         pitch_(max_cols + width_ - 1),
-        group_rows_(std::clamp<std::int64_t>(group_elements / pitch_, 1, problem.images.rows)),
+        group_rows_(group_rows_of(problem, pitch_)),
         pixels_(group_rows_ * pitch_ + 2 * lanes),
         sums_(group_rows_ * pitch_ + 2 * lanes),
         fill_row_(max_cols + lanes) {
@@ -89,12 +90,26 @@ class RowSums {
     offset_ = problem_.batch.offset(problem_.images.batch_strides, item);
     left_ = left - problem_.padding.left;
     rows_ = 0;
+    const std::int64_t next_item = std::min(item + 1, problem_.batch.count() - 1);
+    next_offset_ = problem_.batch.offset(problem_.images.batch_strides, next_item);
+  }
+
+  // The pixels that take the place of the last row asked for in the next group, which may be the
+  // next image's first.
+  [[nodiscard]] HWY_INLINE Upcoming upcoming() const {
+    const Operand& images = problem_.images;
+    const std::int64_t y = last_row_ + group_rows_;
+    const std::int64_t start = y < images.rows
+                                   ? offset_ + y * images.row_stride
+                                   : next_offset_ + (y - images.rows) * images.row_stride;
+    return {images, start + std::max<std::int64_t>(left_, 0) * images.col_stride};
   }
 
   // The sums of row `y` of the extended image, until the next call. Whole vectors may be read.
   HWY_INLINE const T* row(std::int64_t y) {
     y = extended_index(y, problem_.images.rows, problem_.extension.boundary);
     if (y < 0) return fill_row_.data();
+    last_row_ = y;
     if (y < top_ || y >= top_ + rows_) sum_group(y);
     return (pass_count_ == 0 ? pixels_.data() : sums_.data()) + (y - top_) * pitch_;
   }
@@ -102,7 +117,6 @@ class RowSums {
  private:
   using Tag = hn::ScalableTag<T>;
   static constexpr std::int64_t lanes = lanes_of<Tag>;
-  static constexpr std::int64_t group_elements = 8192 / sizeof(T);
   static constexpr std::int64_t max_plain_width = 256;
   static constexpr int max_terms = 8;
 
@@ -113,13 +127,21 @@ class RowSums {
     int singles;
   };
 
+  static std::int64_t group_rows_of(const BoxProblem& problem, std::int64_t pitch) {
+    constexpr std::int64_t group_elements = 8192 / sizeof(T);
+    const std::int64_t rows = problem.images.rows;
+    const bool repeats = problem.padding.top > 0 && period_of(rows, problem.extension.boundary) > 0;
+    if (repeats && rows * pitch <= 16 * group_elements) return rows;
+    return even_part(rows, std::max<std::int64_t>(group_elements / pitch, 1));
+  }
+
   void plan_passes(std::int64_t width) {
     if (width == 1) return;
     int copies = static_cast<int>(width);
     if (width >= max_terms) {
       copies = 4;
       for (const int other : {5, 3}) {
-        if (width % other < width % copies) copies = other;
+        if (width % 4 > 1 && width % other < width % copies) copies = other;
       }
     }
     plan_passes(width / copies);
@@ -208,6 +230,8 @@ class RowSums {
   int pass_count_ = 0;
 
   std::int64_t offset_ = 0;
+  std::int64_t next_offset_ = 0;
+  std::int64_t last_row_ = 0;
   std::int64_t left_ = 0;
   std::int64_t top_ = 0;
   std::int64_t rows_ = 0;

@@ -1,9 +1,9 @@
-// dot. Lanes run along the rows, into four accumulators. Small items are taken in runs along the
-// last batch axis, so that a run costs one conversion and one choice of vector width.
+// dot. Lanes run along the rows. Four items of the last batch axis go together, which keeps more
+// streams of memory in flight and finds a shared operand in the first-level cache. Small items are
+// taken in runs, so that a run costs one conversion and one choice of vector width.
 //
-// A large item is halved until no accumulator takes more than 128 terms, and the halves are added
-// pairwise. When there are few items, threads take the nodes of that same tree, so how deep they
-// enter it changes no bit.
+// A large item is halved until no accumulator takes more than 200 terms, and the halves are added
+// pairwise. When there are few items, threads take the nodes of that same tree.
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -27,10 +27,11 @@ HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr std::int64_t max_accumulator_terms = 128;
+constexpr int group_items = 4;
+constexpr std::int64_t max_accumulator_terms = 200;
 constexpr std::int64_t max_block_pixels = 4096;
 constexpr std::int64_t min_task_pixels = 16384;
-constexpr std::int64_t wanted_tasks = 256;
+constexpr std::int64_t max_nodes = 512;
 
 // The same block of consecutive items, with dense rows.
 template <class Real>
@@ -40,46 +41,65 @@ struct Blocks {
   std::int64_t row_stride;
 };
 
+// Count items that lie `spacing` apart, from `item` on. An item's own arithmetic is the same for
+// any Count.
+template <int Count, class D, class Real>
+HWY_INLINE void dot_group(D d, const Blocks<Real>& a, const Blocks<Real>& b, std::int64_t item,
+                          std::int64_t spacing, Size size, Real* out) {
+  constexpr std::int64_t lanes = lanes_of<D>;
+  const std::int64_t last = size.cols - lanes;
+  const auto counted = hn::FirstN(d, static_cast<std::size_t>(lanes - size.cols % lanes));
+  const std::int64_t a_gap = spacing * a.item_stride;
+  const std::int64_t b_gap = spacing * b.item_stride;
+  const Real* a_row = a.first + item * a.item_stride;
+  const Real* b_row = b.first + item * b.item_stride;
+  const auto add_products = [&](std::int64_t x, hn::Vec<D>* sums) HWY_ATTR {
+    for (int i = 0; i < Count; ++i) {
+      sums[i] = hn::MulAdd(hn::LoadU(d, a_row + i * a_gap + x), hn::LoadU(d, b_row + i * b_gap + x),
+                           sums[i]);
+    }
+  };
+  hn::Vec<D> even[Count];
+  hn::Vec<D> odd[Count];
+  for (int i = 0; i < Count; ++i) even[i] = odd[i] = hn::Zero(d);
+  for (std::int64_t y = 0; y < size.rows; ++y, a_row += a.row_stride, b_row += b.row_stride) {
+    std::int64_t x = 0;
+    for (; x + lanes <= last; x += 2 * lanes) {
+      add_products(x, even);
+      add_products(x + lanes, odd);
+    }
+    if (x <= last) add_products(x, even);
+    if (size.cols % lanes == 0) continue;
+    for (int i = 0; i < Count; ++i) {
+      const auto products =
+          hn::Mul(hn::LoadU(d, a_row + i * a_gap + last), hn::LoadU(d, b_row + i * b_gap + last));
+      odd[i] = hn::Add(odd[i], hn::IfThenZeroElse(counted, products));
+    }
+  }
+  for (int i = 0; i < Count; ++i) {
+    out[item + i * spacing] = hn::GetLane(hn::SumOfLanes(d, hn::Add(even[i], odd[i])));
+  }
+}
+
 template <class Real>
 HWY_NOINLINE void dot_blocks(Blocks<Real> a, Blocks<Real> b, std::int64_t items, Size size,
                              Real* out) {
   with_fitting_tag<Real>(size.cols, [=](auto d) HWY_ATTR {
-    constexpr std::int64_t lanes = lanes_of<decltype(d)>;
-    const std::int64_t last = size.cols - lanes;
-    const auto counted = hn::FirstN(d, static_cast<std::size_t>(lanes - size.cols % lanes));
-    for (std::int64_t item = 0; item < items; ++item) {
-      const Real* a_row = a.first + item * a.item_stride;
-      const Real* b_row = b.first + item * b.item_stride;
-      const auto add_products = [&](std::int64_t x, auto& sum) HWY_ATTR {
-        sum = hn::MulAdd(hn::LoadU(d, a_row + x), hn::LoadU(d, b_row + x), sum);
-      };
-      hn::Vec<decltype(d)> sums[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
-      for (std::int64_t y = 0; y < size.rows; ++y, a_row += a.row_stride, b_row += b.row_stride) {
-        std::int64_t x = 0;
-        for (; x + 3 * lanes <= last; x += 4 * lanes) {
-          for (int i = 0; i < 4; ++i) add_products(x + i * lanes, sums[i]);
-        }
-        for (int i = 0; i < 3; ++i) {
-          if (x > last) break;
-          add_products(x, sums[i]);
-          x += lanes;
-        }
-        if (x == size.cols) continue;
-        const auto products = hn::Mul(hn::LoadU(d, a_row + last), hn::LoadU(d, b_row + last));
-        sums[3] = hn::Add(sums[3], hn::IfThenZeroElse(counted, products));
-      }
-      const auto total = hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
-      out[item] = hn::GetLane(hn::SumOfLanes(d, total));
-    }
+    const std::int64_t groups = items / group_items;
+    for (std::int64_t i = 0; i < groups; ++i) dot_group<group_items>(d, a, b, i, groups, size, out);
+    for (std::int64_t i = groups * group_items; i < items; ++i)
+      dot_group<1>(d, a, b, i, 0, size, out);
   });
 }
 
 // Whether `dot_blocks` may take the rectangle in one piece. A row gives an accumulator one term
-// for every four vectors, and one for its end.
+// for every two vectors and one for its end, or two if it is shorter than a vector.
 template <class Real>
 bool is_block(const Rect& rect) {
+  constexpr std::int64_t lanes = full_lanes<Real>;
+  const std::int64_t row_terms = rect.cols < lanes ? 2 : rect.cols / (2 * lanes) + 1;
   return rect.rows * rect.cols <= max_block_pixels &&
-         rect.rows * (rect.cols / (4 * full_lanes<Real>)+1) <= max_accumulator_terms;
+         rect.rows * row_terms <= max_accumulator_terms;
 }
 
 std::pair<Rect, Rect> halves(const Rect& rect) {
@@ -100,9 +120,9 @@ class Reader {
       : batch_(batch),
         operand_(operand),
         item_stride_(batch.rank == 0 ? 0 : operand.batch_strides[batch.rank - 1]),
-        converted_(max_block_pixels) {}
+        converted_(group_items * max_block_pixels) {}
 
-  // The items lie along the last batch axis, and have at most max_block_pixels in all.
+  // The items lie along the last batch axis, and are no more than a group of the largest blocks.
   [[nodiscard]] Blocks<Real> read(std::int64_t item, std::int64_t items, const Rect& rect) const {
     const std::int64_t offset = batch_.offset(operand_.batch_strides, item);
     if (has_rows_of<Real>(operand_)) {
@@ -136,6 +156,8 @@ class Reader {
 
 template <class Real>
 struct Pair {
+  using Sums = std::array<Real, group_items>;
+
   explicit Pair(const DotProblem& problem)
       : a(problem.batch, problem.a), b(problem.batch, problem.b) {}
 
@@ -144,15 +166,18 @@ struct Pair {
                {block.rows, block.cols}, out);
   }
 
-  [[nodiscard]] Real dot(std::int64_t item, const Rect& rect) const {
-    Real sum = 0;
+  // For at most one group of items.
+  [[nodiscard]] Sums dot(std::int64_t item, std::int64_t items, const Rect& rect) const {
+    Sums sums{};
     if (is_block<Real>(rect)) {
-      dot_run(item, 1, rect, &sum);
-      return sum;
+      dot_run(item, items, rect, sums.data());
+      return sums;
     }
     const auto [first, second] = halves(rect);
-    sum = dot(item, first);
-    return sum + dot(item, second);
+    sums = dot(item, items, first);
+    const Sums rest = dot(item, items, second);
+    for (int i = 0; i < group_items; ++i) sums[i] += rest[i];
+    return sums;
   }
 
   Reader<Real> a;
@@ -161,43 +186,59 @@ struct Pair {
 
 double nanoseconds(std::int64_t pixels) { return 4 + 0.3 * static_cast<double>(pixels); }
 
+std::int64_t last_extent(const Batch& batch) {
+  return batch.rank == 0 ? 1 : batch.extents[batch.rank - 1];
+}
+
 template <class Real>
 void dot_small_items(const DotProblem& problem, const Rect& whole, Real* result) {
-  const Batch& batch = problem.batch;
-  const std::int64_t extent = batch.rank == 0 ? 1 : batch.extents[batch.rank - 1];
-  const std::int64_t max_run = max_block_pixels / problem.a.pixels();
-  parallel_for(batch.count(), nanoseconds(problem.a.pixels()),
-               [&](std::int64_t item, std::int64_t end) HWY_ATTR {
-                 const Pair<Real> pair(problem);
-                 while (item < end) {
-                   const std::int64_t run = std::min({max_run, end - item, extent - item % extent});
-                   pair.dot_run(item, run, whole, result + item);
-                   item += run;
-                 }
-               });
+  const std::int64_t extent = last_extent(problem.batch);
+  const bool in_place = has_rows_of<Real>(problem.a) && has_rows_of<Real>(problem.b);
+  const std::int64_t max_run =
+      in_place ? extent
+               : round_up(divide_up(max_block_pixels / 2, problem.a.pixels()), group_items);
+  const auto dot_items = [&](std::int64_t item, std::int64_t end) HWY_ATTR {
+    const Pair<Real> pair(problem);
+    while (item < end) {
+      const std::int64_t run = std::min({max_run, end - item, extent - item % extent});
+      pair.dot_run(item, run, whole, result + item);
+      item += run;
+    }
+  };
+  parallel_for(problem.batch.count(), nanoseconds(problem.a.pixels()), dot_items);
 }
 
 template <class Real>
 void dot_large_items(const DotProblem& problem, const Rect& whole, Real* result) {
   const std::int64_t items = problem.batch.count();
+  const std::int64_t extent = last_extent(problem.batch);
+  const Tiling groups{.item = {1, extent}, .tile = {1, group_items}};
   int depth = 0;
-  while (items << (depth + 1) <= wanted_tasks &&
+  while (items << (depth + 1) <= max_nodes &&
          problem.a.pixels() >> (depth + 1) >= min_task_pixels) {
     ++depth;
   }
-  std::array<Real, wanted_tasks> partial{};
+  std::array<Real, max_nodes> partial{};
   Real* sums = depth == 0 ? result : partial.data();
-  parallel_for(items << depth, nanoseconds(problem.a.pixels() >> depth),
-               [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
-                 const Pair<Real> pair(problem);
-                 for (std::int64_t task = begin; task < end; ++task) {
-                   Rect node = whole;
-                   for (int bit = depth - 1; bit >= 0; --bit) {
-                     node = (task >> bit & 1) == 0 ? halves(node).first : halves(node).second;
-                   }
-                   sums[task] = pair.dot(task >> depth, node);
-                 }
-               });
+  const auto dot_nodes = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
+    const Pair<Real> pair(problem);
+    for (std::int64_t task = begin; task < end; ++task) {
+      const std::int64_t path = task % (1 << depth);
+      Rect node = whole;
+      for (int bit = depth - 1; bit >= 0; --bit) {
+        node = (path >> bit & 1) == 0 ? halves(node).first : halves(node).second;
+      }
+      const TileCursor group(groups, task >> depth);
+      const std::int64_t first = group.first_pixel();
+      const auto group_sums = pair.dot(first, group.rect().cols, node);
+      for (int i = 0; i < group.rect().cols; ++i)
+        sums[((first + i) << depth) + path] = group_sums[i];
+    }
+  };
+  parallel_for(
+      items / extent * groups.per_item() << depth,
+      nanoseconds(std::min<std::int64_t>(extent, group_items) * problem.a.pixels() >> depth),
+      dot_nodes);
   while (depth-- > 0) {
     Real* parents = depth == 0 ? result : sums;
     for (std::int64_t i = 0; i < items << depth; ++i) parents[i] = sums[2 * i] + sums[2 * i + 1];

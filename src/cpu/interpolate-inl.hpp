@@ -8,8 +8,12 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 
+#include "cpu/blocks.hpp"
 #include "cpu/row_ends-inl.hpp"
 #include "tilewise/options.hpp"
 
@@ -17,7 +21,8 @@ HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 
 // Points in row-major order. `index` leads from `pixels` to the first of a point's taps. The
-// fractions are in [0, 1], or NaN for a NaN point. Whole vectors may be read past the last point.
+// fractions are in [0, 1], but `fraction_y` is NaN for a NaN point; a single tap has no other.
+// Whole vectors may be read past the last point.
 template <class Real>
 struct Located {
   const Real* pixels;
@@ -28,42 +33,87 @@ struct Located {
   std::int64_t point_stride;
 };
 
-// Fills a vector with runs of Run neighbouring pixels. Plain loads are about three times as fast as
-// gather instructions on Ice Lake, and other targets have none.
+// Every run of a vector filled with the Run pixels from `pixels` on.
 template <int Run, class D>
-HWY_INLINE hn::Vec<D> load_runs(D d, const hn::TFromD<D>* pixels, const std::int32_t* index) {
-  if constexpr (lanes_of<D> == Run) {
-    return hn::LoadU(d, pixels + index[0]);
+HWY_INLINE hn::Vec<D> load_repeated(D d, const hn::TFromD<D>* pixels) {
+  constexpr std::size_t bytes = Run * sizeof(*pixels);
+  if constexpr (Run == lanes_of<D>) {
+    return hn::LoadU(d, pixels);
+  } else if constexpr (Run == 1) {
+    return hn::Set(d, *pixels);
+  } else if constexpr (bytes == 8) {
+    double pair = 0;
+    std::memcpy(&pair, pixels, bytes);
+    return hn::BitCast(d, hn::Set(hn::Repartition<double, D>(), pair));
+  } else {
+    return hn::LoadDup128(d, pixels);
+  }
+}
+
+// Alternates between the two vectors every Lanes lanes.
+#if HWY_TARGET != HWY_SCALAR
+template <int Lanes, class D>
+HWY_INLINE hn::Vec<D> alternate(D d, hn::Vec<D> first, hn::Vec<D> second) {
+  constexpr std::size_t bytes = Lanes * sizeof(hn::TFromD<D>);
+  if constexpr (Lanes == 1) {
+    return hn::OddEven(second, first);
+  } else if constexpr (bytes == 8) {
+    const hn::Repartition<double, D> pairs;
+    return hn::BitCast(d, hn::OddEven(hn::BitCast(pairs, second), hn::BitCast(pairs, first)));
+  } else if constexpr (bytes == 16) {
+    return hn::OddEvenBlocks(second, first);
+  } else {
+    return hn::ConcatUpperLower(d, second, first);
+  }
+}
+#endif
+
+// Fills each Span lanes of a vector with runs of Run neighbouring pixels, one run for each index,
+// and does so for Rows rows at once, so that an index is needed only briefly. A broadcast costs no
+// more than a load, and blends run on more ports than shuffles. Gather instructions took over three
+// times as long on Ice Lake, and other targets have none.
+template <int Run, int Span, int Rows, class D>
+HWY_INLINE void load_runs(D d, const hn::TFromD<D>* pixels, std::int64_t stride,
+                          const std::int32_t* index, hn::Vec<D> (&rows)[Rows]) {
+  if constexpr (Run == Span) {
+    for (int y = 0; y < Rows; ++y) rows[y] = load_repeated<Run>(d, pixels + y * stride + index[0]);
   } else {
 #if HWY_TARGET != HWY_SCALAR
-    const hn::Half<D> half;
-    return hn::Combine(d, load_runs<Run>(half, pixels, index + lanes_of<D> / Run / 2),
-                       load_runs<Run>(half, pixels, index));
+    hn::Vec<D> second[Rows];
+    load_runs<Run, Span / 2>(d, pixels, stride, index, rows);
+    load_runs<Run, Span / 2>(d, pixels, stride, index + Span / Run / 2, second);
+    for (int y = 0; y < Rows; ++y) rows[y] = alternate<Span / 2>(d, rows[y], second[y]);
 #endif
   }
 }
 
-// taps[i] gets, for the point of each lane, the i-th pixel from that point's index on.
+// taps[y][x] gets, for the point of each lane, the pixel at (y, x) from that point's index.
 template <int Taps, class D>
-HWY_INLINE void load_taps(D d, const hn::TFromD<D>* pixels, const std::int32_t* index,
-                          hn::Vec<D>* taps) {
-  constexpr std::int64_t lanes = lanes_of<D>;
-  if constexpr (Taps > lanes) {
-    load_taps<Taps / 2>(d, pixels, index, taps);
-    load_taps<Taps / 2>(d, pixels + Taps / 2, index, taps + Taps / 2);
-  } else {
-    for (int i = 0; i < Taps; ++i) taps[i] = load_runs<Taps>(d, pixels, index + i * lanes / Taps);
-#if HWY_TARGET != HWY_SCALAR
-    for (int round = 1; round < Taps; round *= 2) {
-      hn::Vec<D> sorted[Taps];
-      for (int i = 0; i < Taps / 2; ++i) {
-        sorted[i] = hn::ConcatEven(d, taps[2 * i + 1], taps[2 * i]);
-        sorted[i + Taps / 2] = hn::ConcatOdd(d, taps[2 * i + 1], taps[2 * i]);
-      }
-      for (int i = 0; i < Taps; ++i) taps[i] = sorted[i];
-    }
-#endif
+HWY_INLINE void load_taps(D d, const hn::TFromD<D>* pixels, std::int64_t stride,
+                          const std::int32_t* index, hn::Vec<D> (&taps)[Taps][Taps]) {
+  constexpr int lanes = lanes_of<D>;
+  constexpr int run = std::min({Taps, lanes, static_cast<int>(16 / sizeof(*pixels))});
+#pragma GCC unroll 4
+  for (int x = 0; x < Taps; ++x) {
+    hn::Vec<D> rows[Taps];
+    load_runs<run, lanes>(d, pixels + x / run * run, stride, index + x % run * lanes / run, rows);
+    for (int y = 0; y < Taps; ++y) taps[y][x] = rows[y];
   }
+#if HWY_TARGET != HWY_SCALAR
+  // Each round sorts the even pixels of the runs from the odd ones.
+#pragma GCC unroll 4
+  for (auto& row : taps) {
+    for (int round = 1; round < run; round *= 2) {
+      hn::Vec<D> sorted[Taps];
+      for (int x = 0; x < Taps; x += 2) {
+        const int even = x / run * run + x % run / 2;
+        sorted[even] = hn::ConcatEven(d, row[x + 1], row[x]);
+        sorted[even + run / 2] = hn::ConcatOdd(d, row[x + 1], row[x]);
+      }
+      for (int x = 0; x < Taps; ++x) row[x] = sorted[x];
+    }
+  }
+#endif
 }
 
 // The weights along one axis. At a whole position the pixel there is selected, not blended: it
@@ -117,16 +167,17 @@ HWY_NOINLINE void interpolate(Located<Real> points, Size size, Real* out, std::i
   const D d;
   if (size.cols == out_stride && size.cols == points.point_stride)
     size = {1, size.rows * size.cols};
+  const std::int64_t next_tile_bytes = size.cols * sizeof(Real);
   for (std::int64_t y = 0; y < size.rows; ++y, out += out_stride) {
     for (std::int64_t x = 0; x < size.cols; x += lanes_of<D>) {
       const std::int64_t first = y * points.point_stride + x;
-      const Weights<Taps, D> along(hn::LoadU(d, points.fraction_x + first));
-      hn::Vec<D> rows[Taps];
-#pragma GCC unroll 4
-      for (int row = 0; row < Taps; ++row) {
-        hn::Vec<D> taps[Taps];
-        load_taps<Taps>(d, points.pixels + row * points.pixel_stride, points.index + first, taps);
-        rows[row] = along.blend(taps);
+      prefetch(out + x, next_tile_bytes);
+      hn::Vec<D> taps[Taps][Taps];
+      load_taps(d, points.pixels, points.pixel_stride, points.index + first, taps);
+      hn::Vec<D> rows[Taps] = {taps[0][0]};
+      if constexpr (Taps > 1) {
+        const Weights<Taps, D> along(hn::LoadU(d, points.fraction_x + first));
+        for (int row = 0; row < Taps; ++row) rows[row] = along.blend(taps[row]);
       }
       const Weights<Taps, D> down(hn::LoadU(d, points.fraction_y + first));
       store_at_most(down.blend(rows), d, out + x, size.cols - x);

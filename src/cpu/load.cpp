@@ -148,8 +148,10 @@ void load_own_rows(const Operand& source, std::int64_t offset, const Rect& rect,
       const auto fill = fill_as<Real>(extension);
       for (std::int64_t y = 0; y < rect.rows; ++y) out[y * out_stride + x] = fill;
     } else if (loaded >= begin && loaded < end) {
-      for (std::int64_t y = 0; y < rect.rows; ++y)
+#pragma GCC unroll 4
+      for (std::int64_t y = 0; y < rect.rows; ++y) {
         out[y * out_stride + x] = out[y * out_stride + loaded];
+      }
     } else {
       convert(source, offset + col * source.col_stride, rect.rows, 1, out + x, out_stride);
     }

@@ -66,7 +66,7 @@ void load_with_taps(const PatchRequest& request, Real* patches, Real* fraction_x
       const auto y = find_taps<Taps>(request.y[i], images.rows, request.extension.boundary);
       const bool only_fill = (x.only_fill || y.only_fill) && !std::isnan(x.fraction + y.fraction);
       fraction_x[i] = only_fill ? 0 : static_cast<Real>(x.fraction);
-      fraction_y[i] = only_fill ? 0 : static_cast<Real>(y.fraction);
+      fraction_y[i] = only_fill ? 0 : static_cast<Real>(y.fraction + 0 * x.fraction);
       for (const std::int64_t row : y.pixels) {
         for (const std::int64_t col : x.pixels) {
           *offset++ =

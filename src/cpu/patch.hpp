@@ -19,7 +19,7 @@ struct PatchRequest {
 };
 
 // Writes each point's taps x taps pixels, and the fractions by which it lies past its own pixel:
-// 0 for a single tap, and NaN for a point that gives NaN.
+// 0 for a single tap. `fraction_y` is NaN for a point that gives NaN.
 void load_patches(const PatchRequest& request, float* patches, float* fraction_x,
                   float* fraction_y);
 void load_patches(const PatchRequest& request, double* patches, double* fraction_x,

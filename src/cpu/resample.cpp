@@ -34,10 +34,11 @@ constexpr std::int64_t tile_cols = 64;
 
 // Compact tiles have small windows at any angle.
 Tiling tiling_of(const Result& result) {
+  const std::int64_t widest = std::max(tile_cols, max_tile_points / result.rows);
   const std::int64_t cols =
-      std::min(result.cols, std::max(tile_cols, max_tile_points / result.rows));
+      result.cols <= 2 * tile_cols ? result.cols : std::min(result.cols, widest);
   return {.item = {result.rows, result.cols},
-          .tile = {std::min(result.rows, max_tile_points / cols), cols}};
+          .tile = {even_part(result.rows, max_tile_points / cols), cols}};
 }
 
 template <class Problem, class Body>

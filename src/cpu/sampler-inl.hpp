@@ -14,12 +14,12 @@
 #include <cstdlib>
 #include <limits>
 #include <optional>
-#include <type_traits>
 
 #include "core/boundary.hpp"
 #include "cpu/affine-inl.hpp"
 #include "cpu/interpolate-inl.hpp"
 #include "cpu/load.hpp"
+#include "cpu/locate-inl.hpp"
 #include "cpu/patch.hpp"
 #include "cpu/scratch.hpp"
 
@@ -27,20 +27,6 @@ HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 
 inline constexpr std::int64_t max_tile_points = 1024;
-
-struct Interval {
-  double low;
-  double high;
-
-  bool operator==(const Interval&) const = default;
-};
-
-// Holds all of a tile's positions that are not NaN.
-struct Bounds {
-  Interval x;
-  Interval y;
-  bool has_nan = false;
-};
 
 // Where a tile's samples go. Its positions are in row-major order, `point_stride` to a row.
 template <class Real>
@@ -81,17 +67,25 @@ class Sampler {
       return;
     }
     using Position = hn::TFromD<typename Positions::Tag>;
-    const std::optional<Window> window =
-        has_fractions<Position>(near) ? open_window(offset, near, to.points()) : std::nullopt;
+    const std::optional<Window<Real>> window =
+        can_locate<Position>(near) ? open_window(offset, near, to.points()) : std::nullopt;
     if (!window) {
       sample_patches(offset, positions, to);
       return;
     }
-    if (bounds.has_nan || near.x != bounds.x || near.y != bounds.y || taps_ == 1) {
-      locate<true>(positions, near, *window, to.points());
-    } else {
-      locate<false>(positions, near, *window, to.points());
-    }
+    const bool is_clamped = near.x != bounds.x || near.y != bounds.y;
+    const bool has_fill = extension_.boundary == Boundary::constant && extension_.fill != 0;
+    const Care care = bounds.has_nan || (is_clamped && has_fill) ? Care::full
+                      : is_clamped                               ? Care::clamp
+                                                                 : Care::none;
+    const Locator<Real> locator{near,
+                                *window,
+                                extension_.boundary,
+                                index_.data(),
+                                fraction_x_.data(),
+                                fraction_y_.data(),
+                                next_image(item)};
+    locator.locate(positions, to.points(), care, taps_ == 1);
     blend(window->pixels, window->stride, to);
   }
 
@@ -99,11 +93,13 @@ class Sampler {
   static constexpr std::int64_t capacity = max_tile_points + full_lanes<float>;
   static constexpr std::int64_t max_staged_pixels = 32 * capacity;
 
-  // A rectangle of the extended image with dense rows, in place or staged.
-  struct Window {
-    const Real* pixels;
-    std::int64_t stride;
-  };
+  // A small image is one tile, and the next tile's pixels are the next item's.
+  [[nodiscard]] Upcoming next_image(std::int64_t item) const {
+    const bool small = images_.pixels() <= 2 * max_tile_points && item + 1 < batch_.count();
+    Upcoming image(images_, batch_.offset(images_.batch_strides, small ? item + 1 : item));
+    if (!small) image.col_bytes = 0;
+    return image;
+  }
 
   [[nodiscard]] Interval reach(std::int64_t size) const {
     return {-static_cast<double>(reach_of(taps_)), static_cast<double>(size - 1 + reach_of(taps_))};
@@ -124,19 +120,8 @@ class Sampler {
            (misses(near.x, images_.cols) || misses(near.y, images_.rows));
   }
 
-  // Whether the positions are so small that all whole numbers round them are exact, as Position and
-  // as int32.
-  template <class Position>
-  static bool has_fractions(const Bounds& near) {
-    constexpr double limit = std::is_same_v<Position, float> ? 0x1p23 : 0x1p30;
-    const auto fits = [](const Interval& positions) HWY_ATTR {
-      return -limit < positions.low && positions.low <= positions.high && positions.high < limit;
-    };
-    return fits(near.x) && fits(near.y);
-  }
-
-  [[nodiscard]] std::optional<Window> open_window(std::int64_t offset, const Bounds& near,
-                                                  std::int64_t points) const {
+  [[nodiscard]] std::optional<Window<Real>> open_window(std::int64_t offset, const Bounds& near,
+                                                        std::int64_t points) const {
     const auto whole = [](double position)
                            HWY_ATTR { return static_cast<std::int64_t>(std::floor(position)); };
     const std::int64_t span = std::max(taps_, 2);  // The nearest pixel may be the next one.
@@ -150,77 +135,11 @@ class Sampler {
         rect.rows * std::abs(images_.row_stride) + rect.cols <=
             std::numeric_limits<std::int32_t>::max()) {
       const auto* image = static_cast<const Real*>(images_.data) + offset;
-      return Window{image + rect.top * images_.row_stride + rect.left, images_.row_stride};
+      return Window<Real>{image + rect.top * images_.row_stride + rect.left, images_.row_stride};
     }
     if (rect.rows * rect.cols > std::min(max_staged_pixels, 64 * points)) return std::nullopt;
     load_rect(images_, offset, rect, extension_, staged_.data(), rect.cols);
-    return Window{staged_.data(), rect.cols};
-  }
-
-  // Splits each position into an index into the window and fractions. Only with `Careful` may
-  // positions be NaN or lie beyond `near`, or the interpolation be `nearest`.
-  template <bool Careful, class Positions>
-  HWY_NOINLINE void locate(Positions positions, const Bounds& near, const Window& window,
-                           std::int64_t count) const {
-    using D = typename Positions::Tag;
-    using V = typename Positions::Vector;
-    using Position = hn::TFromD<D>;
-    const D d;
-    const hn::Rebind<std::int32_t, D> di;
-    const hn::Rebind<Real, D> dr;
-    const auto set = [&](double value)
-                         HWY_ATTR { return hn::Set(d, static_cast<Position>(value)); };
-    const V low_x = set(near.x.low);
-    const V low_y = set(near.y.low);
-    const V high_x = set(near.x.high);
-    const V high_y = set(near.y.high);
-    const V left = hn::Floor(low_x);
-    const V top = hn::Floor(low_y);
-    const bool nearest = taps_ == 1;
-    const bool constant = extension_.boundary == Boundary::constant;
-    const std::int64_t stride = window.stride;
-    std::int32_t* index = index_.data();
-    Real* fraction_x = fraction_x_.data();
-    Real* fraction_y = fraction_y_.data();
-
-    for (std::int64_t i = 0; i < count; i += lanes_of<D>) {
-      V x;
-      V y;
-      positions.get(i, x, y);
-      V near_x = x;
-      V near_y = y;
-      if constexpr (Careful) {
-        near_x = hn::IfThenElse(hn::Gt(x, low_x), hn::Min(x, high_x), low_x);
-        near_y = hn::IfThenElse(hn::Gt(y, low_y), hn::Min(y, high_y), low_y);
-      }
-      V col = hn::Floor(near_x);
-      V row = hn::Floor(near_y);
-      V past_col = hn::Sub(near_x, col);
-      V past_row = hn::Sub(near_y, row);
-      if constexpr (Careful) {
-        if (nearest) {
-          col = hn::Add(col, hn::IfThenElseZero(hn::Ge(past_col, set(0.5)), set(1)));
-          row = hn::Add(row, hn::IfThenElseZero(hn::Ge(past_row, set(0.5)), set(1)));
-          past_col = past_row = hn::Zero(d);
-        } else if (constant) {  // A blend of the fill with itself need not give the fill exactly.
-          past_row = hn::IfThenElseZero(hn::And(hn::Eq(near_x, x), hn::Eq(near_y, y)), past_row);
-          past_col = hn::IfThenElseZero(hn::And(hn::Eq(near_x, x), hn::Eq(near_y, y)), past_col);
-        }
-        past_row = hn::IfThenElse(hn::Or(hn::IsNaN(x), hn::IsNaN(y)), hn::NaN(d), past_row);
-      }
-      col = hn::Sub(col, left);
-      row = hn::Sub(row, top);
-      if constexpr (std::is_same_v<Position, float>) {
-        const auto rows =
-            hn::Mul(hn::NearestInt(row), hn::Set(di, static_cast<std::int32_t>(stride)));
-        hn::Store(hn::Add(rows, hn::NearestInt(col)), di, index + i);
-      } else {
-        const V elements = hn::MulAdd(row, set(static_cast<double>(stride)), col);
-        hn::Store(hn::DemoteTo(di, elements), di, index + i);
-      }
-      hn::Store(narrowed<Real>(past_col), dr, fraction_x + i);
-      hn::Store(narrowed<Real>(past_row), dr, fraction_y + i);
-    }
+    return Window<Real>{staged_.data(), rect.cols};
   }
 
   // For positions that are too scattered, or too large, for a window.
