@@ -16,12 +16,19 @@ class Error : public std::runtime_error {
     device,  ///< The GPU, its driver or NVRTC is missing or has failed.
   };
 
-  Error(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  Error(Kind kind, const std::string& message) : Error(kind, message, message) {}
+  Error(Kind kind, const std::string& message, const std::string& in_matlab)
+      : std::runtime_error(message), kind_(kind), in_matlab_(in_matlab) {}
 
   [[nodiscard]] Kind kind() const noexcept { return kind_; }
 
+  /// The message for a caller whose views are MATLAB's arrays with the axes reversed: shapes in
+  /// that caller's order, and MATLAB's words for types and remedies.
+  [[nodiscard]] const char* what_in_matlab() const noexcept { return in_matlab_.what(); }
+
  private:
   Kind kind_;
+  std::runtime_error in_matlab_;  // Unlike a string, it is copied without throwing.
 };
 
 }  // namespace tilewise

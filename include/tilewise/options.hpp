@@ -13,6 +13,10 @@ enum class Mode : std::uint8_t {
   full,   ///< All n + k - 1 that touch the image.
   same,   ///< n of those, from index (k - 1) / 2 on.
   valid,  ///< The n - k + 1 that lie inside the image.
+
+  // As MATLAB's conv2 and filter2 have them.
+  conv2_same,   ///< As `same`, but from index k / 2 on.
+  conv2_valid,  ///< As `valid`, but none, not an error, if the window does not fit.
 };
 
 /// How an image `a b c d` continues beyond its edge.
@@ -69,6 +73,7 @@ struct RemapOptions {
   Interpolation interpolation = Interpolation::linear;
   Boundary boundary = Boundary::constant;
   double fill = 0;
+  bool one_based = false;  ///< The first pixel is the point (1, 1), as in MATLAB.
 };
 
 struct WarpOptions {

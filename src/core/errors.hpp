@@ -5,25 +5,46 @@
 
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "tilewise/error.hpp"
+#include "tilewise/options.hpp"
 #include "tilewise/view.hpp"
 
 namespace tilewise {
 
-// A shape as NumPy prints it: "(100,)", "(3, 4)".
-std::string describe(const Dims& shape);
+// A part of a message that reads otherwise in Error::what_in_matlab.
+struct Phrase {
+  std::string usual;
+  std::string in_matlab;
+};
+
+Phrase describe(const Dims& shape);  // "(100,)" and "(3, 4)"; in MATLAB "100x1" and "4x3".
+Phrase describe(Size size);
+Phrase describe(DType dtype);  // "float32"; in MATLAB "single".
+
+template <class Part>
+const Part& in_matlab(const Part& part) {
+  return part;
+}
+inline const std::string& in_matlab(const Phrase& part) { return part.in_matlab; }
 
 // Messages leave out the operation's name, which the operation itself puts in front.
 template <class... Args>
-[[noreturn]] void fail(Error::Kind kind, fmt::format_string<Args...> format, Args&&... args) {
-  throw Error(kind, fmt::format(format, std::forward<Args>(args)...));
+[[noreturn]] void fail(Error::Kind kind, fmt::format_string<Args...> format, const Args&... args) {
+  throw Error(kind, fmt::vformat(format, fmt::make_format_args(args...)),
+              fmt::vformat(format, fmt::make_format_args(in_matlab(args)...)));
 }
 
 template <class... Args>
-[[noreturn]] void fail_value(fmt::format_string<Args...> format, Args&&... args) {
-  fail(Error::Kind::value, format, std::forward<Args>(args)...);
+[[noreturn]] void fail_value(fmt::format_string<Args...> format, const Args&... args) {
+  fail(Error::Kind::value, format, args...);
 }
 
 }  // namespace tilewise
+
+template <>
+struct fmt::formatter<tilewise::Phrase> : fmt::formatter<std::string_view> {
+  auto format(const tilewise::Phrase& phrase, format_context& context) const {
+    return formatter<std::string_view>::format(phrase.usual, context);
+  }
+};

@@ -147,6 +147,7 @@ struct RemapProblem {
   Result result;
   Interpolation interpolation = Interpolation::linear;
   Extension extension;
+  int origin = 0;  // Both coordinates of the first pixel.
 };
 
 // Matrices are as in GridProblem. With `invert` they lead from the image to the result, and a

@@ -100,8 +100,8 @@ struct StoredPositions {
 };
 
 template <class Position>
-void load_points(const Operand& points, std::int64_t offset, const Rect& tile, Position* all_x,
-                 Position* all_y) {
+void load_points(const Operand& points, std::int64_t offset, const Rect& tile, int origin,
+                 Position* all_x, Position* all_y) {
   const hn::ScalableTag<Position> d;
   constexpr std::int64_t lanes = full_lanes<Position>;
   const std::int64_t count = tile.rows * tile.cols;
@@ -127,6 +127,13 @@ void load_points(const Operand& points, std::int64_t offset, const Rect& tile, P
   }
   hn::StoreU(hn::Set(d, all_x[0]), d, all_x + count);
   hn::StoreU(hn::Set(d, all_y[0]), d, all_y + count);
+  if (origin == 0) return;
+  for (Position* all : {all_x, all_y}) {
+    for (std::int64_t i = 0; i < count; i += lanes) {
+      hn::Store(hn::Sub(hn::Load(d, all + i), hn::Set(d, static_cast<Position>(origin))), d,
+                all + i);
+    }
+  }
 }
 
 template <class Real, class Position>
@@ -141,7 +148,7 @@ void remap_as(const RemapProblem& problem) {
     for (TileCursor at(tiling, begin); begin < end; ++begin, at.advance()) {
       const Rect tile = at.rect();
       load_points(problem.points, problem.batch.offset(problem.points.batch_strides, at.item()),
-                  tile, all_x.data(), all_y.data());
+                  tile, problem.origin, all_x.data(), all_y.data());
       sampler.sample(at.item(), positions, bounds_of(positions, tile.rows * tile.cols),
                      {{tile.rows, tile.cols},
                       tile.cols,

@@ -85,12 +85,13 @@ Job<SampleArguments> plan_tiles(const SampleShape& common, SampleArguments argum
 
 template <class Problem>
 Job<SampleArguments> plan_samples(const Problem& problem, const Described& coordinates,
-                                  int matrix_rows, bool invert, const Limits& limits) {
+                                  int matrix_rows, bool invert, int origin, const Limits& limits) {
   const Described images = describe(problem.batch, problem.images);
   const SampleShape shape{.images = images.access,
                           .coordinates = coordinates.access,
                           .matrix_rows = matrix_rows,
                           .invert = invert ? 1 : 0,
+                          .origin = origin,
                           .real = code_of(problem.result.dtype),
                           .interpolation = code_of(problem.interpolation),
                           .boundary = code_of(problem.extension)};
@@ -122,12 +123,13 @@ Described describe_points(const Batch& batch, const Operand& points) {
 }  // namespace
 
 Job<SampleArguments> plan(const RemapProblem& problem, const Limits& limits) {
-  return plan_samples(problem, describe_points(problem.batch, problem.points), 0, false, limits);
+  return plan_samples(problem, describe_points(problem.batch, problem.points), 0, false,
+                      problem.origin, limits);
 }
 
 Job<SampleArguments> plan(const WarpProblem& problem, const Limits& limits) {
   return plan_samples(problem, describe(problem.batch, problem.matrices, 1),
-                      narrow(problem.matrices.rows), problem.invert, limits);
+                      narrow(problem.matrices.rows), problem.invert, 0, limits);
 }
 
 }  // namespace tilewise::cuda

@@ -13,20 +13,21 @@ DType sum_dtype(DType images, const Context& context) {
   if (!can_be_exact) return ops::real_dtype(context, ops::natural_dtype({images}));
   const DType dtype = context.dtype.value_or(DType::int64);
   if (size_of(dtype) < 4 || dtype == DType::uint32 || dtype == DType::uint64) {
-    fail(Error::Kind::type, "dtype is {}; it must be int64, int32, float32 or float64",
-         name(dtype));
+    fail(Error::Kind::type, "dtype is {}; it must be int64, int32, {} or {}", describe(dtype),
+         describe(DType::float32), describe(DType::float64));
   }
   return dtype;
 }
 
 void check_exact_sum(DType images, Size size, double fill) {
   if (!std::isfinite(fill) || fill != std::floor(fill)) {
-    fail_value("fill is {}, but an integer sum needs a whole number; or pass dtype float64", fill);
+    fail_value("fill is {}, but an integer sum needs a whole number; or pass dtype {}", fill,
+               describe(DType::float64));
   }
   const double largest_pixel = std::max(std::ldexp(1.0, 8 * size_of(images)), std::abs(fill));
   if (largest_pixel * static_cast<double>(size.rows * size.cols) >= 0x1p63) {
-    fail_value("size ({}, {}) over {} images with fill {} may overflow int64; pass dtype float64",
-               size.rows, size.cols, name(images), fill);
+    fail_value("size {} over {} images with fill {} may overflow int64; pass dtype {}",
+               describe(size), describe(images), fill, describe(DType::float64));
   }
 }
 

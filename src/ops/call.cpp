@@ -1,5 +1,7 @@
 #include "ops/call.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cstring>
 #include <span>
@@ -18,6 +20,26 @@ Dims batch_shape(const Input& input) {
   return Dims(std::span(input.view->shape.data(), input.batch_axes));
 }
 
+[[noreturn]] void fail_batches(const Input& first, const Input& second, std::string_view advice) {
+  const Phrase of_first = describe(batch_shape(first));
+  const Phrase of_second = describe(batch_shape(second));
+  // MATLAB's dimensions up to `last` keep their places, and a new one of size 1 follows them.
+  const int last = second.view->shape.size() - second.batch_axes;
+  Dims order;
+  for (int axis = 1; axis <= second.view->shape.size(); ++axis) {
+    order.push_back(axis);
+    if (axis == last) order.push_back(second.view->shape.size() + 1);
+  }
+  throw Error(Error::Kind::value,
+              fmt::format("the batches of {} {} and {} {} do not broadcast; {}", first.name,
+                          of_first, second.name, of_second, advice),
+              fmt::format("the {} pages of {} and the {} pages of {} do not expand; each dimension "
+                          "must be equal in both, or 1 in one. To pair each with each, pass "
+                          "permute({}, [{}])",
+                          of_first.in_matlab, first.name, of_second.in_matlab, second.name,
+                          second.name, fmt::join(order, " ")));
+}
+
 Dims broadcast_batches(Inputs inputs, std::string_view advice) {
   const auto fewer_axes = [](const Input& a, const Input& b) {
     return a.batch_axes < b.batch_axes;
@@ -29,11 +51,7 @@ Dims broadcast_batches(Inputs inputs, std::string_view advice) {
       std::int64_t& common = shape[axis - input.batch_axes];
       if (common == 1) common = extent;
       if (extent != 1 && extent != common) {
-        const Input& first = *inputs.begin();
-        const Input& second = *std::prev(inputs.end());
-        fail_value("the batches of {} {} and {} {} do not broadcast; {}", first.name,
-                   describe(batch_shape(first)), second.name, describe(batch_shape(second)),
-                   advice);
+        fail_batches(*inputs.begin(), *std::prev(inputs.end()), advice);
       }
     }
   }

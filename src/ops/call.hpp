@@ -20,7 +20,7 @@ auto named(std::string_view operation, const Body& body) {
   try {
     return body();
   } catch (const Error& error) {
-    fail(error.kind(), "{}: {}", operation, error.what());
+    fail(error.kind(), "{}: {}", operation, Phrase{error.what(), error.what_in_matlab()});
   } catch (const std::bad_alloc&) {
     fail(Error::Kind::memory, "{}: out of host memory", operation);
   }

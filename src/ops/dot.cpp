@@ -8,8 +8,8 @@ Array dot(const ConstView& a, const ConstView& b, const Context& context) {
     const ops::Input left = ops::image_input("a", a);
     const ops::Input right = ops::image_input("b", b);
     if (left.item.rows != right.item.rows || left.item.cols != right.item.cols) {
-      fail_value("a has shape {} and b has shape {}; their last two axes must be equal",
-                 describe(a.shape), describe(b.shape));
+      fail_value("a has shape {} and b has shape {}; their {} must be equal", describe(a.shape),
+                 describe(b.shape), Phrase{"last two axes", "first two dimensions"});
     }
     const DType dtype = ops::real_dtype(context, ops::natural_dtype({a.dtype, b.dtype}));
     const ops::Call call({left, right}, {{}, dtype}, context,

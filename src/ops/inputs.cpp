@@ -69,11 +69,12 @@ void check_view(std::string_view name, const ConstView& view) {
 
 void check_size(std::string_view name, Size size, int least) {
   if (std::min(size.rows, size.cols) < least) {
-    fail_value("{} is ({}, {}); each side must be at least {}", name, size.rows, size.cols, least);
+    fail_value("{} is {}; each side must be at least {}", name, describe(size), least);
   }
   if (std::max(size.rows, size.cols) >= side_limit) {
-    fail_value("{} has {} rows and {} columns; each side must be under 2^30 ({})", name, size.rows,
-               size.cols, side_limit);
+    const Phrase sides{fmt::format("has {} rows and {} columns", size.rows, size.cols),
+                       "is " + describe(size).in_matlab};
+    fail_value("{} {}; each side must be under 2^30 ({})", name, sides, side_limit);
   }
 }
 
@@ -141,7 +142,8 @@ DType natural_dtype(std::initializer_list<DType> images) {
 DType real_dtype(const Context& context, DType otherwise) {
   const DType dtype = context.dtype.value_or(otherwise);
   if (dtype != DType::float32 && dtype != DType::float64) {
-    fail(Error::Kind::type, "dtype is {}; it must be float32 or float64", name(dtype));
+    fail(Error::Kind::type, "dtype is {}; it must be {} or {}", describe(dtype),
+         describe(DType::float32), describe(DType::float64));
   }
   return dtype;
 }

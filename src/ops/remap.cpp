@@ -18,7 +18,8 @@ Array remap(const ConstView& images, const ConstView& points, const RemapOptions
                           .points = arrays.inputs[1],
                           .result = arrays.result,
                           .interpolation = options.interpolation,
-                          .extension = {options.boundary, options.fill}};
+                          .extension = {options.boundary, options.fill},
+                          .origin = options.one_based ? 1 : 0};
     });
   });
 }

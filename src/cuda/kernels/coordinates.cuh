@@ -64,15 +64,16 @@ using PointCoordinate =
                (shape.coordinates.type == types::float32 || bytes_of(shape.coordinates.type) <= 2),
            float, double>;
 
-template <class Coordinate, Access access>
+template <class Coordinate, int origin, Access access>
 TILEWISE_DEVICE Point<Coordinate> read_point(const Reader<access>& reader, int item, int row,
                                              int col) {
   const auto* x = reader.item(item) + reader.offset(row, col);
   if constexpr (access.width == 2) {
     const Pack<Coordinate, 2> both = convert_pack<Coordinate>(load_pack<2>(x));
-    return {both.values[0], both.values[1]};
+    return {both.values[0] - origin, both.values[1] - origin};
   } else {
-    return {convert<Coordinate>(*x), convert<Coordinate>(x[reader.plane_stride()])};
+    return {convert<Coordinate>(*x) - origin,
+            convert<Coordinate>(x[reader.plane_stride()]) - origin};
   }
 }
 

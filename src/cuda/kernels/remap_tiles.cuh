@@ -18,8 +18,8 @@ TILEWISE_DEVICE void remap_tile(const SampleArguments& arguments) {
   const Point<int> first = sampler.first_pixel();
   const int count = sampler.pixel_count();
   const auto read = [&](int k) {
-    return read_point<Coordinate>(reader, sampler.item(), first.y + k * sampler.row_step(),
-                                  first.x);
+    return read_point<Coordinate, shape.origin>(reader, sampler.item(),
+                                                first.y + k * sampler.row_step(), first.x);
   };
   Point<Coordinate> points[shape.thread_pixels] = {};
   TILEWISE_UNROLL

@@ -30,6 +30,7 @@ struct SampleShape {
   Access coordinates{};  // Matrices, or points; of those, a width of 2 loads x and y together.
   int matrix_rows = 0;   // 0 for points.
   int invert = 0;
+  int origin = 0;  // Both coordinates of the first pixel, in points.
   int real = types::float32;
   int interpolation = interpolations::linear;
   int boundary = boundaries::zero;

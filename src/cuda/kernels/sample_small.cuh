@@ -52,7 +52,7 @@ TILEWISE_DEVICE void sample_block(const SampleArguments& arguments, const void* 
         const Point<double> moved = matrices[item].times(x, y);
         points[k] = {static_cast<Coordinate>(moved.x), static_cast<Coordinate>(moved.y)};
       } else {
-        points[k] = read_point<Coordinate>(coordinates, first + item, y, x);
+        points[k] = read_point<Coordinate, shape.origin>(coordinates, first + item, y, x);
       }
     }
     TILEWISE_UNROLL
