@@ -39,7 +39,8 @@ template <class Real>
 class GroupMatcher {
  public:
   GroupMatcher(const MatchProblem& problem, const MatchPlan& plan)
-      : problem_(problem),
+      : normaliser_(problem.templates.pixels()),
+        problem_(problem),
         plan_(plan),
         pieces_{divide_up(problem.templates.rows, max_piece_side),
                 divide_up(problem.templates.cols, max_piece_side)},
@@ -143,7 +144,7 @@ class GroupMatcher {
       load_templates(offsets, piece);
       normaliser_.measure(weights_.data(), piece.rows * piece.cols, index == 0);
     }
-    normaliser_.finish(problem_.templates.pixels());
+    normaliser_.finish();
     if (piece_count() == 1) normaliser_.apply(weights_.data(), problem_.templates.pixels());
   }
 
@@ -159,7 +160,7 @@ class GroupMatcher {
     pivot_ = mean_of<Real>({pixels.at(tile_rows - 1, tile_cols - 1),
                             side(templates.rows, tile_rows, first_piece.rows),
                             side(templates.cols, tile_cols, first_piece.cols), pixels.pitch});
-    for (std::int64_t i = 0; i < outputs_; ++i) moments_[i] = Moments<Real>::zero();
+    for (std::int64_t i = 0; i < outputs_; ++i) moments_[i] = Moments<Real>();
   }
 
   void fetch() {

@@ -48,12 +48,8 @@ struct Moments {
   Vector<double> sum[wide_parts<Real>];
   Vector<double> squares[wide_parts<Real>];
 
-  static HWY_INLINE Moments zero() {
-    Moments moments;
-    for (int part = 0; part < wide_parts<Real>; ++part) {
-      moments.sum[part] = moments.squares[part] = hn::Zero(wide);
-    }
-    return moments;
+  HWY_INLINE Moments() {
+    for (int part = 0; part < wide_parts<Real>; ++part) sum[part] = squares[part] = hn::Zero(wide);
   }
 
   HWY_INLINE void add(int part, Vector<double> value) {
@@ -80,12 +76,12 @@ struct Moments {
 template <class Real, class AddTerm>
 HWY_INLINE void add_sliding_moments(std::int64_t outputs, std::int64_t window, AddTerm add_term,
                                     Moments<Real>* out, std::int64_t out_stride) {
-  auto tail = Moments<Real>::zero();
+  Moments<Real> tail;
   for (std::int64_t i = window - 1; i >= 0; --i) {
     add_term(tail, i);
     if (i < outputs) out[i * out_stride].add(tail);
   }
-  auto run = Moments<Real>::zero();
+  Moments<Real> run;
   for (std::int64_t i = 1; i < outputs; ++i) {
     add_term(run, window - 1 + i);
     out[i * out_stride].add(run);
@@ -114,7 +110,7 @@ void centre_and_add_moments(const LaneImage<Real>& pixels, Vector<Real> pivot, S
   const Scratch<Moments<Real>> of_rows(pixels.rows * outputs.cols);
   for (std::int64_t y = 0; y < pixels.rows; ++y) {
     Moments<Real>* const of_row = &of_rows[y * outputs.cols];
-    for (std::int64_t x = 0; x < outputs.cols; ++x) of_row[x] = Moments<Real>::zero();
+    for (std::int64_t x = 0; x < outputs.cols; ++x) of_row[x] = Moments<Real>();
     const auto add_pixel = [row = pixels.at(y, 0), pivot, d](Moments<Real>& moments, std::int64_t x)
                                HWY_ATTR {
                                  Real* const pixel = row + x * full_lanes<Real>;
@@ -136,12 +132,15 @@ void centre_and_add_moments(const LaneImage<Real>& pixels, Vector<Real> pivot, S
 template <class Real>
 class Normaliser {
  public:
+  explicit Normaliser(std::int64_t pixel_count)
+      : per_pixel_(1 / static_cast<double>(pixel_count)) {}
+
   void measure(const Real* pixels, std::int64_t count, bool first) {
     if (first) {
-      moments_ = Moments<Real>::zero();
+      moments_ = Moments<Real>();
       for (int part = 0; part < parts; ++part) pivot_[part] = load_part(pixels, part);
     }
-    auto piece = Moments<Real>::zero();
+    Moments<Real> piece;
     for (std::int64_t i = 0; i < count; ++i, pixels += full_lanes<Real>) {
       for (int part = 0; part < parts; ++part) {
         piece.add(part, hn::Sub(load_part(pixels, part), pivot_[part]));
@@ -150,8 +149,8 @@ class Normaliser {
     moments_.add(piece);
   }
 
-  void finish(std::int64_t pixel_count) {
-    const auto per_pixel = hn::Set(wide, 1 / static_cast<double>(pixel_count));
+  void finish() {
+    const auto per_pixel = hn::Set(wide, per_pixel_);
     for (int part = 0; part < parts; ++part) {
       mean_[part] = hn::Mul(moments_.sum[part], per_pixel);
       norm_[part] = hn::Sqrt(moments_.spread(part, per_pixel));
@@ -180,6 +179,7 @@ class Normaliser {
   Vector<double> mean_[parts];  // Less the pivot.
   Vector<double> norm_[parts];
   Vector<double> scale_[parts];
+  double per_pixel_;
 };
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE
