@@ -19,14 +19,14 @@ constexpr int box_block_bytes = 18000;
 constexpr int max_box_small_bytes = 75000;
 constexpr int box_thread_bytes = 160;
 constexpr int box_segment_words = 32;
-constexpr int least_direct_row_bytes = 256;
+constexpr int least_direct_row_bytes = 160;
 
 constexpr int strip_cols = 256;
 constexpr int strip_step_rows = 16;
 constexpr int strip_stages = 2;
-constexpr int strip_segment_words = 16;
-constexpr int band_windows = 16;
-constexpr int least_band_rows = 128;
+constexpr int strip_segment_cols = 16;
+constexpr int band_divisor = 4;
+constexpr int least_band_rows = 32;
 
 // Integer sums use 32 bits where those hold them, or are meant to wrap.
 int sum_type(const BoxProblem& problem) {
@@ -78,7 +78,7 @@ int choose_band_rows(const device::BoxStripsShape& shape, int out_rows, std::int
                      const Limits& limits) {
   const std::int64_t gpu_blocks =
       std::int64_t{limits.multiprocessors} * shape.bounds.resident_blocks;
-  const int wanted_rows = std::max(band_windows * shape.period(), least_band_rows);
+  const int wanted_rows = std::max(shape.period() * shape.period() / band_divisor, least_band_rows);
   const std::int64_t waves =
       std::max<std::int64_t>(strips * out_rows / wanted_rows / gpu_blocks, 1);
   const std::int64_t bands = std::max<std::int64_t>(waves * gpu_blocks / strips, 1);
@@ -94,7 +94,11 @@ std::optional<Job<BoxArguments>> plan_strips(const device::BoxShape& common, Box
   shape.skew = -arguments.left & (shape.images.width - 1);
   shape.max_step_rows = strip_step_rows;
   shape.stages = strip_stages;
-  shape.segment_cols = strip_segment_words;
+  // Long segments read each pixel fewer times, if neither conversion nor the column needs the
+  // registers.
+  const bool has_room =
+      words == 1 && size_of(static_cast<DType>(shape.images.type)) == 4 && shape.period() <= 32;
+  shape.segment_cols = has_room ? 2 * strip_segment_cols : strip_segment_cols;
   const int most_cols = strip_cols / words;
   shape.bounds.threads = arguments.out_cols > 4 * most_cols
                              ? most_cols

@@ -17,8 +17,10 @@ constexpr int chunk_side = 16;
 // More multiply-adds than this in a kernel's code take over a second to compile.
 constexpr int max_unrolled_terms = 2400;
 
+constexpr int least_folded_terms = 16;
+constexpr int least_bulk_terms = 36;
 constexpr int max_segment_words = 40;
-constexpr int max_paired_words = 48;
+constexpr int max_paired_words = 24;
 constexpr int small_block_bytes = 40000;
 constexpr int max_small_bytes = 75000;
 constexpr int least_small_threads = 128;
@@ -26,7 +28,7 @@ constexpr int most_small_threads = 512;
 
 constexpr int tile_row_bytes = 512;
 constexpr int tile_segment_cols = 16;
-constexpr int tile_height = 32;
+constexpr int tile_height = 16;
 constexpr int max_tile_bank = 8;
 
 // What both kernels start from. A last batch axis along which the image stays is a bank.
@@ -129,6 +131,12 @@ std::optional<Job<CorrelateArguments>> plan_small(const CorrelateProblem& proble
                                     arguments.out_rows, arguments.out_cols, arguments.top,
                                     arguments.left};
   shape.images_share_masks = common.images_share_masks ? 1 : 0;
+  shape.stores_in_bulk = shape.mask_rows * shape.mask_cols >= least_bulk_terms ? 1 : 0;
+  const bool is_full = shape.top == shape.mask_rows - 1 && shape.out_rows == shape.rows + shape.top;
+  if (is_full && shape.boundary == device::boundaries::zero && shape.top <= shape.rows &&
+      shape.top * shape.mask_cols >= least_folded_terms) {
+    shape.folds = 1;
+  }
   if (shape.shared_bytes() > room) return std::nullopt;
 
   const int words = words_of(shape.real);
@@ -139,7 +147,7 @@ std::optional<Job<CorrelateArguments>> plan_small(const CorrelateProblem& proble
 
   const int mask_bytes = shape.shared_bytes() - shape.masks_start();
   const int masks_that_fit = (small_block_bytes - shape.masks_start()) / mask_bytes;
-  const int masks_for_threads = most_small_threads / (shape.out_rows * shape.segments);
+  const int masks_for_threads = most_small_threads / (shape.task_rows() * shape.segments);
   shape.bank = bank_part(arguments.bank, std::max(std::min(masks_that_fit, masks_for_threads), 1));
   if (shape.bank % 2 == 0 && 2 * shape.segment_cols * words <= max_paired_words &&
       2 * row_terms <= max_unrolled_terms) {

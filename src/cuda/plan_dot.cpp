@@ -8,10 +8,9 @@
 namespace tilewise::cuda {
 namespace {
 
-constexpr int dot_threads = 256;
-constexpr int dot_wide_packs = 4;
-constexpr int dot_narrow_packs = 16;
-constexpr int dot_rounds = 2;
+constexpr int dot_threads = 128;
+constexpr int dot_max_packs = 16;
+constexpr int dot_narrow_packs = 32;
 constexpr int dot_waves = 4;
 
 // Leaves room for the indices that the last round of loads computes and does not use.
@@ -36,9 +35,11 @@ Job<device::DotArguments> plan(const DotProblem& problem, const Limits& limits) 
   const std::int64_t packs = problem.a.pixels() / width;
   const int pack_words =
       divide_up(width * std::max(size_of(problem.a.dtype), size_of(problem.b.dtype)), 4);
-  const int at_once = std::max(dot_narrow_packs / pack_words, dot_wide_packs);
+  const int at_once = std::min(dot_narrow_packs / pack_words, dot_max_packs);
+  // Narrow loads are bound by instructions, and fewer lanes need fewer shuffles.
+  const int rounds = width * size_of(problem.a.dtype) < 4 ? 2 : 1;
   const std::int64_t lanes =
-      std::min<std::int64_t>(divide_up(packs, at_once * dot_rounds), dot_threads);
+      std::min<std::int64_t>(divide_up(packs, at_once * rounds), dot_threads);
   shape.lanes = narrow(std::bit_ceil(static_cast<unsigned>(lanes)));
   const std::int64_t lane_packs = divide_up(packs, shape.lanes);
   shape.packs_at_once = lane_packs > 4 * at_once ? at_once : even_share(lane_packs, at_once);
@@ -62,6 +63,7 @@ Job<device::DotArguments> plan(const DotProblem& problem, const Limits& limits) 
                                        .part_packs = part_packs,
                                        .items = narrow(problem.batch.count()),
                                        .row_packs = divisor(is_flat ? 1 : problem.a.cols / width),
+                                       .groups = divisor(blocks),
                                        .parts = divisor(divide_up(packs, part_packs))};
   return {{.kernel = specialise("dot", shape),
            .blocks = narrow(blocks * arguments.parts.value),

@@ -7,6 +7,8 @@ namespace tilewise::cuda {
 namespace {
 
 constexpr int grid_block_bytes = 32768;
+constexpr int grid_ahead = 0;
+constexpr int grid_resident = 4;
 
 }  // namespace
 
@@ -17,7 +19,9 @@ Job<device::GridArguments> plan(const GridProblem& problem, const Limits& /*limi
   const Shape shape{.matrices = matrices.access,
                     .matrix_rows = narrow(problem.matrices.rows),
                     .real = code_of(result.dtype),
-                    .store_width = pack_width(result.data, result.dtype, 0)};
+                    .store_width = pack_width(result.data, result.dtype, 0),
+                    .variant = grid_ahead,
+                    .resident = grid_resident};
 
   // Tiny items get shorter runs, in which a thread still prepares only about one matrix.
   const std::int64_t item_points = result.rows * result.cols;
@@ -26,6 +30,7 @@ Job<device::GridArguments> plan(const GridProblem& problem, const Limits& /*limi
   const device::GridArguments arguments{.matrices = matrices.source,
                                         .result = result.data,
                                         .points = problem.batch.count() * item_points,
+                                        .items = narrow(problem.batch.count()),
                                         .block_points = block_points,
                                         .rows = divisor(result.rows),
                                         .cols = divisor(result.cols)};

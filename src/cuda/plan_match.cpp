@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 
 #include "cuda/backend.hpp"
 #include "cuda/describe.hpp"
@@ -15,11 +16,16 @@ constexpr int max_template_side = 192;
 
 constexpr int max_tile_words = 36;
 constexpr int max_tile_rows = 36;
-constexpr int match_block_bytes = 58000;
-constexpr int least_match_threads = 128;
-constexpr int most_match_threads = 320;
-constexpr int wanted_resident_threads = 512;
-constexpr int wanted_threads_when_few = 128;
+constexpr int match_block_bytes = 76000;
+constexpr int least_match_threads = 64;
+constexpr int most_match_threads = 384;
+constexpr int max_block_tiles = 16;
+constexpr int half_speed_warps = 8;
+constexpr int half_speed_blocks = 2;
+constexpr int warp_overhead = 150;
+constexpr int forced_shares = 0;
+constexpr int forced_tiles = 0;
+constexpr int match_registers = 24;
 
 MatchArguments describe_arguments(const MatchProblem& problem, const Described& regions,
                                   const Described& templates) {
@@ -55,37 +61,61 @@ bool choose_tile(MatchTilesShape& shape, const Result& result, const Limits& lim
   return shape.shared_bytes() <= limits.shared_per_block;
 }
 
-// More shares give more threads for the same shared memory, and cost more shuffles.
-int choose_shares(const MatchTilesShape& shape, std::int64_t tiles, const Limits& limits) {
-  const std::int64_t resident_tiles = limits.shared_per_multiprocessor / shape.shared_bytes();
-  const std::int64_t tiles_each = divide_up(tiles, limits.multiprocessors);
-  const auto wants_more = [&](std::int64_t tile_threads) {
-    return tiles_each < resident_tiles ? tiles_each * tile_threads < wanted_threads_when_few
-                                       : resident_tiles * tile_threads < wanted_resident_threads;
-  };
-  int shares = 1;
-  while (shares < std::min(shape.template_rows, warp_size) &&
-         2 * shares * shape.tile_rows <= most_match_threads &&
-         wants_more(shares * shape.tile_rows)) {
-    shares *= 2;
-  }
-  return shares;
+void set_bounds(MatchTilesShape& shape, const Limits& limits) {
+  const int tasks = round_up(shape.block_tiles * shape.tile_tasks(), warp_size);
+  const int sums = shape.sums_row_by_row() ? 3 * shape.tile_cols : 2 * shape.tile_cols;
+  shape.bounds = bounds(limits, std::max(tasks, least_match_threads), shape.shared_bytes(),
+                        std::max(match_registers + words_of(shape.real) * (sums + 8), 56));
 }
 
-// The fewest tiles that fill a block's warps, while every multiprocessor still gets blocks.
-int choose_block_tiles(const MatchTilesShape& shape, std::int64_t tiles, const Limits& limits) {
-  const int tasks = shape.tile_tasks();
-  const int most = narrow(std::min<std::int64_t>(
-      {std::min(match_block_bytes, limits.shared_per_block) / shape.shared_bytes(),
-       most_match_threads / tasks, tiles / (4 * limits.multiprocessors)}));
-  int best = 1;
-  double best_score = 0;
-  for (int count = 1; count <= most && best_score < 0.95; ++count) {
-    const double score =
-        1.0 * count * tasks / std::max(round_up(count * tasks, warp_size), least_match_threads);
-    if (score > best_score * 1.05) {
-      best = count;
-      best_score = score;
+// A rough time for all tiles: the instructions that a multiprocessor issues, stretched where it
+// has few warps to hide latency or few blocks to overlap loads with arithmetic.
+double estimate_time(const MatchTilesShape& shape, int tiles_each) {
+  const bool subtracts =
+      shape.metric == device::metrics::ssd || shape.metric == device::metrics::sad;
+  const int row =
+      words_of(shape.real) *
+      (shape.template_cols * shape.tile_cols * (subtracts ? 2 : 1) + shape.region_cols());
+  const int warp = divide_up(shape.template_rows, shape.shares) * row + warp_overhead +
+                   (shape.shares > 1 ? 4 * shape.tile_cols : 0);
+  const int pixels = shape.block_tiles * shape.region_rows() * shape.region_cols() +
+                     shape.block_templates() * shape.template_rows * shape.template_cols;
+  const int preparation = pixels * (device::is_centred(shape.metric) ? 16 : 3) / warp_size;
+  const int warps = shape.bounds.threads / warp_size;
+  const double blocks = 1.0 * tiles_each / shape.block_tiles;
+  const double resident = std::min<double>(blocks, shape.bounds.resident_blocks);
+  return blocks * (warps * warp + preparation) * (1 + half_speed_warps / (resident * warps)) *
+         (1 + half_speed_blocks / resident);
+}
+
+// More shares give more threads for the same shared memory, and cost more shuffles. More tiles
+// fill a block's last warp.
+MatchTilesShape choose_block(MatchTilesShape shape, std::int64_t tiles, int item_tiles,
+                             const Limits& limits) {
+  // The batch's size counts only in a few coarse steps, since each step is another kernel.
+  int tiles_each = 1;
+  while (tiles_each < 256 && 2 * tiles_each * limits.multiprocessors < tiles) tiles_each *= 4;
+
+  MatchTilesShape best;
+  double best_time = std::numeric_limits<double>::infinity();
+  for (shape.block_tiles = 1; shape.block_tiles <= std::min(tiles_each, max_block_tiles);
+       ++shape.block_tiles) {
+    shape.one_template =
+        shape.templates.batch_rank == 0 || item_tiles % shape.block_tiles == 0 ? 1 : 0;
+    if (shape.block_tiles > 1 &&
+        shape.shared_bytes() > std::min(match_block_bytes, limits.shared_per_block))
+      break;
+    for (shape.shares = 1; shape.shares <= std::min(2 * shape.template_rows - 1, warp_size) &&
+                           shape.block_tiles * shape.tile_tasks() <= most_match_threads;
+         shape.shares *= 2) {
+      set_bounds(shape, limits);
+      double time = estimate_time(shape, tiles_each);
+      if (forced_shares) time *= 1 + 100 * std::abs(forced_shares - shape.shares);
+      if (forced_tiles) time *= 1 + 100 * std::abs(forced_tiles - shape.block_tiles);
+      if (time < best_time) {
+        best = shape;
+        best_time = time;
+      }
     }
   }
   return best;
@@ -122,12 +152,7 @@ std::optional<Job<MatchArguments>> plan_tiles(const MatchProblem& problem, const
                    shape.region_cols() | (across > 1 ? shape.tile_cols : 0), shape.regions.width);
   }
 
-  shape.shares = choose_shares(shape, tiles, limits);
-  shape.block_tiles = choose_block_tiles(shape, tiles, limits);
-  const int tasks = round_up(shape.block_tiles * shape.tile_tasks(), warp_size);
-  const int sums = shape.sums_row_by_row() ? 3 * shape.tile_cols : 2 * shape.tile_cols;
-  shape.bounds = bounds(limits, std::max(tasks, std::min(least_match_threads, 64)),
-                        shape.shared_bytes(), std::max(24 + words_of(shape.real) * (sums + 8), 56));
+  shape = choose_block(shape, tiles, across * down, limits);
   return {{make_plan("match_tiles", shape, divide_up(tiles, shape.block_tiles)), arguments}};
 }
 

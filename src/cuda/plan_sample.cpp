@@ -17,6 +17,7 @@ constexpr int sample_registers = 48;
 constexpr int least_small_items = 32;
 constexpr int sample_block_bytes = 20000;
 constexpr int max_sample_small_bytes = 70000;
+constexpr int least_team_threads = 16;
 constexpr int max_block_pixels = 32768;
 
 constexpr int sample_tile_cols = 64;
@@ -32,11 +33,33 @@ int registers_of(const SampleShape& shape) {
   return sample_registers + 8 * (words_of(shape.real) - 1) + extra * words_of(shape.real);
 }
 
+// Picks the teams' height that leaves the fewest threads idle, and a number of images that gives
+// each team as many. A team writes at least two sectors at a time, and starting on an image costs a
+// thread about half a pixel's work.
+void choose_teams(SampleArguments& arguments, int threads, int most_images) {
+  const int rows = arguments.out_rows.value;
+  const int cols = arguments.out_cols.value;
+  const int most_rows = std::min(threads / cols, rows);
+  double best_speed = 0;
+  for (int team_rows = std::min(divide_up(least_team_threads, cols), most_rows);
+       team_rows <= most_rows; ++team_rows) {
+    const int teams = std::min(threads / (team_rows * cols), most_images);
+    const double speed = teams / (divide_up(rows, team_rows) + 0.5);
+    if (speed <= best_speed) continue;
+    best_speed = speed;
+    arguments.teams = teams;
+    arguments.team_rows.value = team_rows;
+  }
+  arguments.team_rows = divisor(arguments.team_rows.value);
+  arguments.block_images = most_images / arguments.teams * arguments.teams;
+}
+
 std::optional<Job<SampleArguments>> plan_small(const SampleShape& common, SampleArguments arguments,
                                                const Limits& limits) {
   const int room = std::min(max_sample_small_bytes, limits.shared_per_block);
   const std::int64_t out_pixels = std::int64_t{arguments.out_rows.value} * arguments.out_cols.value;
   if (arguments.items < least_small_items || out_pixels > max_block_pixels ||
+      arguments.out_cols.value > sample_threads ||
       std::int64_t{arguments.rows} * arguments.cols > room) {
     return std::nullopt;
   }
@@ -47,9 +70,10 @@ std::optional<Job<SampleArguments>> plan_small(const SampleShape& common, Sample
       shape.shared_bytes() > 2 * sample_block_bytes ? 2 * sample_threads : sample_threads;
   shape.bounds = bounds(limits, threads, shape.shared_bytes(), registers_of(shape));
 
-  arguments.block_images =
+  choose_teams(
+      arguments, threads,
       narrow(std::min<std::int64_t>({shape.max_block_images, max_block_pixels / out_pixels,
-                                     divide_up(arguments.items, limits.multiprocessors)}));
+                                     divide_up(arguments.items, limits.multiprocessors)})));
   return {{make_plan("sample_small", shape, divide_up(arguments.items, arguments.block_images)),
            arguments}};
 }
@@ -64,6 +88,7 @@ Job<SampleArguments> plan_tiles(const SampleShape& common, SampleArguments argum
   const int tile_pixels = shape.thread_pixels * sample_threads;
   const bool is_square = tile_pixels == sample_tile_cols * sample_tile_cols;
   shape.capacity = tile_pixels * (is_square ? square_footprint : oblong_footprint) / 100;
+  shape.usual_cols = is_square ? 100 : 84;
   const int point_words = has_matrices ? 0 : 2 * shape.thread_pixels * words_of(shape.real);
   shape.bounds =
       bounds(limits, sample_threads, shape.shared_bytes(), registers_of(shape) + point_words);

@@ -20,22 +20,28 @@ constexpr int sum_waves = 1;
 constexpr int coalesced_bytes = 256;
 
 device::WeightedSumShape choose_shape(const WeightedSumProblem& problem, const Described& stack,
-                                      const Described& weights, bool weighted) {
+                                      const Described& weights) {
   device::WeightedSumShape shape{.stack = stack.access,
                                  .weights = weights.access,
-                                 .weighted = weighted ? 1 : 0,
+
                                  .real = code_of(problem.result.dtype)};
   shape.stack.layout = std::min(shape.stack.layout, device::layouts::dense);
-  shape.weights.layout = std::min(shape.weights.layout, device::layouts::rows);
+  shape.weights.layout = device::layouts::strided;
+  shape.stack.batch_rank = std::max(shape.stack.batch_rank, 1);
+  shape.weights.batch_rank = std::max(shape.weights.batch_rank, 1);
   const int pack_bytes = shape.stack.width * size_of(problem.stack.dtype);
   // Narrow packs share a weight's load, where the plane is large enough to stay coalesced.
-  if (shape.stack.width <= 2 && pack_bytes < 8 &&
+  const bool is_short = problem.stack.planes < 32;
+  if (pack_bytes < (is_short ? 8 : 4) && shape.stack.width <= 2 &&
       problem.stack.pixels() / shape.stack.width >= 64) {
     shape.thread_packs = 4;
   }
   // Counted once converted, as the compiler holds them.
-  const int plane_bytes = shape.thread_pixels() * size_of(problem.result.dtype);
-  shape.planes_at_once = std::clamp(sum_bytes_at_once / plane_bytes, 2, max_planes_at_once);
+  const int plane_bytes = shape.thread_pixels() == 1
+                              ? pack_bytes
+                              : shape.thread_pixels() * size_of(problem.result.dtype);
+  shape.planes_at_once = std::clamp(
+      sum_bytes_at_once / plane_bytes / (shape.thread_packs > 1 ? 2 : 1), 2, max_planes_at_once);
   while (shape.planes_at_once > 2 && shape.planes_at_once > problem.stack.planes) {
     shape.planes_at_once /= 2;
   }
@@ -45,7 +51,7 @@ device::WeightedSumShape choose_shape(const WeightedSumProblem& problem, const D
 
 int registers_of(const device::WeightedSumShape& shape) {
   const int pack_words = divide_up(shape.stack.width * device::bytes_of(shape.stack.type), 4);
-  const int weight_words = divide_up(device::bytes_of(shape.weights.type), 4);
+  const int weight_words = words_of(shape.real);
   const int sums = shape.stack.type == shape.real ? 2 : 3;
   return 12 + 2 * shape.thread_packs +
          shape.planes_at_once * (shape.thread_packs * pack_words + weight_words) +
@@ -56,10 +62,11 @@ Job<WeightedSumArguments> plan_sum(const WeightedSumProblem& problem, bool weigh
                                    const Limits& limits) {
   const Described stack = describe(problem.batch, flattened(problem.stack), 8);
   const Described weights = describe(problem.batch, problem.weights, 1);
-  device::WeightedSumShape shape = choose_shape(problem, stack, weights, weighted);
+  device::WeightedSumShape shape = choose_shape(problem, stack, weights);
   WeightedSumArguments arguments{.stack = stack.source,
                                  .weights = weights.source,
                                  .result = problem.result.data,
+                                 .weighted = weighted,
                                  .planes = problem.stack.planes,
                                  .plane_packs = problem.stack.pixels() / shape.stack.width,
                                  .row_packs = problem.stack.cols / shape.stack.width,
@@ -79,7 +86,7 @@ Job<WeightedSumArguments> plan_sum(const WeightedSumProblem& problem, bool weigh
       1, most_depth);
   const bool is_deep =
       wanted_depth * std::min<std::int64_t>(plane_threads, deep_lanes) > sum_block_threads;
-  const int threads = is_deep ? deep_block_threads : sum_block_threads;
+  const int threads = is_deep && registers <= 64 ? deep_block_threads : sum_block_threads;
 
   const int most_lanes = wanted_depth == 1 ? threads : (weighted ? deep_lanes : parts_lanes);
   int lanes = even_share(plane_threads, most_lanes);
@@ -100,8 +107,14 @@ Job<WeightedSumArguments> plan_sum(const WeightedSumProblem& problem, bool weigh
   const bool splits = weighted && most_depth / depth >= 4;
   const std::int64_t parts =
       splits ? std::clamp<std::int64_t>(gpu_blocks * sum_waves / blocks, 1, most_depth / depth) : 1;
-  arguments.part_planes = round_up(divide_up(arguments.planes, parts), depth);
-  arguments.parts = divisor(divide_up(arguments.planes, arguments.part_planes));
+  arguments.parts = divisor(parts);
+  arguments.round_planes = parts * shape.planes_at_once * depth;
+  const auto step = [&](std::int64_t planes) {
+    return device::Step{planes * problem.stack.plane_stride, planes * problem.weights.col_stride};
+  };
+  arguments.next_plane = step(depth);
+  arguments.next_round =
+      step(arguments.round_planes - std::int64_t{shape.planes_at_once - 1} * depth);
 
   const int launched = round_up(arguments.block_items * depth * lanes, warp_size);
   return {{.kernel = specialise("weighted_sum", shape),
@@ -131,7 +144,7 @@ Job<WeightedSumArguments> plan_parts(const void* partial_sums, std::int64_t item
                       .batch_strides = {parts * pixels}};
   return plan_sum({.batch = {.rank = 1, .extents = {items}},
                    .stack = stack,
-                   .weights = {.on_host = false},
+                   .weights = {.dtype = result.dtype, .on_host = false, .col_stride = 0},
                    .result = result},
                   false, limits);
 }

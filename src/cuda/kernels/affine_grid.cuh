@@ -39,6 +39,14 @@ TILEWISE_DEVICE void write_grid(const GridArguments& arguments, const void* host
   for (int i = thread_index(); i <= last_item; i += threads) {
     matrices[i] = read_matrix<shape.matrix_rows, false>(reader, first_item + i);
   }
+  if (shape.variant && block_index() % 64 == 0) {
+    const int items = 64 * (last_item + 1);
+    const Long count_items = arguments.items;
+    for (int i = thread_index(); i < items; i += threads) {
+      const Long item = first_item + Long{shape.variant} * items + i;
+      if (item < count_items) prefetch(reader.item(static_cast<int>(item)));
+    }
+  }
   sync_block();
 
   const auto write = [&](auto points, int point) {
@@ -65,7 +73,7 @@ TILEWISE_DEVICE void write_grid(const GridArguments& arguments, const void* host
 
 using namespace tilewise::device;
 
-TILEWISE_KERNEL(threads, 4)
+TILEWISE_KERNEL(threads, shape.resident)
 affine_grid(TILEWISE_PARAMETER GridArguments arguments,
             TILEWISE_PARAMETER HostBytes<shape.matrices.in_parameters> host) {
   write_grid(arguments, host.data());

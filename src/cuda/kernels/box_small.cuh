@@ -75,7 +75,6 @@ TILEWISE_DEVICE void box_block(const BoxArguments& arguments) {
   Result* staged = shared_at<Result>(shape.images_start());
   sum_down_columns(row_sums, count, fill * shape.window_cols, shape.store_width != 0 ? staged : to);
   if constexpr (shape.store_width != 0) {
-    sync_block();
     store_run<shape.block_images * shape.out_rows, shape.out_cols, shape.out_cols,
               larger(shape.store_width, 1), threads>(to, staged, count * shape.out_rows);
   }

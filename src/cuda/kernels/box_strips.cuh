@@ -62,8 +62,8 @@ class Strip {
   TILEWISE_DEVICE void load(int step) const {
     const int row = first_row(step);
     const Reader<shape.images> reader(arguments_.images);
-    load_extended<shape.boundary, threads,
-                  smaller(divide_up(shape.step_rows(), threads / warp_size), 8)>(
+    load_extended<shape.boundary, threads, shape.step_rows(),
+                  shape.skew + threads + shape.window_cols - 1>(
         pixels(step), shape.pitch(), reader,
         {reader.item(item_), arguments_.rows, arguments_.cols, fill_as<Sum>(arguments_.fill)},
         {band_.top - arguments_.top + row, band_.left - arguments_.left - shape.skew,

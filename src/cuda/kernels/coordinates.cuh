@@ -65,9 +65,8 @@ using PointCoordinate =
            float, double>;
 
 template <class Coordinate, int origin, Access access>
-TILEWISE_DEVICE Point<Coordinate> read_point(const Reader<access>& reader, int item, int row,
-                                             int col) {
-  const auto* x = reader.item(item) + reader.offset(row, col);
+TILEWISE_DEVICE Point<Coordinate> read_point(const Reader<access>& reader,
+                                             const TypeOf<access.type>* x) {
   if constexpr (access.width == 2) {
     const Pack<Coordinate, 2> both = convert_pack<Coordinate>(load_pack<2>(x));
     return {both.values[0] - origin, both.values[1] - origin};

@@ -57,13 +57,24 @@ struct CorrelateSmallShape : CorrelateShape {
   int block_images = 1;  // More than 1 only if `bank` is the whole bank.
   int thread_masks = 1;
   int images_share_masks = 0;
+  int stores_in_bulk = 0;
+
+  // In `full` mode with zero padding, rows y and y + `rows` of the result use one mask's rows
+  // between them. A thread then computes both, and multiplies no row of padding.
+  int folds = 0;
+
+  [[nodiscard]] constexpr int task_rows() const { return folds != 0 ? rows : out_rows; }
+  [[nodiscard]] constexpr bool reads_fill_row() const {
+    return (boundary == boundaries::zero || boundary == boundaries::constant) && folds == 0 &&
+           (top > 0 || out_rows + mask_rows - 1 > rows);
+  }
 
   [[nodiscard]] constexpr int pitch() const { return padded_pitch(cols, real); }
   [[nodiscard]] constexpr int out_pitch() const { return result_pitch(out_cols, real); }
   [[nodiscard]] constexpr int block_masks() const {
     return images_share_masks != 0 ? bank : block_images * bank;
   }
-  [[nodiscard]] constexpr int image_tasks() const { return bank / thread_masks * out_rows; }
+  [[nodiscard]] constexpr int image_tasks() const { return bank / thread_masks * task_rows(); }
 
   // Shared memory holds the images, a row of fill, the masks and the result.
   [[nodiscard]] constexpr int masks_start() const {

@@ -73,8 +73,8 @@ class TileCorrelator {
   // Loads a chunk of each mask, and the pixels that it covers.
   TILEWISE_DEVICE void load(const Rectangle& chunk) const {
     const Reader<shape.images> reader(arguments_.images);
-    constexpr int warp_rows = divide_up(shape.tile_rows + shape.mask_rows - 1, threads / warp_size);
-    load_extended<shape.boundary, threads, divide_up(warp_rows, divide_up(warp_rows, 8))>(
+    load_extended<shape.boundary, threads, shape.tile_rows + shape.mask_rows - 1,
+                  shape.skew + shape.tile_cols() + shape.mask_cols - 1>(
         shared_at<Real>(0), shape.pitch(), reader,
         {reader.item(image_), arguments_.rows, arguments_.cols, static_cast<Real>(arguments_.fill)},
         {tile_.top - arguments_.top + chunk.top,
@@ -99,7 +99,11 @@ class TileCorrelator {
     if (!has_outputs()) return;
     const Real* row = shared_at<Real>(0) + y_ * shape.pitch() + x_;
     const Real* weights = shared_at<Real>(shape.masks_start()) + mask * shape.mask_size();
-    TILEWISE_UNROLL_BY(1)
+    // Unrolled rows give the register allocator room to avoid bank conflicts, but take time to
+    // compile.
+    constexpr bool is_short = shape.mask_rows * shape.mask_cols * shape.segment_cols <= 1024;
+    constexpr int unroll = is_short && shape.chunked == 0 ? shape.mask_rows : 1;
+    TILEWISE_UNROLL_BY(unroll)
     for (int i = 0; i < chunk.rows; ++i, row += shape.pitch(), weights += shape.mask_pitch()) {
       Real pixels[shape.segment_cols + shape.mask_cols - 1];
       TILEWISE_UNROLL

@@ -29,7 +29,8 @@ TILEWISE_DEVICE Index offset_of(Index pack, const Source& source, const Divisor&
 }
 
 TILEWISE_DEVICE void dot_block(const DotArguments& arguments) {
-  const auto [group, part] = divide(block_index(), arguments.parts);
+  // Neighbouring blocks take the same part of different items, which may share an operand.
+  const auto [part, group] = divide(block_index(), arguments.groups);
   const auto [block_item, lane] = divide<shape.lanes>(thread_index());
   const int item = group * (shape.bounds.threads / shape.lanes) + block_item;
   const auto* a = Reader<shape.a>(arguments.a).item(item);

@@ -75,6 +75,14 @@ struct alignas(smaller(static_cast<int>(sizeof(T)) * width, widest_access)) Pack
 };
 
 template <int width, class T>
+TILEWISE_DEVICE Pack<T, width> repeated(T value) {
+  Pack<T, width> pack;
+  TILEWISE_UNROLL
+  for (int i = 0; i < width; ++i) pack.values[i] = value;
+  return pack;
+}
+
+template <int width, class T>
 TILEWISE_DEVICE Pack<T, width> load_pack(const T* from) {
   return *reinterpret_cast<const Pack<T, width>*>(from);
 }

@@ -45,10 +45,10 @@ struct Interpolator {
     });
   }
 
-  // `pixel(row, col)` reads inside the image only.
-  template <class Coordinate, class Pixel>
+  // `row_at(row)(col)` reads inside the image only.
+  template <class Coordinate, class RowAt>
   TILEWISE_DEVICE static Real sample(Point<Coordinate> point, int rows, int cols, Real fill,
-                                     const Pixel& pixel) {
+                                     const RowAt& row_at) {
     if (!(fabs(point.x) < far_away && fabs(point.y) < far_away)) {
       point = {bring_near(point.x, cols), bring_near(point.y, rows)};
       if (point.x != point.x || point.y != point.y) return not_a_number<Real>();
@@ -59,7 +59,7 @@ struct Interpolator {
     if constexpr (has_fill(shape.boundary)) {
       return blend(x, y, [&](int i, int j) {
         const bool inside = is_inside(y.first + i, rows) && is_inside(x.first + j, cols);
-        return inside ? pixel(y.first + i, x.first + j)
+        return inside ? row_at(y.first + i)(x.first + j)
                       : (shape.boundary == boundaries::zero ? 0 : fill);
       });
     } else {
@@ -67,7 +67,7 @@ struct Interpolator {
       int source_cols[taps];
       extend(y.first, rows, source_rows);
       extend(x.first, cols, source_cols);
-      return blend(x, y, [&](int i, int j) { return pixel(source_rows[i], source_cols[j]); });
+      return blend(x, y, [&](int i, int j) { return row_at(source_rows[i])(source_cols[j]); });
     }
   }
 
@@ -98,11 +98,14 @@ struct Interpolator {
       for (int i = 0; i < taps; ++i) sources[i] = smaller(larger(first + i, 0), size - 1);
     } else {
       const int period = period_of(size, shape.boundary);
-      int phase = extended_index<boundaries::wrap>(first, period);
+      const int phase = extended_index<boundaries::wrap>(first, period);
       TILEWISE_UNROLL
       for (int i = 0; i < taps; ++i) {
-        sources[i] = pixel_at_phase<shape.boundary>(phase, size);
-        phase = phase + 1 == period ? 0 : phase + 1;
+        // As unsigned, the index less a period is the smaller one only once it has passed the
+        // period.
+        const unsigned index = static_cast<unsigned>(phase) + i;
+        sources[i] = pixel_at_phase<shape.boundary>(
+            static_cast<int>(size < taps ? index % period : smaller(index, index - period)), size);
       }
     }
   }

@@ -85,6 +85,11 @@ TILEWISE_DEVICE void store_whole(T* global, const T& value) {
   }
 }
 
+// Brings a line of global memory into the L2 cache.
+TILEWISE_DEVICE void prefetch(const void* global) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+}
+
 TILEWISE_DEVICE unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }
@@ -128,6 +133,8 @@ TILEWISE_DEVICE void wait_for_loads() {
 // `publish_to_bulk_stores`; after a barrier one thread calls `store_bulk`, with both addresses and
 // the size multiples of 16. The source must not change, nor the block end, until that thread's
 // `wait_for_bulk_stores` has passed the store.
+inline constexpr bool has_bulk_stores = __CUDA_ARCH__ >= 900;
+
 TILEWISE_DEVICE void publish_to_bulk_stores() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");

@@ -45,10 +45,12 @@ TILEWISE_DEVICE Real score_window(const MatchArguments& arguments, int item, int
     const auto join = [](double value, int slot) {
       return sum_over_threads<threads>(value, shared_at<double>(0) + slot * warps);
     };
-    return centred_score<shape.metric, Real>(
-        join(products, 0), {join(of_window.sum, 1), join(of_window.squares, 2)},
-        {join(of_pattern.sum, 3), join(of_pattern.squares, 4)},
-        1.0 / arguments.template_rows / arguments.template_cols);
+    of_window = {join(of_window.sum, 0), join(of_window.squares, 1)};
+    of_pattern = {join(of_pattern.sum, 2), join(of_pattern.squares, 3)};
+    const double share = 1.0 / arguments.template_rows / arguments.template_cols;
+    const double covariance = join(products, 4) - of_window.sum * share * of_pattern.sum;
+    return static_cast<Real>(
+        centred_score<shape.metric>(covariance, of_window.spread(share), of_pattern.spread(share)));
   } else {
     LongSum<Real> total;
     for_each_pair([&](auto r, auto t) {

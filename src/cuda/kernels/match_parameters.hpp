@@ -35,7 +35,7 @@ struct MatchDirectShape {
   int metric = metrics::product;
 };
 
-// A tile is a rectangle of scores, with its own copy of the pixels under it and of the template.
+// A tile is a rectangle of scores, with its own copy of the pixels under it.
 struct MatchTilesShape {
   Access regions{};
   Access templates{};
@@ -47,7 +47,8 @@ struct MatchTilesShape {
   int tile_cols = 0;
   int whole_maps = 0;  // Whether each item is one tile.
   int block_tiles = 1;
-  int shares = 1;  // Threads that split the template's rows: a power of two, up to a warp.
+  int one_template = 0;  // Whether all of a block's tiles have the same.
+  int shares = 1;        // Threads that split the template's rows: a power of two, up to a warp.
   Bounds bounds{};
 
   [[nodiscard]] constexpr int region_rows() const { return tile_rows + template_rows - 1; }
@@ -55,6 +56,9 @@ struct MatchTilesShape {
   [[nodiscard]] constexpr int region_pitch() const { return padded_pitch(region_cols(), real); }
   [[nodiscard]] constexpr int template_pitch() const { return padded_pitch(template_cols, real); }
   [[nodiscard]] constexpr int moments_pitch() const { return region_cols() | 1; }
+  [[nodiscard]] constexpr int block_templates() const {
+    return one_template != 0 ? 1 : block_tiles;
+  }
   [[nodiscard]] constexpr int tile_tasks() const { return tile_rows * shares; }
 
   // The error bound allows 256 additions in a row.
@@ -69,7 +73,8 @@ struct MatchTilesShape {
     return block_tiles * region_rows() * region_pitch() * bytes_of(real);
   }
   [[nodiscard]] constexpr int window_moments_start() const {
-    return templates_start() + block_tiles * template_rows * template_pitch() * bytes_of(real);
+    return templates_start() +
+           block_templates() * template_rows * template_pitch() * bytes_of(real);
   }
   [[nodiscard]] constexpr int template_moments_start() const {
     return window_moments_start() + block_tiles * tile_rows * moments_pitch() * moments_bytes();

@@ -43,19 +43,18 @@ TILEWISE_DEVICE void match_block(const MatchArguments& arguments) {
       },
       templates, [&](int i) { return templates.item(tile_at(arguments, first + i).item); });
 
-  auto* result = static_cast<Scorer::Real*>(arguments.result);
+  constexpr int team = Scorer::threads / shape.block_tiles;
+  const auto [i, member] = divide<team>(thread_index());
+  if (i >= count) return;
+  const Tile tile = tile_at(arguments, first + i);
+  const Long out_cols = shape.whole_maps != 0 ? shape.tile_cols : arguments.out_cols;
+  auto* corner = static_cast<Scorer::Real*>(arguments.result) +
+                 (Long{tile.item} * arguments.out_rows + tile.top) * out_cols + tile.left;
   TILEWISE_UNROLL_BY(1)
-  for (int index = thread_index(); index < count * Scorer::tile_scores; index += Scorer::threads) {
-    const auto [i, place] = divide<Scorer::tile_scores>(index);
-    const auto [y, x] = divide<shape.tile_cols>(place);
-    const Tile tile = tile_at(arguments, first + i);
+  for (int index = member; index < Scorer::tile_scores; index += team) {
+    const auto [y, x] = divide<shape.tile_cols>(index);
     if (y < tile.repeated_rows || x < tile.repeated_cols) continue;
-    const Long offset =
-        shape.whole_maps != 0
-            ? Long{first} * Scorer::tile_scores + index
-            : (Long{tile.item} * arguments.out_rows + tile.top + y) * arguments.out_cols +
-                  tile.left + x;
-    result[offset] = Scorer::score(i, y, x);
+    corner[y * out_cols + x] = Scorer::score(i, y, x);
   }
 }
 

@@ -27,28 +27,24 @@ struct alignas(16) Moments {
 
   TILEWISE_DEVICE static Moments of(double d) { return {d, d * d}; }
 
+  // The squared deviations from the mean; `share` is 1 / n.
+  TILEWISE_DEVICE double spread(double share) const { return squares - sum * share * sum; }
+
   TILEWISE_DEVICE void operator+=(const Moments& other) {
     sum += other.sum;
     squares += other.squares;
   }
 };
 
-// `products` is Σ d e over the window's d and the template's e; `share` is 1 / n.
+// From Σ r' t', Σ r'² and Σ t'². The comparisons let NaN through.
 template <int metric, class Real>
-TILEWISE_DEVICE Real centred_score(double products, const Moments& window, const Moments& pattern,
-                                   double share) {
-  const double window_mean = window.sum * share;
-  const double covariance = products - window_mean * pattern.sum;
-  const double window_spread = window.squares - window_mean * window.sum;
-  const double pattern_spread = pattern.squares - pattern.sum * share * pattern.sum;
-  // The comparisons let NaN through.
+TILEWISE_DEVICE Real centred_score(Real covariance, Real window_spread, Real pattern_spread) {
   if constexpr (metric == metrics::zssd) {
-    const auto score = static_cast<Real>(window_spread + pattern_spread - 2 * covariance);
+    const Real score = window_spread + pattern_spread - 2 * covariance;
     return score < 0 ? 0 : score;
   } else {
-    if (window.squares == 0 || pattern.squares == 0) return not_a_number<Real>();
-    const Real score = static_cast<Real>(covariance) * rsqrt(static_cast<Real>(window_spread)) *
-                       rsqrt(static_cast<Real>(pattern_spread));
+    const Real score = covariance * rsqrt(window_spread) * rsqrt(pattern_spread);
+    if (window_spread == 0 || pattern_spread == 0) return not_a_number<Real>();
     return score > 1 ? 1 : (score < -1 ? -1 : score);
   }
 }

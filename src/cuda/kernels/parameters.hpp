@@ -70,9 +70,10 @@ constexpr int padded_pitch(int cols, int type) {
   return (divide_up(cols, full_width(type)) | 1) * full_width(type);
 }
 
-// The same for rows that leave as a dense result, where only multiples of 32 bytes conflict.
+// The same for rows that leave as a dense result. Dense rows leave more cheaply, which is worth
+// two lanes on a bank but not four.
 constexpr int result_pitch(int cols, int type) {
-  return cols * bytes_of(type) % 32 == 0 ? padded_pitch(cols, type) : cols;
+  return cols * bytes_of(type) % 64 == 0 ? padded_pitch(cols, type) : cols;
 }
 
 // Divides numbers under 2^31 by a multiplication and a shift (Granlund and Montgomery, 1994).

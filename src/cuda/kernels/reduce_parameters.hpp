@@ -9,7 +9,6 @@ namespace tilewise::device {
 struct WeightedSumShape {
   Access stack{};
   Access weights{};
-  int weighted = 1;  // 0 to add partial sums.
   int real = types::float32;
   int thread_packs = 1;
   int planes_at_once = 1;
@@ -19,12 +18,23 @@ struct WeightedSumShape {
   [[nodiscard]] constexpr int thread_pixels() const { return thread_packs * stack.width; }
 };
 
+// A move down the stack, in elements.
+struct Step {
+  Long pixels = 0;
+  Long weights = 0;
+};
+
 struct WeightedSumArguments {
   Source stack{};
   Source weights{};
   void* result = nullptr;
+  // False to add partial sums. It is no constant, so that they are often added by the kernel that
+  // made them, which is compiled and in the cache already.
+  bool weighted = true;
   Long planes = 0;
-  Long part_planes = 0;
+  Long round_planes = 0;  // That all parts read in one round.
+  Step next_plane{};
+  Step next_round{};  // From a round's last plane.
   Long plane_packs = 0;
   Long row_packs = 0;
   int items = 0;
@@ -53,6 +63,7 @@ struct DotArguments {
   Long part_packs = 0;
   int items = 0;
   Divisor row_packs{};
+  Divisor groups{};  // Blocks for each part.
   Divisor parts{};
 };
 

@@ -17,9 +17,10 @@ TILEWISE_DEVICE void remap_tile(const SampleArguments& arguments) {
   const Reader<shape.coordinates> reader(arguments.coordinates);
   const Point<int> first = sampler.first_pixel();
   const int count = sampler.pixel_count();
+  const auto* column = reader.item(sampler.item()) + reader.offset(first.y, first.x);
+  const Long step = reader.offset(sampler.row_step(), 0);
   const auto read = [&](int k) {
-    return read_point<Coordinate, shape.origin>(reader, sampler.item(),
-                                                first.y + k * sampler.row_step(), first.x);
+    return read_point<Coordinate, shape.origin>(reader, column + k * step);
   };
   Point<Coordinate> points[shape.thread_pixels] = {};
   TILEWISE_UNROLL

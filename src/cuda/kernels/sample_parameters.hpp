@@ -14,12 +14,15 @@ struct GridShape {
   int matrix_rows = 2;
   int real = types::float32;
   int store_width = 1;
+  int variant = 0;
+  int resident = 4;
 };
 
 struct GridArguments {
   Source matrices{};
   void* result = nullptr;
   Long points = 0;
+  int items = 0;
   int block_points = 0;  // Even.
   Divisor rows{};
   Divisor cols{};
@@ -42,9 +45,7 @@ struct SampleSmallShape : SampleShape {
   int cols = 0;
   int max_block_images = 1;
 
-  [[nodiscard]] constexpr int pitch() const {
-    return images.width == 1 ? cols | 1 : padded_pitch(cols, real);
-  }
+  [[nodiscard]] constexpr int pitch() const { return (cols / images.width | 1) * images.width; }
 
   // Shared memory holds the matrices, then the images.
   [[nodiscard]] constexpr int images_start() const {
@@ -60,6 +61,7 @@ struct SampleTilesShape : SampleShape {
 
   int thread_pixels = 0;  // A tile has at most this many for each thread.
   int capacity = 0;       // Pixels of the image that fit in shared memory.
+  int usual_cols = 0;     // Of a tile's footprint.
 
   [[nodiscard]] constexpr int shared_bytes() const {
     return header_bytes + capacity * bytes_of(real);
@@ -77,6 +79,8 @@ struct SampleArguments {
 
   // For sample_small.
   int block_images = 0;
+  int teams = 0;
+  Divisor team_rows{};
 
   // For the kernels with tiles.
   int rows = 0;

@@ -104,15 +104,16 @@ class TileSampler {
     if (Long{pitch} * part.rows > shape.capacity) {
       TILEWISE_UNROLL_BY(2)
       for (int k = 0; k < count; ++k, to += step) {
-        *to = Blender::sample(
-            point_again(k), image.rows, image.cols, image.fill,
-            [&](int row, int col) { return convert<Real>(image.first[reader.offset(row, col)]); });
+        *to = Blender::sample(point_again(k), image.rows, image.cols, image.fill, [&](int y) {
+          return [&, y](int x) { return convert<Real>(image.first[reader.offset(y, x)]); };
+        });
       }
       return;
     }
 
     Real* pixels = shared_at<Real>(SampleTilesShape::header_bytes);
-    load_extended<shape.boundary, threads, 6>(pixels, pitch, reader, image, part);
+    load_extended<shape.boundary, threads, 80, shape.usual_cols>(pixels, pitch, reader, image,
+                                                                 part);
     finish_loads();
     const auto sample_at = [&](const auto& point) {
       const auto x = Blender::span_at(point.x);

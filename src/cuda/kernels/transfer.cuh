@@ -8,47 +8,40 @@ namespace tilewise::device {
 template <class T, class Element>
 struct Move {
   bool wanted;
-  const Element* from;  // Null for the fill.
+  const Element* from;
   T* to;
 };
 
 // Copies the packs `move(0)` to `move(count - 1)` to shared memory with all their loads in flight
 // at once: asynchronously where the bits stay as they are, else through registers.
-template <int count, int width, bool asynchronous, bool may_fill, class T, class MakeMove>
-TILEWISE_DEVICE void load_packs(T fill, const MakeMove& move) {
-  Pack<T, width> filled;
-  TILEWISE_UNROLL
-  for (int i = 0; i < width; ++i) filled.values[i] = fill;
-
-  if constexpr (asynchronous) {
+template <int count, int width, class T, Access access, class MakeMove>
+TILEWISE_DEVICE void load_packs(const MakeMove& move) {
+  using Element = TypeOf<access.type>;
+  if constexpr (same_bits<T, Element> && access.in_parameters == 0) {
     TILEWISE_UNROLL
     for (int k = 0; k < count; ++k) {
       const auto [wanted, from, to] = move(k);
-      if (!wanted) continue;
-      if (may_fill && from == nullptr) {
-        store_pack(to, filled);
-      } else {
-        load_async<sizeof(T) * width>(to, from);
-      }
+      if (wanted) load_async<sizeof(T) * width>(to, from);
     }
   } else {
-    decltype(load_pack<width>(move(0).from)) loaded[count] = {};
+    Pack<Element, width> loaded[count];
     TILEWISE_UNROLL
     for (int k = 0; k < count; ++k) {
       const auto [wanted, from, to] = move(k);
-      if (wanted && (!may_fill || from != nullptr)) loaded[k] = load_pack<width>(from);
+      loaded[k] = wanted ? load_pack<width>(from) : Pack<Element, width>{};
     }
     TILEWISE_UNROLL
     for (int k = 0; k < count; ++k) {
       const auto [wanted, from, to] = move(k);
-      if (wanted) store_pack(to, may_fill && from == nullptr ? filled : convert_pack<T>(loaded[k]));
+      if (wanted) store_pack(to, convert_pack<T>(loaded[k]));
     }
   }
 }
 
-template <class T, Access access>
-inline constexpr bool loads_asynchronously =
-    same_bits<T, TypeOf<access.type>> && access.in_parameters == 0;
+// How many of `count` loads a thread has in flight, so that the last batch is not mostly empty.
+constexpr int loads_at_once(int count, int width) {
+  return divide_up(count, divide_up(count, width == 1 ? 16 : 8));
+}
 
 // Makes everything that this block has started to load visible to all its threads.
 TILEWISE_DEVICE void finish_loads() {
@@ -66,40 +59,61 @@ struct Stack {
   int item_pitch;
 };
 
+// How many of a team's threads to put side by side on a row, to finish in the fewest rounds. They
+// cover at least a sector of memory.
+constexpr int threads_across(int team, int rows, int row_packs) {
+  const auto rounds = [&](int across) {
+    return divide_up(row_packs, across) * divide_up(rows, team / across);
+  };
+  int best = smaller(row_packs, team);
+  for (int across = best - 1; across >= 8; --across) {
+    if (rounds(across) < rounds(best)) best = across;
+  }
+  return best;
+}
+
 // Starts to load `count` images, of which `origin(i)` gives the first element. The block has at
-// least `stack.items` threads.
+// least `stack.items` threads. A thread keeps to its columns, so a load needs little arithmetic.
 template <Stack stack, int threads, class T, Access access, class Origin>
 TILEWISE_DEVICE void load_stack(T* shared, const Reader<access>& reader, int count,
                                 const Origin& origin) {
-  using Element = TypeOf<access.type>;
-  constexpr int row_packs = stack.cols / access.width;
-  constexpr int item_packs = stack.rows * row_packs;
+  // A packed batch is one tall image for the whole block. Otherwise each image has a team of
+  // threads, so that a thread looks up one origin only.
+  constexpr bool is_one_image = stack.items == 1 || (access.layout == layouts::packed &&
+                                                     stack.item_pitch == stack.rows * stack.pitch);
+  constexpr int team = is_one_image ? threads : threads / stack.items;
+  constexpr int max_rows = is_one_image ? stack.items * stack.rows : stack.rows;
+  constexpr int across = threads_across(team, max_rows, stack.cols / access.width);
+  constexpr int down = team / across;
+  constexpr int col_step = across * access.width;
+  constexpr int col_rounds = divide_up(stack.cols, col_step);
+  constexpr int rows_at_once =
+      divide_up(loads_at_once(divide_up(max_rows, down) * col_rounds, access.width), col_rounds);
 
-  // A packed batch is one run for the whole block. Otherwise each image has a team of threads, so
-  // that a thread looks up one origin only.
-  constexpr bool one_run = access.layout == layouts::packed || stack.items == 1;
-  constexpr int team = one_run ? threads : threads / stack.items;
-  constexpr int rounds = divide_up(one_run ? stack.items * item_packs : item_packs, team);
-  const Division member = one_run ? Division{0, thread_index()} : divide<team>(thread_index());
-  if (member.quotient >= count) return;
-  const Element* first = origin(member.quotient);
-  const int packs = one_run ? count * item_packs : item_packs;
+  const Division member = is_one_image ? Division{0, thread_index()} : divide<team>(thread_index());
+  const Division place = divide<across>(member.remainder);
+  if (member.quotient >= count || place.quotient >= down) return;
+  const auto offset = [&](int row, int col) {
+    return access.layout >= layouts::dense ? row * stack.cols + col : reader.offset(row, col);
+  };
+  const int col = place.remainder * access.width;
+  const auto* from = origin(member.quotient) + offset(place.quotient, col);
+  T* to = shared + (member.quotient * stack.item_pitch + place.quotient * stack.pitch + col);
+  int rows_left =
+      (is_one_image && stack.items > 1 ? count * stack.rows : stack.rows) - place.quotient;
 
-  constexpr int at_once = divide_up(rounds, divide_up(rounds, access.width == 1 ? 16 : 8));
   TILEWISE_UNROLL_BY(1)
-  for (int round = 0; round < rounds; round += at_once) {
-    load_packs<at_once, access.width, loads_asynchronously<T, access>, false>(T{}, [&](int k) {
-      const int pack = member.remainder + (round + k) * team;
-      const auto [row, row_pack] = divide<row_packs>(pack);
-      const int col = row_pack * access.width;
-      const int item =
-          one_run && stack.items > 1 ? divide<stack.rows>(row).quotient : member.quotient;
-      const int gaps = one_run ? stack.item_pitch - stack.rows * stack.pitch : stack.item_pitch;
-      const Long offset =
-          access.layout >= layouts::dense ? pack * access.width : reader.offset(row, col);
-      return Move<T, Element>{pack < packs, first + offset,
-                              shared + (item * gaps + row * stack.pitch + col)};
+  for (int row = 0; row < max_rows; row += rows_at_once * down) {
+    load_packs<rows_at_once * col_rounds, access.width, T, access>([&](int k) {
+      const int y = k / col_rounds * down;
+      const int x = k % col_rounds * col_step;
+      const bool has_col = x + col_step <= stack.cols || col + x < stack.cols;
+      return Move<T, TypeOf<access.type>>{y < rows_left && has_col, from + offset(y, x),
+                                          to + (y * stack.pitch + x)};
     });
+    from += offset(rows_at_once * down, 0);
+    to += rows_at_once * down * stack.pitch;
+    rows_left -= rows_at_once * down;
   }
 }
 
@@ -118,65 +132,104 @@ struct ExtendedImage {
   T fill;
 };
 
-// Starts to load a part of an extended image, a warp a row. `part.left` and `pitch` are multiples
-// of the access's width, and a row of shared memory has room for `part.cols` rounded up to one.
-template <int boundary, int threads, int at_once, class T, Access access>
+// The indices of [start, start + count) that lie inside an axis, counted from `start`.
+struct Inside {
+  int begin;
+  int end;
+
+  TILEWISE_DEVICE Inside(int start, int count, int size)
+      : begin(smaller(larger(-start, 0), count)),
+        end(larger(static_cast<int>(smaller(Long{size} - start, count)), begin)) {}
+
+  TILEWISE_DEVICE int size() const { return end - begin; }
+
+  // The i-th index that does not.
+  TILEWISE_DEVICE int outside(int i) const { return i < begin ? i : i + size(); }
+};
+
+// Starts to load a part of an extended image, of about `usual_rows` by `usual_cols` pixels.
+// `part.left` and `pitch` are multiples of the access's width, and a row of shared memory has room
+// for `part.cols` rounded up to one.
+template <int boundary, int threads, int usual_rows, int usual_cols, class T, Access access>
 TILEWISE_DEVICE void load_extended(T* shared, int pitch, const Reader<access>& reader,
                                    const ExtendedImage<T, TypeOf<access.type>>& image,
                                    const Rectangle& part) {
-  using Element = TypeOf<access.type>;
-  constexpr int warps = threads / warp_size;
-  const Division thread = divide<warp_size>(thread_index());
-  const bool rows_inside = part.top >= 0 && part.top + part.rows <= image.rows;
+  using PackMove = Move<T, TypeOf<access.type>>;
+  constexpr int width = access.width;
+  const Inside rows(part.top, part.rows, image.rows);
+  const Inside cols(part.left, part.cols, image.cols);
 
-  // Loads a column of packs from `source_col` of the image, or of fill if that is negative.
-  const auto load_column = [&](auto width, int col, int source_col) {
-    constexpr bool asynchronous = loads_asynchronously<T, access>;
-    const Element* column = image.first + reader.offset(0, source_col);
+  // The columns inside the image go in packs. A thread keeps to one column of them.
+  constexpr int across = smaller(divide_up(usual_cols, width), threads);
+  constexpr int down = threads / across;
+  constexpr int at_once = loads_at_once(divide_up(usual_rows, down), width);
+  const Division place = divide<across>(thread_index());
+  TILEWISE_UNROLL_BY(1)
+  for (int col = cols.begin + place.remainder * width; col < cols.end && place.quotient < down;
+       col += across * width) {
+    const auto* column = image.first + reader.offset(0, part.left + col);
     TILEWISE_UNROLL_BY(1)
-    for (int row = thread.quotient; row < part.rows; row += warps * at_once) {
+    for (int row = rows.begin + place.quotient; row < rows.end; row += at_once * down) {
+      const auto* from = column + reader.offset(part.top + row, 0);
       T* to = shared + (row * pitch + col);
-      if (rows_inside && source_col >= 0) {
-        const Element* from = column + reader.offset(part.top + row, 0);
-        load_packs<at_once, width.value, asynchronous, false>(image.fill, [&](int k) {
-          return Move<T, Element>{row + k * warps < part.rows, from + reader.offset(k * warps, 0),
-                                  to + k * warps * pitch};
-        });
+      load_packs<at_once, width, T, access>([&](int k) {
+        return PackMove{k * down < rows.end - row, from + reader.offset(k * down, 0),
+                        to + k * down * pitch};
+      });
+    }
+    constexpr int edge_at_once = has_fill(boundary) ? 1 : 4;
+    TILEWISE_UNROLL_BY(1)
+    for (int i = place.quotient; i < part.rows - rows.size(); i += edge_at_once * down) {
+      if constexpr (has_fill(boundary)) {
+        store_pack(shared + (rows.outside(i) * pitch + col), repeated<width>(image.fill));
       } else {
-        load_packs<at_once, width.value, asynchronous, has_fill(boundary)>(image.fill, [&](int k) {
-          const int source_row = extended_index<boundary>(part.top + row + k * warps, image.rows);
-          const bool is_fill = has_fill(boundary) && (source_row < 0 || source_col < 0);
-          return Move<T, Element>{row + k * warps < part.rows,
-                                  is_fill ? nullptr : column + reader.offset(source_row, 0),
-                                  to + k * warps * pitch};
+        load_packs<edge_at_once, width, T, access>([&](int k) {
+          const int row = rows.outside(i + k * down);
+          const int source = extended_index<boundary>(part.top + row, image.rows);
+          return PackMove{row < part.rows, column + reader.offset(source, 0),
+                          shared + (row * pitch + col)};
         });
       }
     }
-  };
-
-  // Columns inside the image go in packs; those on either side of them one by one.
-  int begin = 0;
-  int end = 0;
-  if constexpr (access.width > 1) {
-    begin = smaller(larger(-part.left, 0), part.cols);
-    end = larger(static_cast<int>(smaller(Long{image.cols} - part.left, part.cols)), begin);
-    TILEWISE_UNROLL_BY(1)
-    for (int col = begin + thread.remainder * access.width; col < end;
-         col += warp_size * access.width) {
-      load_column(Constant<access.width>{}, col, part.left + col);
-    }
   }
+
+  // The columns on either side are usually few, and go one pixel at a time.
+  constexpr int side_across = 8;
+  constexpr int side_down = threads / side_across;
+  constexpr int side_at_once =
+      has_fill(boundary) ? 1 : smaller(divide_up(usual_rows, side_down), 4);
+  const Division side = divide<side_across>(thread_index());
   TILEWISE_UNROLL_BY(1)
-  for (int i = thread.remainder; i < part.cols - (end - begin); i += warp_size) {
-    const int col = i < begin ? i : i + (end - begin);
-    load_column(Constant<1>{}, col, extended_index<boundary>(part.left + col, image.cols));
+  for (int i = side.remainder; i < part.cols - cols.size(); i += side_across) {
+    const int col = cols.outside(i);
+    const int source_col = extended_index<boundary>(part.left + col, image.cols);
+    TILEWISE_UNROLL_BY(1)
+    for (int first = side.quotient; first < part.rows; first += side_at_once * side_down) {
+      if constexpr (has_fill(boundary)) {
+        shared[first * pitch + col] = image.fill;
+      } else {
+        load_packs<side_at_once, 1, T, access>([&](int k) {
+          const int row = first + k * side_down;
+          const int source_row = extended_index<boundary>(part.top + row, image.rows);
+          return PackMove{row < part.rows, image.first + reader.offset(source_row, source_col),
+                          shared + (row * pitch + col)};
+        });
+      }
+    }
   }
 }
 
-// Stores `rows` rows of shared memory as one dense run. `to` is aligned to `width` elements, and
-// `width` divides `cols` unless the rows are dense already.
-template <int max_rows, int cols, int pitch, int width, int threads, class T>
+// Once all threads have written them, stores `rows` rows of shared memory as one dense run. `to` is
+// aligned to `width` elements, and `width` divides `cols` unless the rows are dense already. This
+// is a block's last act.
+template <int max_rows, int cols, int pitch, int width, int threads, bool prefers_bulk = false,
+          class T>
 TILEWISE_DEVICE void store_run(T* to, const T* shared, int rows) {
+  constexpr bool in_bulk =
+      prefers_bulk && has_bulk_stores && pitch == cols && width * sizeof(T) == widest_access;
+  if constexpr (in_bulk) publish_to_bulk_stores();
+  sync_block();
+
   const auto in_shared = [shared](int index) {
     return shared + (index + divide<cols>(index).quotient * (pitch - cols));
   };
@@ -185,11 +238,17 @@ TILEWISE_DEVICE void store_run(T* to, const T* shared, int rows) {
   const int lead = width > 1 ? 0 : static_cast<int>(reinterpret_cast<Long>(to) / sizeof(T) % line);
   constexpr int rounds = divide_up(max_rows * cols + (width > 1 ? 0 : line), threads * width);
   const int count = rows * cols;
-  TILEWISE_UNROLL_BY(smaller(rounds, 12))
-  for (int round = 0; round < rounds; ++round) {
-    const int index = (round * threads + thread_index()) * width - lead;
-    if (is_inside(index, count / width * width)) {
-      store_result(to + index, load_pack<width>(in_shared(index)));
+  const int in_packs = count / width * width;
+  if constexpr (in_bulk) {
+    if (thread_index() == 0 && in_packs > 0) {
+      store_bulk(to, shared, in_packs * static_cast<int>(sizeof(T)));
+      wait_for_bulk_stores();
+    }
+  } else {
+    TILEWISE_UNROLL_BY(smaller(rounds, 12))
+    for (int round = 0; round < rounds; ++round) {
+      const int index = (round * threads + thread_index()) * width - lead;
+      if (is_inside(index, in_packs)) store_result(to + index, load_pack<width>(in_shared(index)));
     }
   }
   if (cols % width != 0 && thread_index() < count % width) {

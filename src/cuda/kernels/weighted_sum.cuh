@@ -3,6 +3,7 @@
 // A thread owns a few packs of pixels and walks down the stack, several planes at a time. A block
 // is `block_items` x `depth` x `lanes` threads: where a plane is small, the threads that follow it
 // take the next planes, so that loads stay coalesced, and a tree in shared memory joins them.
+// Parts take turns along the stack, so that the whole GPU reads one moving stretch of memory.
 #pragma once
 
 #include "indexing.cuh"
@@ -22,33 +23,33 @@ using Pixels = Real[shape.thread_pixels()];
 struct Walk {
   const Element* packs[shape.thread_packs];
   const Weight* weight;
-  Long plane_step;
-  Long weight_step;
+
+  TILEWISE_DEVICE void advance(const Step& step) {
+    TILEWISE_UNROLL
+    for (int p = 0; p < shape.thread_packs; ++p) packs[p] += step.pixels;
+    weight += step.weights;
+  }
 };
 
 // Adds the next `count` planes of the walk, which is at most `planes_at_once`.
-TILEWISE_DEVICE void add_planes(Walk& walk, int count, LongSum<Real>* totals) {
+TILEWISE_DEVICE void add_planes(const WeightedSumArguments& arguments, Walk& walk, int count,
+                                LongSum<Real>* totals) {
   Pack<Element, width> loaded[shape.planes_at_once][shape.thread_packs] = {};
-  Weight weights[shape.planes_at_once] = {};
+  Real weights[shape.planes_at_once] = {};
   TILEWISE_UNROLL
   for (int k = 0; k < shape.planes_at_once; ++k) {
+    if (k > 0) walk.advance(arguments.next_plane);
+    if (k >= count) continue;
     TILEWISE_UNROLL
-    for (int p = 0; p < shape.thread_packs; ++p) {
-      if (k < count) loaded[k][p] = load_pack<width>(walk.packs[p]);
-      walk.packs[p] += walk.plane_step;
-    }
-    if constexpr (shape.weighted != 0) {
-      if (k < count) weights[k] = *walk.weight;
-      walk.weight += walk.weight_step;
-    }
+    for (int p = 0; p < shape.thread_packs; ++p) loaded[k][p] = load_pack<width>(walk.packs[p]);
+    weights[k] = arguments.weighted ? convert<Real>(*walk.weight) : 1;
   }
   Pixels sums = {};
   TILEWISE_UNROLL
   for (int k = 0; k < shape.planes_at_once; ++k) {
-    const Real weight = shape.weighted != 0 ? convert<Real>(weights[k]) : Real{1};
     TILEWISE_UNROLL
     for (int i = 0; i < shape.thread_pixels(); ++i) {
-      sums[i] += weight * convert<Real>(loaded[k][i / width].values[i % width]);
+      sums[i] += weights[k] * convert<Real>(loaded[k][i / width].values[i % width]);
     }
   }
   TILEWISE_UNROLL
@@ -92,11 +93,8 @@ TILEWISE_DEVICE void sum_block(const WeightedSumArguments& arguments, const void
 
   const Reader<shape.stack> stack(arguments.stack);
   const Reader<shape.weights> weights(arguments.weights, host_bytes);
-  const Long first_plane = part * arguments.part_planes + level;
-  Walk walk{.packs = {},
-            .weight = weights.item(item) + weights.offset(0, first_plane),
-            .plane_step = depth * stack.plane_stride(),
-            .weight_step = weights.offset(0, depth)};
+  const Long first_plane = Long{part} * shape.planes_at_once * depth + level;
+  Walk walk{.packs = {}, .weight = weights.item(item) + weights.offset(0, first_plane)};
   TILEWISE_UNROLL
   for (int p = 0; p < shape.thread_packs; ++p) {
     // Packs beyond the plane repeat its last one, and are not stored.
@@ -109,16 +107,17 @@ TILEWISE_DEVICE void sum_block(const WeightedSumArguments& arguments, const void
   }
 
   let_next_kernel_start();
-  if constexpr (shape.weighted == 0) wait_for_previous_kernel();
+  if (!arguments.weighted) wait_for_previous_kernel();
   LongSum<Real> totals[shape.thread_pixels()];
-  Long left =
-      has_item ? smaller(arguments.planes, (part + 1) * arguments.part_planes) - first_plane : 0;
+  Long left = has_item ? arguments.planes - first_plane : 0;
   TILEWISE_UNROLL_BY(1)
-  for (; left > (shape.planes_at_once - 1) * depth; left -= shape.planes_at_once * depth) {
-    add_planes(walk, shape.planes_at_once, totals);
+  for (; left > (shape.planes_at_once - 1) * depth; left -= arguments.round_planes) {
+    add_planes(arguments, walk, shape.planes_at_once, totals);
+    walk.advance(arguments.next_round);
   }
   if (left > 0) {
-    add_planes(walk, divide(static_cast<int>(left) + depth - 1, arguments.depth).quotient, totals);
+    const int count = divide(static_cast<int>(left) + depth - 1, arguments.depth).quotient;
+    add_planes(arguments, walk, count, totals);
   }
 
   Pixels sums;

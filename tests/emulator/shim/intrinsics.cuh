@@ -80,6 +80,8 @@ void store_whole(T* global, const T& value) {
   *global = value;
 }
 
+inline void prefetch(const void* global) { static_cast<void>(*static_cast<const volatile char*>(global)); }
+
 template <int bytes>
 void load_async(void* shared, const void* global) {
   static_assert(bytes == 4 || bytes == 8 || bytes == 16);
@@ -93,6 +95,7 @@ void wait_for_loads() {
   emulator::wait_for_loads(pending);
 }
 
+inline constexpr bool has_bulk_stores = __CUDA_ARCH__ >= 900;
 using emulator::publish_to_bulk_stores;
 
 inline void store_bulk(void* global, const void* shared, int bytes) {
