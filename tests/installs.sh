@@ -9,9 +9,9 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 unset PYTHONPATH
 
-# Every route compiles the library. With these they share the objects, wherever they build.
-export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_NOHASHDIR=1 CMAKE_GENERATOR=Ninja
-export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+# Every route compiles the library. They share objects by building one level below their sources.
+export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$work CCACHE_NOHASHDIR=1
+export CMAKE_GENERATOR=Ninja SKBUILD_BUILD_DIR=build-pip TMPDIR=$work
 
 say() { printf '\n== %s\n' "$*"; }
 has_gpu() { nvidia-smi -L >/dev/null 2>&1; }
@@ -65,9 +65,9 @@ cpp_examples() {
 
 for shared in OFF ON; do
   say "cmake --install and find_package, with BUILD_SHARED_LIBS=$shared"
-  cmake -S source -B library -DBUILD_SHARED_LIBS=$shared >/dev/null
-  cmake --build library >/dev/null
-  cmake --install library --prefix "prefix-$shared" >/dev/null
+  cmake -S source -B source/build-library -DBUILD_SHARED_LIBS=$shared >/dev/null
+  cmake --build source/build-library >/dev/null
+  cmake --install source/build-library --prefix "prefix-$shared" >/dev/null
   cpp_examples "found-$shared" -DCMAKE_PREFIX_PATH="$work/prefix-$shared"
 done
 
@@ -75,7 +75,7 @@ say "The public headers include only each other and the standard library"
 if grep -rE '#include' prefix-OFF/include | grep -vE '#include (<[a-z_]+>|"tilewise/)'; then exit 1; fi
 
 say "add_subdirectory"
-cpp_examples embedded -DTILEWISE_CHECKOUT="$work/source"
+cpp_examples source/build-embedded -DTILEWISE_CHECKOUT="$work/source"
 
 say "A missing dependency names its package"
 { cmake -S source -B without-hwy -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON 2>&1 || true; } | grep libhwy-dev
