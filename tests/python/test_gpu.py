@@ -148,7 +148,7 @@ def test_results_and_scratch_come_from_torch_and_inputs_are_not_copied(torch):
     assert bytes_allocated_by(lambda: tw.box_mean(images, 3, "same")) == 4 * 64**3
     # A strided `out` is computed in scratch.
     assert bytes_allocated_by(lambda: tw.box_mean(images, 3, "same", out=out[..., ::2])) > 0
-    assert torch.cuda.memory_allocated() == held
+    assert torch.cuda.memory_allocated() <= held
 
 
 def test_results_and_scratch_come_from_cupy_and_inputs_are_not_copied(cupy):

@@ -38,6 +38,12 @@ def test_a_large_region(device, rng, metric):
     device.check(tw.match, random(rng, (200, 333)), random(rng, (9, 12)), metric)
 
 
+@every(metric=["zncc", "sad"])
+def test_a_template_beyond_the_gpus_shared_memory(device, rng, metric):
+    regions = random(rng, (130, 258), "float64")
+    device.check(tw.match, regions, random(rng, (129, 256), "float64"), metric)
+
+
 def hard_region(rng, kind):
     region = random(rng, (2, 24, 27))
     if kind == "offset":
