@@ -22,6 +22,10 @@ struct Affine {
 // NaN unless the matrix is finite, and any third row is (0, 0, 1).
 Affine read_affine(const Batch& batch, const Operand& matrices, std::int64_t item);
 
+inline bool is_translation(const Affine& matrix) {
+  return matrix.x.per_x == 1 && matrix.x.per_y == 0 && matrix.y.per_x == 0 && matrix.y.per_y == 1;
+}
+
 // NaN if the matrix is singular.
 Affine inverse(const Affine& matrix);
 

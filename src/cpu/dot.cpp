@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <utility>
 
 #include "core/parallel.hpp"
@@ -245,8 +246,22 @@ void dot_large_items(const DotProblem& problem, const Rect& whole, Real* result)
   }
 }
 
+bool is_column_major(const Operand& operand) {
+  return std::abs(operand.row_stride) < std::abs(operand.col_stride);
+}
+
+Operand transposed(Operand operand) {
+  std::swap(operand.rows, operand.cols);
+  std::swap(operand.row_stride, operand.col_stride);
+  return operand;
+}
+
 template <class Real>
 void dot_as(DotProblem problem) {
+  if (is_column_major(problem.a) && is_column_major(problem.b)) {
+    problem.a = transposed(problem.a);
+    problem.b = transposed(problem.b);
+  }
   if (flattened(problem.a).rows == 1 && flattened(problem.b).rows == 1) {
     problem.a = flattened(problem.a);
     problem.b = flattened(problem.b);

@@ -185,6 +185,35 @@ HWY_NOINLINE void interpolate(Located<Real> points, Size size, Real* out, std::i
   }
 }
 
+// For points that lie as the pixels do, and so share their fractions. `pixels` is the first tap of
+// the first point.
+template <int Taps, class Real>
+HWY_NOINLINE void interpolate_shifted(const Real* pixels, std::int64_t stride, Real fraction_x,
+                                      Real fraction_y, Size size, Real* out,
+                                      std::int64_t out_stride) {
+  with_fitting_tag<Real>(size.cols, [=](auto d) HWY_ATTR {
+    using D = decltype(d);
+    const Weights<Taps, D> along(hn::Set(d, fraction_x));
+    const Weights<Taps, D> down(hn::Set(d, fraction_y));
+    const std::int64_t next_tile_bytes = size.cols * sizeof(Real);
+    for (std::int64_t y = 0; y < size.rows; ++y) {
+      for (std::int64_t next = 0; next < size.cols; next += lanes_of<D>) {
+        const std::int64_t x = std::min(next, size.cols - lanes_of<D>);
+        const Real* first = pixels + y * stride + x;
+        prefetch(first + (Taps - 1) * stride, next_tile_bytes);
+        prefetch(out + y * out_stride + x, next_tile_bytes);
+        hn::Vec<D> rows[Taps];
+        for (int row = 0; row < Taps; ++row) {
+          hn::Vec<D> taps[Taps];
+          for (int col = 0; col < Taps; ++col) taps[col] = hn::LoadU(d, first + row * stride + col);
+          rows[row] = along.blend(taps);
+        }
+        hn::StoreU(down.blend(rows), d, out + y * out_stride + x);
+      }
+    }
+  });
+}
+
 }  // namespace tilewise::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -37,50 +37,84 @@ AxisTaps<Taps> find_taps(double position, std::int64_t size, Boundary boundary) 
   }
   auto whole = static_cast<std::int64_t>(position);
   whole -= static_cast<double>(whole) > position ? 1 : 0;
-  taps.fraction = position - static_cast<double>(whole);
-  if constexpr (Taps == 1) {
-    whole += taps.fraction >= 0.5 ? 1 : 0;
-    taps.fraction = 0;
-  }
-  for (int i = 0; i < Taps; ++i) {
-    taps.pixels[i] = extended_index(whole - taps_before(Taps) + i, size, boundary);
-  }
+  const Split at = split(Taps, position, whole);
+  taps.fraction = at.fraction;
+  for (int i = 0; i < Taps; ++i) taps.pixels[i] = extended_index(at.first_tap + i, size, boundary);
   return taps;
+}
+
+constexpr std::int64_t no_pixel = std::numeric_limits<std::int64_t>::min();
+
+// Where the taps of any point lie in the plane, with `no_pixel` for the fill.
+template <int Taps>
+struct Patch {
+  [[gnu::noinline]] Patch(const PatchRequest& request, std::int64_t point) {
+    const Operand& images = request.images;
+    const auto x = find_taps<Taps>(request.x[point], images.cols, request.extension.boundary);
+    const auto y = find_taps<Taps>(request.y[point], images.rows, request.extension.boundary);
+    if (std::isnan(x.fraction) || std::isnan(y.fraction)) {
+      fraction_y = std::numeric_limits<double>::quiet_NaN();
+    } else if (!x.only_fill && !y.only_fill) {
+      fraction_x = x.fraction;
+      fraction_y = y.fraction;
+    }
+    std::int64_t* offset = offsets.data();
+    for (const std::int64_t row : y.pixels) {
+      for (const std::int64_t col : x.pixels) {
+        *offset++ = (row | col) < 0 ? no_pixel : row * images.row_stride + col * images.col_stride;
+      }
+    }
+  }
+
+  std::array<std::int64_t, Taps * Taps> offsets{};
+  double fraction_x = 0;
+  double fraction_y = 0;
+};
+
+// The loop over points inside the image is kept short, so that many cache misses overlap.
+template <int Taps, class T, class Real>
+void load_from(const T* image, const PatchRequest& request, Real* patches, Real* fraction_x,
+               Real* fraction_y) {
+  constexpr int before = taps_before(Taps);
+  const Operand images = request.images;
+  const auto end_x = static_cast<double>(images.cols - reach_of(Taps));
+  const auto end_y = static_cast<double>(images.rows - reach_of(Taps));
+  for (std::int64_t i = 0; i < request.count; ++i) {
+    const double x = request.x[i];
+    const double y = request.y[i];
+    if (x >= before && x < end_x && y >= before && y < end_y) [[likely]] {
+      const Split col = split(Taps, x, static_cast<std::int64_t>(x));
+      const Split row = split(Taps, y, static_cast<std::int64_t>(y));
+      fraction_x[i] = static_cast<Real>(col.fraction);
+      fraction_y[i] = static_cast<Real>(row.fraction);
+      const T* first =
+          image + col.first_tap * images.col_stride + row.first_tap * images.row_stride;
+      for (int down = 0; down < Taps; ++down) {
+        for (int along = 0; along < Taps; ++along) {
+          *patches++ =
+              static_cast<Real>(first[down * images.row_stride + along * images.col_stride]);
+        }
+      }
+      continue;
+    }
+    const Patch<Taps> patch(request, i);
+    fraction_x[i] = static_cast<Real>(patch.fraction_x);
+    fraction_y[i] = static_cast<Real>(patch.fraction_y);
+#pragma GCC unroll 1
+    for (const std::int64_t offset : patch.offsets) {
+      *patches++ = offset == no_pixel ? static_cast<Real>(request.extension.fill)
+                                      : static_cast<Real>(image[offset]);
+    }
+  }
 }
 
 template <int Taps, class Real>
 void load_with_taps(const PatchRequest& request, Real* patches, Real* fraction_x,
                     Real* fraction_y) {
-  constexpr std::int64_t area = std::int64_t{Taps} * Taps;
-  constexpr std::int64_t group = 64;
-  constexpr std::int64_t no_pixel = std::numeric_limits<std::int64_t>::min();
-  const Operand& images = request.images;
-  const auto fill = static_cast<Real>(request.extension.fill);
-  // Fetched in a loop of their own, where many cache misses overlap.
-  std::array<std::int64_t, group * area> offsets{};
-  for (std::int64_t first = 0; first < request.count; first += group) {
-    const std::int64_t count = std::min(group, request.count - first);
-    std::int64_t* offset = offsets.data();
-    for (std::int64_t i = first; i < first + count; ++i) {
-      const auto x = find_taps<Taps>(request.x[i], images.cols, request.extension.boundary);
-      const auto y = find_taps<Taps>(request.y[i], images.rows, request.extension.boundary);
-      const bool only_fill = (x.only_fill || y.only_fill) && !std::isnan(x.fraction + y.fraction);
-      fraction_x[i] = only_fill ? 0 : static_cast<Real>(x.fraction);
-      fraction_y[i] = only_fill ? 0 : static_cast<Real>(y.fraction + 0 * x.fraction);
-      for (const std::int64_t row : y.pixels) {
-        for (const std::int64_t col : x.pixels) {
-          *offset++ =
-              (row | col) < 0 ? no_pixel : row * images.row_stride + col * images.col_stride;
-        }
-      }
-    }
-    with_element_type(images.dtype, [&]<class T>(std::type_identity<T>) {
-      const T* image = static_cast<const T*>(images.data) + request.offset;
-      for (std::int64_t i = 0; i < count * area; ++i) {
-        *patches++ = offsets[i] == no_pixel ? fill : static_cast<Real>(image[offsets[i]]);
-      }
-    });
-  }
+  with_element_type(request.images.dtype, [&]<class T>(std::type_identity<T>) {
+    load_from<Taps>(static_cast<const T*>(request.images.data) + request.offset, request, patches,
+                    fraction_x, fraction_y);
+  });
 }
 
 template <class Real>

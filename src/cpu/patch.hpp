@@ -31,4 +31,17 @@ constexpr int reach_of(int taps) { return taps == 4 ? 2 : 1; }
 // How many taps precede the pixel that a point lies in.
 constexpr int taps_before(int taps) { return taps == 4 ? 1 : 0; }
 
+// A position along one axis, as the kernels take it.
+struct Split {
+  std::int64_t first_tap;
+  double fraction;
+};
+
+// `whole` is the position's floor.
+constexpr Split split(int taps, double position, std::int64_t whole) {
+  const double fraction = position - static_cast<double>(whole);
+  if (taps == 1) return {.first_tap = whole + (fraction >= 0.5 ? 1 : 0), .fraction = 0};
+  return {.first_tap = whole - taps_before(taps), .fraction = fraction};
+}
+
 }  // namespace tilewise::cpu

@@ -5,7 +5,8 @@
 // it lies inside an image of the result's type, and is otherwise staged: converted and extended
 // into a small buffer. So the inner loops (sampler-inl.hpp, interpolate-inl.hpp) know no element
 // type, stride or boundary, and check no index. Positions that are too scattered or too large for a
-// window get a patch of pixels each (patch.hpp), and the same blend.
+// window get a patch of pixels each (patch.hpp), and the same blend. A translation needs no
+// positions at all: its taps are whole vectors of the window.
 #include <algorithm>
 #include <cstdint>
 #include <limits>
@@ -189,14 +190,17 @@ void warp_as(const WarpProblem& problem) {
         if (problem.invert) matrix = inverse(matrix);
       }
       const Rect tile = at.rect();
+      const Destination<Real> to{{tile.rows, tile.cols},
+                                 tiling.tile.cols,
+                                 static_cast<Real*>(problem.result.data) + at.first_pixel(),
+                                 problem.result.cols};
+      if (is_translation(matrix) &&
+          sampler.sample_shifted(item, tile, matrix.x.constant, matrix.y.constant, to))
+        continue;
       Bounds bounds = bounds_of(AffinePositions(corners.cols, corners.rows, matrix, tile), 4);
       const AffinePositions positions(table.x.data(), table.y.data(), matrix, tile);
       if (bounds.has_nan) bounds = bounds_of(positions, tiling.tile_pixels());
-      sampler.sample(item, positions, bounds,
-                     {{tile.rows, tile.cols},
-                      tiling.tile.cols,
-                      static_cast<Real*>(problem.result.data) + at.first_pixel(),
-                      problem.result.cols});
+      sampler.sample(item, positions, bounds, to);
     }
   });
 }

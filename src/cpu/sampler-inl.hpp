@@ -14,6 +14,7 @@
 #include <cstdlib>
 #include <limits>
 #include <optional>
+#include <type_traits>
 
 #include "core/boundary.hpp"
 #include "cpu/affine-inl.hpp"
@@ -49,7 +50,9 @@ class Sampler {
       : batch_(batch),
         images_(images),
         extension_(extension),
-        taps_(1 << static_cast<int>(interpolation)),
+        taps_(interpolation == Interpolation::nearest  ? 1
+              : interpolation == Interpolation::linear ? 2
+                                                       : 4),
         index_(capacity),
         fraction_x_(capacity),
         fraction_y_(capacity),
@@ -60,24 +63,26 @@ class Sampler {
               const Destination<Real>& to) const {
     const std::int64_t offset = batch_.offset(images_.batch_strides, item);
     const Bounds near{clamped(bounds.x, images_.cols), clamped(bounds.y, images_.rows)};
-    if (!bounds.has_nan && only_fill(near)) {
-      for (std::int64_t y = 0; y < to.size.rows; ++y) {
-        std::fill_n(to.out + y * to.out_stride, to.size.cols, fill_as<Real>(extension_));
-      }
+    const bool only_nan = bounds.x.low > bounds.x.high || bounds.y.low > bounds.y.high;
+    if (only_nan || (!bounds.has_nan && only_fill(near))) {
+      const Real value =
+          only_nan ? std::numeric_limits<Real>::quiet_NaN() : fill_as<Real>(extension_);
+      for (std::int64_t y = 0; y < to.size.rows; ++y)
+        std::fill_n(to.out + y * to.out_stride, to.size.cols, value);
       return;
     }
     using Position = hn::TFromD<typename Positions::Tag>;
     const std::optional<Window<Real>> window =
-        can_locate<Position>(near) ? open_window(offset, near, to.points()) : std::nullopt;
+        can_locate<Position>(near) ? open_window(offset, rect_round(near), to.points())
+                                   : std::nullopt;
     if (!window) {
       sample_patches(offset, positions, to);
       return;
     }
     const bool is_clamped = near.x != bounds.x || near.y != bounds.y;
-    const bool has_fill = extension_.boundary == Boundary::constant && extension_.fill != 0;
-    const Care care = bounds.has_nan || (is_clamped && has_fill) ? Care::full
-                      : is_clamped                               ? Care::clamp
-                                                                 : Care::none;
+    const Care care = bounds.has_nan || (is_clamped && fill_would_round()) ? Care::full
+                      : is_clamped                                         ? Care::clamp
+                                                                           : Care::none;
     const Locator<Real> locator{near,
                                 *window,
                                 extension_.boundary,
@@ -87,6 +92,25 @@ class Sampler {
                                 next_image(item)};
     locator.locate(positions, to.points(), care, taps_ == 1);
     blend(window->pixels, window->stride, to);
+  }
+
+  // Samples `tile` moved by (x, y), if that needs no position of each point's own.
+  [[nodiscard]] bool sample_shifted(std::int64_t item, const Rect& tile, double x, double y,
+                                    const Destination<Real>& to) const {
+    if (!(std::abs(x) + std::abs(y) < 0x1p52)) return false;
+    const Split col = split(taps_, x, floor_of(x));
+    const Split row = split(taps_, y, floor_of(y));
+    const Rect rect{tile.top + row.first_tap, tile.left + col.first_tap, tile.rows + taps_ - 1,
+                    tile.cols + taps_ - 1};
+    if (fill_would_round() && !is_inside(rect)) return false;
+    const std::optional<Window<Real>> window =
+        open_window(batch_.offset(images_.batch_strides, item), rect, to.points());
+    if (!window) return false;
+    with_taps([&](auto taps) HWY_ATTR {
+      interpolate_shifted<taps()>(window->pixels, window->stride, static_cast<Real>(col.fraction),
+                                  static_cast<Real>(row.fraction), to.size, to.out, to.out_stride);
+    });
+    return true;
   }
 
  private:
@@ -120,24 +144,39 @@ class Sampler {
            (misses(near.x, images_.cols) || misses(near.y, images_.rows));
   }
 
-  [[nodiscard]] std::optional<Window<Real>> open_window(std::int64_t offset, const Bounds& near,
-                                                        std::int64_t points) const {
-    const auto whole = [](double position)
-                           HWY_ATTR { return static_cast<std::int64_t>(std::floor(position)); };
+  [[nodiscard]] bool fill_would_round() const {
+    return extension_.boundary == Boundary::constant && extension_.fill != 0;
+  }
+
+  static std::int64_t floor_of(double position) {
+    return static_cast<std::int64_t>(std::floor(position));
+  }
+
+  // The pixels that points within the bounds may tap.
+  [[nodiscard]] Rect rect_round(const Bounds& near) const {
     const std::int64_t span = std::max(taps_, 2);  // The nearest pixel may be the next one.
-    const Rect rect{.top = whole(near.y.low) - taps_before(taps_),
-                    .left = whole(near.x.low) - taps_before(taps_),
-                    .rows = whole(near.y.high) - whole(near.y.low) + span,
-                    .cols = whole(near.x.high) - whole(near.x.low) + span};
-    const bool inside = rect.top >= 0 && rect.top + rect.rows <= images_.rows && rect.left >= 0 &&
-                        rect.left + rect.cols <= images_.cols;
-    if (inside && has_rows_of<Real>(images_) &&
+    return {.top = floor_of(near.y.low) - taps_before(taps_),
+            .left = floor_of(near.x.low) - taps_before(taps_),
+            .rows = floor_of(near.y.high) - floor_of(near.y.low) + span,
+            .cols = floor_of(near.x.high) - floor_of(near.x.low) + span};
+  }
+
+  [[nodiscard]] bool is_inside(const Rect& rect) const {
+    return rect.top >= 0 && rect.top + rect.rows <= images_.rows && rect.left >= 0 &&
+           rect.left + rect.cols <= images_.cols;
+  }
+
+  // Gives nothing if staging would cost more than a patch for each point.
+  [[nodiscard]] std::optional<Window<Real>> open_window(std::int64_t offset, const Rect& rect,
+                                                        std::int64_t points) const {
+    if (is_inside(rect) && has_rows_of<Real>(images_) &&
         rect.rows * std::abs(images_.row_stride) + rect.cols <=
             std::numeric_limits<std::int32_t>::max()) {
       const auto* image = static_cast<const Real*>(images_.data) + offset;
       return Window<Real>{image + rect.top * images_.row_stride + rect.left, images_.row_stride};
     }
-    if (rect.rows * rect.cols > std::min(max_staged_pixels, 64 * points)) return std::nullopt;
+    if (rect.rows * rect.cols > std::min(max_staged_pixels, 32 * points + 1024))
+      return std::nullopt;
     load_rect(images_, offset, rect, extension_, staged_.data(), rect.cols);
     return Window<Real>{staged_.data(), rect.cols};
   }
@@ -171,13 +210,19 @@ class Sampler {
     std::fill_n(&index_[to.points()], full_lanes<Real>, 0);
     const Located<Real> points{
         pixels, stride, index_.data(), fraction_x_.data(), fraction_y_.data(), to.point_stride};
+    with_taps([&](auto taps)
+                  HWY_ATTR { interpolate<taps()>(points, to.size, to.out, to.out_stride); });
+  }
+
+  template <class Visitor>
+  void with_taps(const Visitor& visitor) const {
     switch (taps_) {
       case 1:
-        return interpolate<1>(points, to.size, to.out, to.out_stride);
+        return visitor(std::integral_constant<int, 1>());
       case 2:
-        return interpolate<2>(points, to.size, to.out, to.out_stride);
+        return visitor(std::integral_constant<int, 2>());
       default:
-        return interpolate<4>(points, to.size, to.out, to.out_stride);
+        return visitor(std::integral_constant<int, 4>());
     }
   }
 

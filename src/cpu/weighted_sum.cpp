@@ -5,6 +5,8 @@
 // Runs of up to 1024 planes cost at most 143 roundings, and runs are added pairwise. When the
 // result has too few tiles to occupy the threads, the stack is cut into chunks, whose sums form a
 // second, short stack. The cuts depend on the problem alone.
+//
+// A stack whose planes are innermost in memory goes to `dot`, with lanes along the stack.
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -237,9 +239,48 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tilewise::cpu {
 
+namespace {
+
 HWY_EXPORT(run_weighted_sum);
 
-void run(const WeightedSumProblem& problem) { TILEWISE_DISPATCH(run_weighted_sum)(problem); }
+// Whether a pixel's terms are neighbours in memory, as in a spectral cube with the bands last.
+bool runs_along_stack(const WeightedSumProblem& problem) {
+  constexpr std::int64_t min_planes = 8;
+  return problem.stack.plane_stride == 1 && problem.stack.planes >= min_planes &&
+         problem.batch.rank + 2 <= max_batch_axes;
+}
+
+// Every pixel becomes an item.
+DotProblem as_dot(const WeightedSumProblem& problem) {
+  const Operand& stack = problem.stack;
+  DotProblem dot{.batch = problem.batch,
+                 .a = {.data = stack.data,
+                       .dtype = stack.dtype,
+                       .cols = stack.planes,
+                       .row_stride = stack.planes,
+                       .batch_strides = stack.batch_strides},
+                 .b = problem.weights,
+                 .result = {.data = problem.result.data, .dtype = problem.result.dtype}};
+  const auto add_axis = [&dot](std::int64_t extent, std::int64_t stride) {
+    if (extent == 1) return;
+    dot.a.batch_strides[dot.batch.rank] = stride;
+    dot.b.batch_strides[dot.batch.rank] = 0;
+    dot.batch.extents[dot.batch.rank++] = extent;
+  };
+  add_axis(stack.rows, stack.row_stride);
+  add_axis(stack.cols, stack.col_stride);
+  return dot;
+}
+
+}  // namespace
+
+void run(const WeightedSumProblem& problem) {
+  if (runs_along_stack(problem)) {
+    run(as_dot(problem));
+  } else {
+    TILEWISE_DISPATCH(run_weighted_sum)(problem);
+  }
+}
 
 }  // namespace tilewise::cpu
 #endif

@@ -174,3 +174,29 @@ def test_tiles_inside_across_and_beyond_the_edge(rng, interpolation, layout):
     assert beyond.any()
     assert (warped[beyond] == np.float32(0.1)).all()
     assert (mapped[beyond] == np.float32(0.1)).all()
+
+
+@each("interpolation", INTERPOLATIONS)
+@each("boundary", BOUNDARIES)
+@each("shape, dtype", [((50, 211), "f4"), ((9, 6), "u1"), ((3, 2), "f8")])
+def test_translations(rng, interpolation, boundary, shape, dtype):
+    x = random(rng, shape, dtype)
+    if x.dtype.kind == "f":
+        x[1, 1] = np.nan
+    for shift in [(0.25, -1.5), (-3, 0.75), (2, 1), (-700.5, 90.125)]:
+        points = np.stack(np.indices(shape)[::-1], -1) - np.array(shift)
+        for fill in (0, 0.1):
+            moved = tw.warp_affine(
+                x, np.column_stack([np.eye(2), shift]), None, False, interpolation, boundary, fill
+            )
+            formulas.assert_right(moved, tw.remap, x, points, interpolation, boundary, fill)
+
+
+@each("channels", [3, 4, 40])
+@each("dtype", ["uint8", "uint16", "float32"])
+@each("cols", [16, 17, 50])
+def test_channels_last(rng, channels, dtype, cols):
+    x = np.moveaxis(random(rng, (2, 7, cols, channels), dtype), -1, 1)
+    check(tw.weighted_sum, x, random(rng, (2, channels)))
+    check(tw.box_sum, x[..., 1:, :], 3, "same", "reflect")
+    check(tw.dot, x, x[0, 0])
