@@ -58,7 +58,7 @@ struct Finish {
   T area;
 };
 
-// Bands of any number of blocks, for windows of up to max_plain_height rows.
+// Sums a band, for windows of up to max_plain_height rows.
 template <class T>
 class PlainColumns {
  public:
@@ -125,7 +125,7 @@ class PlainColumns {
   Writer<T> writer_;
 };
 
-// Bands of at most one block, for windows of any height.
+// The same for windows of any height.
 template <class T>
 class TallColumns {
  public:
@@ -134,35 +134,51 @@ class TallColumns {
         pitch_(round_up(max_cols, lanes)),
         sum_(pitch_),
         excess_(pitch_),
-        repeated_(pitch_) {}
+        term_(pitch_) {}
 
+  // A row that a block adds to its prefix waits in the result for the next block's suffixes.
   void sum(RowSums<T>& rows, const Rect& band, std::int64_t first_output) const {
-    T* out = static_cast<T*>(problem_.result.data) + first_output;
+    const std::int64_t height = problem_.window.rows;
     const std::int64_t top = band.top - problem_.padding.top;
-    const std::int64_t last = band.rows - 1;
-    const std::int64_t out_stride = problem_.result.cols;
-    clear();
-    add_range(rows, top + last, problem_.window.rows - last);  // The rows that all windows share.
-    for (std::int64_t y = last; y >= 0; --y) {
-      if (y < last) add(rows.row(top + y));
-      std::copy_n(sum_.data(), band.cols, out + y * out_stride);
-    }
-    clear();
-    const Finish<T> finish(problem_);
-    for (std::int64_t y = 0; y <= last; ++y, out += out_stride) {
-      if (y > 0) add(rows.row(top + y + problem_.window.rows - 1));
-      const auto complete = [&, prefix = sum_.data()](auto d, std::int64_t x) HWY_ATTR {
-        hn::StoreU(finish(hn::Add(hn::LoadU(d, out + x), hn::LoadU(d, prefix + x))), d, out + x);
-      };
-      std::int64_t x = 0;
-      for (; x + lanes <= band.cols; x += lanes) complete(Tag(), x);
-      for (; x < band.cols; ++x) complete(hn::CappedTag<T, 1>(), x);
+    const auto out = [&](std::int64_t y) HWY_ATTR {
+      return static_cast<T*>(problem_.result.data) + first_output + y * problem_.result.cols;
+    };
+    for (std::int64_t first = 0; first < band.rows; first += height) {
+      const std::int64_t last = std::min(first + height, band.rows) - 1;
+      clear();
+      add_range(rows, top + last, height - (last - first));  // The rows that all windows share.
+      std::copy_n(sum_.data(), band.cols, out(last));
+      for (std::int64_t y = last - 1; y >= first; --y) {
+        if (first > 0) std::copy_n(out(y), band.cols, term_.data());
+        add(first > 0 ? term_.data() : rows.row(top + y));
+        std::copy_n(sum_.data(), band.cols, out(y));
+      }
+      clear();
+      complete(out(first), band.cols);
+      for (std::int64_t y = first + 1; y <= last; ++y) {
+        const std::int64_t next = y + height - 1;
+        const T* row = rows.row(top + next);
+        add(row);
+        if (next < band.rows) std::copy_n(row, band.cols, out(next));
+        complete(out(y), band.cols);
+      }
     }
   }
 
  private:
   using Tag = hn::ScalableTag<T>;
   static constexpr std::int64_t lanes = lanes_of<Tag>;
+
+  // Adds the prefix to the suffix in `out`.
+  void complete(T* out, std::int64_t cols) const {
+    const Finish<T> finish(problem_);
+    const auto complete_at = [&, prefix = sum_.data()](auto d, std::int64_t x) HWY_ATTR {
+      hn::StoreU(finish(hn::Add(hn::LoadU(d, out + x), hn::LoadU(d, prefix + x))), d, out + x);
+    };
+    std::int64_t x = 0;
+    for (; x + lanes <= cols; x += lanes) complete_at(Tag(), x);
+    for (; x < cols; ++x) complete_at(hn::CappedTag<T, 1>(), x);
+  }
 
   void clear() const {
     std::fill_n(sum_.data(), pitch_, T{0});
@@ -188,8 +204,8 @@ class TallColumns {
       for (std::int64_t y = span.first; y < span.first + span.count; ++y) {
         const T* row = rows.row(y);
         if (span.times > 1) {
-          for (std::int64_t x = 0; x < pitch_; ++x) repeated_[x] = multiplied(row[x], span.times);
-          row = repeated_.data();
+          for (std::int64_t x = 0; x < pitch_; ++x) term_[x] = multiplied(row[x], span.times);
+          row = term_.data();
         }
         add(row);
       }
@@ -200,12 +216,13 @@ class TallColumns {
   std::int64_t pitch_;
   Scratch<T> sum_;
   Scratch<T> excess_;
-  Scratch<T> repeated_;
+  Scratch<T> term_;
 };
 
 // A band first reads a block's worth of rows that the band above reads too. So there is one for
 // every thread, and more, to even out their load, only while bands stay long.
-std::int64_t plain_band_rows(const BoxProblem& problem, std::int64_t strips) {
+std::int64_t band_rows(const BoxProblem& problem, std::int64_t cols) {
+  const std::int64_t strips = problem.batch.count() * divide_up(problem.result.cols, cols);
   const std::int64_t blocks = divide_up(problem.result.rows, problem.window.rows);
   const std::int64_t one_each = divide_up(thread_count(), strips);
   const std::int64_t several_each = divide_up(8 * std::int64_t{thread_count()}, strips);
@@ -249,11 +266,11 @@ bool is_plain(const BoxProblem& problem) {
 template <class T>
 void box_as(const BoxProblem& problem) {
   const std::int64_t cols = strip_cols<T>(problem);
+  const Size band{band_rows(problem, cols), cols};
   if (is_plain<T>(problem)) {
-    const std::int64_t strips = problem.batch.count() * divide_up(problem.result.cols, cols);
-    sum_bands<PlainColumns, T>(problem, {plain_band_rows(problem, strips), cols});
+    sum_bands<PlainColumns, T>(problem, band);
   } else {
-    sum_bands<TallColumns, T>(problem, {even_part(problem.result.rows, problem.window.rows), cols});
+    sum_bands<TallColumns, T>(problem, band);
   }
 }
 

@@ -16,9 +16,9 @@
 #include "core/boundary.hpp"
 #include "core/problem.hpp"
 #include "cpu/load.hpp"
+#include "cpu/prefetch.hpp"
 #include "cpu/row_ends-inl.hpp"
 #include "cpu/scratch.hpp"
-#include "cpu/upcoming.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {

@@ -15,7 +15,7 @@
 
 #include "cpu/affine-inl.hpp"
 #include "cpu/blocks.hpp"
-#include "cpu/upcoming.hpp"
+#include "cpu/prefetch.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {

@@ -8,6 +8,7 @@
 
 #include "core/boundary.hpp"
 #include "core/dispatch.hpp"
+#include "cpu/blocks.hpp"
 
 namespace tilewise::cpu {
 namespace {
@@ -71,18 +72,28 @@ struct Patch {
   double fraction_y = 0;
 };
 
-// The loop over points inside the image is kept short, so that many cache misses overlap.
+// Scattered points mostly miss the cache, so their pixels are asked for well ahead.
 template <int Taps, class T, class Real>
 void load_from(const T* image, const PatchRequest& request, Real* patches, Real* fraction_x,
                Real* fraction_y) {
+  constexpr std::int64_t lookahead = 24;
   constexpr int before = taps_before(Taps);
   const Operand images = request.images;
   const auto end_x = static_cast<double>(images.cols - reach_of(Taps));
   const auto end_y = static_cast<double>(images.rows - reach_of(Taps));
+  const auto is_inside = [&](double x, double y) {
+    return x >= before && x < end_x && y >= before && y < end_y;
+  };
   for (std::int64_t i = 0; i < request.count; ++i) {
+    const std::int64_t soon = std::min(i + lookahead, request.count - 1);
+    if (is_inside(request.x[soon], request.y[soon])) {
+      const T* pixel = image + static_cast<std::int64_t>(request.x[soon]) * images.col_stride +
+                       (static_cast<std::int64_t>(request.y[soon]) - before) * images.row_stride;
+      for (int down = 0; down < Taps; ++down) prefetch(pixel + down * images.row_stride, 0);
+    }
     const double x = request.x[i];
     const double y = request.y[i];
-    if (x >= before && x < end_x && y >= before && y < end_y) [[likely]] {
+    if (is_inside(x, y)) [[likely]] {
       const Split col = split(Taps, x, static_cast<std::int64_t>(x));
       const Split row = split(Taps, y, static_cast<std::int64_t>(y));
       fraction_x[i] = static_cast<Real>(col.fraction);

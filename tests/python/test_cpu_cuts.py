@@ -133,7 +133,7 @@ def test_bands_of_a_box_change_no_bit(rng, restore_threads):
     results = set()
     for threads in (1, 2, 7, 16):
         tw.set_num_threads(threads)
-        results.add(tw.box_sum(x, 13, "full").tobytes() + tw.box_sum(x, (250, 9)).tobytes())
+        results.add(tw.box_sum(x, 13, "full").tobytes() + tw.box_sum(x, (230, 9)).tobytes())
     assert len(results) == 1
 
 
@@ -200,3 +200,9 @@ def test_channels_last(rng, channels, dtype, cols):
     check(tw.weighted_sum, x, random(rng, (2, channels)))
     check(tw.box_sum, x[..., 1:, :], 3, "same", "reflect")
     check(tw.dot, x, x[0, 0])
+
+
+@each("dtype", ["float32", "int16"])
+def test_a_tall_box_over_several_blocks(rng, dtype, restore_threads):
+    tw.set_num_threads(1)
+    check(tw.box_sum, random(rng, (2, 500, 21), dtype), (203, 2), "full", "mirror")
