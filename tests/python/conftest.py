@@ -16,16 +16,6 @@ import tilewise as tw
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
-def pytest_addoption(parser):
-    parser.addoption(
-        "--device",
-        action="append",
-        choices=[*devices.BY_NAME, "gpu"],
-        help="where to run; may be repeated (default: cpu, and gpu if there is one)",
-    )
-    parser.addoption("--emulator", action="store_true", help="use the build's GPU emulator")
-
-
 def pytest_configure(config):
     if config.getoption("emulator"):
         build = Path(tw.__file__).absolute().parents[2]  # Of build/python/tilewise/__init__.py.
