@@ -1,8 +1,8 @@
-# A script that writes the files of FOLDER into OUTPUT, as the C++ definition of `kernel_files`.
-file(GLOB files RELATIVE ${FOLDER} ${FOLDER}/*)
-list(LENGTH files count)
-foreach(name IN LISTS files)
-  file(READ ${FOLDER}/${name} text)
+# A script that writes FILES into OUTPUT, as the C++ definition of `kernel_files`.
+list(LENGTH FILES count)
+foreach(path IN LISTS FILES)
+  cmake_path(GET path FILENAME name)
+  file(READ ${path} text)
   string(APPEND names "\"${name}\",\n")
   string(APPEND texts "R\"embedded(${text})embedded\",\n")
 endforeach()

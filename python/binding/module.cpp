@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "call.hpp"
+#include "motion.hpp"
 #include "tilewise/tilewise.hpp"
 #include "torch.hpp"
 
@@ -170,6 +171,11 @@ void define_all(nb::module_& module) {
   define(module, "affine_grid", call_affine_grid);
   define(module, "remap", call_remap);
   define(module, "warp_affine", call_warp_affine);
+  define(module, "windows", call_windows);
+  define(module, "locate", call_locate);
+  define(module, "track", call_track);
+  define(module, "points", call_points);
+  define(module, "align", call_align);
   define(module, "set_num_threads", call_set_num_threads);
   define(module, "info", call_info);
   define(module, "read_tensors_directly", read_tensors_directly);

@@ -17,6 +17,7 @@ device
 """
 
 from tilewise._core import version as __version__
+from tilewise._motion import Field, Location, Status, align, locate, track, windows
 from tilewise._operations import (
     affine_grid,
     box_mean,
@@ -32,19 +33,26 @@ from tilewise._operations import (
 from tilewise._runtime import Gpu, Info, info, set_num_threads
 
 __all__ = [
+    "Field",
     "Gpu",
     "Info",
+    "Location",
+    "Status",
     "__version__",
     "affine_grid",
+    "align",
     "box_mean",
     "box_sum",
     "convolve",
     "correlate",
     "dot",
     "info",
+    "locate",
     "match",
     "remap",
     "set_num_threads",
+    "track",
     "warp_affine",
     "weighted_sum",
+    "windows",
 ]

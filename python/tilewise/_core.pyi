@@ -14,6 +14,11 @@ box_mean: Callable[..., Any]
 affine_grid: Callable[..., Any]
 remap: Callable[..., Any]
 warp_affine: Callable[..., Any]
+windows: Callable[..., Any]
+locate: Callable[..., Any]
+track: Callable[..., Any]
+points: Callable[..., Any]
+align: Callable[..., Any]
 
 def set_num_threads(n: int, /) -> None: ...
 def read_tensors_directly(tensor_type: type, framework: object, /) -> None: ...

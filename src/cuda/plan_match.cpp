@@ -121,7 +121,24 @@ MatchTilesShape choose_block(MatchTilesShape shape, std::int64_t tiles, int item
   return best;
 }
 
-std::optional<Job<MatchArguments>> plan_tiles(const MatchProblem& problem, const Limits& limits) {
+Job<MatchArguments> plan_direct(const MatchProblem& problem, const Limits& limits) {
+  const Described regions = describe(problem.batch, problem.regions, 1);
+  const Described templates = describe(problem.batch, problem.templates, 1);
+  const MatchArguments arguments = describe_arguments(problem, regions, templates);
+  using Shape = device::MatchDirectShape;
+  const Shape shape{regions.access, templates.access, code_of(problem.result.dtype),
+                    code_of(problem.metric)};
+  return {{.kernel = specialise("match_direct", shape),
+           .blocks = narrow(std::min<std::int64_t>(arguments.outputs, 64 * limits.multiprocessors)),
+           .threads = Shape::threads,
+           .shared_bytes = Shape::shared_bytes},
+          arguments};
+}
+
+}  // namespace
+
+std::optional<TiledMatch> tile_match(const MatchProblem& problem, MatchBlocks blocks,
+                                     const Limits& limits) {
   if (std::max(problem.templates.rows, problem.templates.cols) > max_template_side) {
     return std::nullopt;
   }
@@ -152,29 +169,17 @@ std::optional<Job<MatchArguments>> plan_tiles(const MatchProblem& problem, const
                    shape.region_cols() | (across > 1 ? shape.tile_cols : 0), shape.regions.width);
   }
 
-  shape = choose_block(shape, tiles, across * down, limits);
-  return {{make_plan("match_tiles", shape, divide_up(tiles, shape.block_tiles)), arguments}};
+  shape = blocks == MatchBlocks::of_items ? choose_block(shape, problem.batch.count(), 1, limits)
+                                          : choose_block(shape, tiles, across * down, limits);
+  return {{shape, arguments}};
 }
-
-Job<MatchArguments> plan_direct(const MatchProblem& problem, const Limits& limits) {
-  const Described regions = describe(problem.batch, problem.regions, 1);
-  const Described templates = describe(problem.batch, problem.templates, 1);
-  const MatchArguments arguments = describe_arguments(problem, regions, templates);
-  using Shape = device::MatchDirectShape;
-  const Shape shape{regions.access, templates.access, code_of(problem.result.dtype),
-                    code_of(problem.metric)};
-  return {{.kernel = specialise("match_direct", shape),
-           .blocks = narrow(std::min<std::int64_t>(arguments.outputs, 64 * limits.multiprocessors)),
-           .threads = Shape::threads,
-           .shared_bytes = Shape::shared_bytes},
-          arguments};
-}
-
-}  // namespace
 
 Job<MatchArguments> plan(const MatchProblem& problem, const Limits& limits) {
-  if (const auto tiles = plan_tiles(problem, limits)) return *tiles;
-  return plan_direct(problem, limits);
+  const std::optional<TiledMatch> tiled = tile_match(problem, MatchBlocks::of_tiles, limits);
+  if (!tiled) return plan_direct(problem, limits);
+  const auto& [shape, arguments] = *tiled;
+  return {make_plan("match_tiles", shape, divide_up(arguments.tile_count, shape.block_tiles)),
+          arguments};
 }
 
 }  // namespace tilewise::cuda

@@ -27,6 +27,18 @@ Job<device::GridArguments> plan(const GridProblem& problem, const Limits& limits
 Job<device::SampleArguments> plan(const RemapProblem& problem, const Limits& limits);
 Job<device::SampleArguments> plan(const WarpProblem& problem, const Limits& limits);
 
+// How `match` cuts its maps into tiles, for templates that fit in shared memory.
+enum class MatchBlocks : std::uint8_t {
+  of_tiles,  // A block takes consecutive tiles.
+  of_items,  // A block takes consecutive items, and the same tile of each at a time.
+};
+struct TiledMatch {
+  device::MatchTilesShape shape;
+  device::MatchArguments arguments;
+};
+std::optional<TiledMatch> tile_match(const MatchProblem& problem, MatchBlocks blocks,
+                                     const Limits& limits);
+
 // With more than one part, these write partial sums, which `plan_parts` adds into the result.
 Job<device::WeightedSumArguments> plan(const WeightedSumProblem& problem, const Limits& limits);
 Job<device::DotArguments> plan(const DotProblem& problem, const Limits& limits);

@@ -1,84 +1,17 @@
 #include "ops/call.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <cstring>
 #include <span>
 
 #include "ops/layout.hpp"
+#include "ops/placement.hpp"
 
 namespace tilewise::ops {
 namespace {
 
 // A strided result is computed in dense pieces of about this size, which bounds its scratch.
 constexpr std::int64_t buffer_bytes = 8 << 20;
-
-using Inputs = std::initializer_list<Input>;
-
-Dims batch_shape(const Input& input) {
-  return Dims(std::span(input.view->shape.data(), input.batch_axes));
-}
-
-[[noreturn]] void fail_batches(const Input& first, const Input& second, std::string_view advice) {
-  const Phrase of_first = describe(batch_shape(first));
-  const Phrase of_second = describe(batch_shape(second));
-  // MATLAB's dimensions up to `last` keep their places, and a new one of size 1 follows them.
-  const int last = second.view->shape.size() - second.batch_axes;
-  Dims order;
-  for (int axis = 1; axis <= second.view->shape.size(); ++axis) {
-    order.push_back(axis);
-    if (axis == last) order.push_back(second.view->shape.size() + 1);
-  }
-  throw Error(Error::Kind::value,
-              fmt::format("the batches of {} {} and {} {} do not broadcast; {}", first.name,
-                          of_first, second.name, of_second, advice),
-              fmt::format("the {} pages of {} and the {} pages of {} do not expand; each dimension "
-                          "must be equal in both, or 1 in one. To pair each with each, pass "
-                          "permute({}, [{}])",
-                          of_first.in_matlab, first.name, of_second.in_matlab, second.name,
-                          second.name, fmt::join(order, " ")));
-}
-
-Dims broadcast_batches(Inputs inputs, std::string_view advice) {
-  const auto fewer_axes = [](const Input& a, const Input& b) {
-    return a.batch_axes < b.batch_axes;
-  };
-  Dims shape = batch_shape(*std::ranges::max_element(inputs, fewer_axes));
-  for (const Input& input : inputs) {
-    for (int axis = 0; axis < input.batch_axes; ++axis) {
-      const std::int64_t extent = input.view->shape[axis];
-      std::int64_t& common = shape[axis - input.batch_axes];
-      if (common == 1) common = extent;
-      if (extent != 1 && extent != common) {
-        fail_batches(*inputs.begin(), *std::prev(inputs.end()), advice);
-      }
-    }
-  }
-  return shape;
-}
-
-// The GPU that does the work, if any.
-std::optional<Device> working_gpu(Inputs inputs, const Context& context) {
-  const Input& first = *inputs.begin();
-  const Device home = first.view->device;
-  const Device worker = context.device.value_or(home);
-  if (home.is_cuda() && worker != home) {
-    fail_value("device is {}, but {} is on {}; work runs where that is, so move it or omit device",
-               name(worker), first.name, name(home));
-  }
-  for (const Input& input : inputs) {
-    const Device place = input.view->device;
-    if (place == home || (input.may_stay_on_host && (!place.is_cuda() || place == worker))) {
-      continue;
-    }
-    fail_value("{} is on {} and {} is on {}; move them to one device", first.name, name(home),
-               input.name, name(place));
-  }
-  if (!worker.is_cuda()) return std::nullopt;
-  cuda::require_device(worker.index);
-  return worker;
-}
 
 void check_out(const View& out, const Dims& shape, DType dtype, Inputs inputs) {
   check_view("out", out);
@@ -105,37 +38,12 @@ void check_out(const View& out, const Dims& shape, DType dtype, Inputs inputs) {
   }
 }
 
-// Drops batch axes of extent 1, and joins neighbours that every input walks as one.
-Arrays merged(const Arrays& arrays) {
-  Arrays compact = arrays;
-  Batch& batch = compact.batch;
-  batch = {};
-  const std::span inputs(compact.inputs.data(), compact.input_count);
-  for (int axis = 0; axis < arrays.batch.rank; ++axis) {
-    const std::int64_t extent = arrays.batch.extents[axis];
-    if (extent == 1) continue;
-    const bool joins =
-        batch.rank > 0 && std::ranges::all_of(inputs, [&](const Operand& input) {
-          return input.batch_strides[batch.rank - 1] == input.batch_strides[axis] * extent;
-        });
-    if (!joins) batch.extents[batch.rank++] = 1;
-    batch.extents[batch.rank - 1] *= extent;
-    for (Operand& input : inputs) input.batch_strides[batch.rank - 1] = input.batch_strides[axis];
-  }
-  for (Operand& input : inputs) {
-    std::fill(input.batch_strides.begin() + batch.rank, input.batch_strides.end(), 0);
-  }
-  return compact;
-}
-
 }  // namespace
 
 Call::Call(Inputs inputs, const Output& output, const Context& context,
            std::string_view batch_advice) {
   Dims shape = broadcast_batches(inputs, batch_advice);
-  arrays_.batch.rank = shape.size();
-  std::ranges::copy(shape, arrays_.batch.extents.begin());
-  for (const Input& input : inputs) substitute(arrays_.input_count++, input);
+  arrays_ = broadcast(inputs, shape);
 
   Result& item = arrays_.result;
   item.dtype = output.computed_in_float64 ? DType::float64 : output.dtype;
@@ -147,33 +55,22 @@ Call::Call(Inputs inputs, const Output& output, const Context& context,
   }
   for (const std::int64_t extent : output.shape) shape.push_back(extent);
 
-  if (const std::optional<Device> gpu = working_gpu(inputs, context)) {
+  if (const std::optional<cuda::Queue> queue = working_queue(inputs, context)) {
     uses_gpu_ = true;
-    queue_ = {.device = gpu->index,
-              .stream = context.stream,
-              .scratch = context.allocate_scratch ? &context.allocate_scratch : nullptr};
+    queue_ = *queue;
   }
 
   const Device home = inputs.begin()->view->device;
   if (context.out) {
     check_out(*context.out, shape, output.dtype, inputs);
     result_ = Array(*context.out);
-  } else if (context.allocate_result) {
-    dense_bytes(shape, output.dtype);  // Refuses sizes that would overflow in the allocator.
-    result_ = context.allocate_result(shape, output.dtype, home);
   } else {
-    result_ = Array(shape, output.dtype, home);
+    result_ = allocate_result(shape, output.dtype, home, context);
   }
 }
 
 void Call::substitute(int index, const Input& input) {
-  Operand& operand = arrays_.inputs[index];
-  operand = input.item;
-  const int missing_axes = arrays_.batch.rank - input.batch_axes;
-  for (int axis = 0; axis < input.batch_axes; ++axis) {
-    const bool broadcasts = input.view->shape[axis] == 1;
-    operand.batch_strides[missing_axes + axis] = broadcasts ? 0 : input.view->strides[axis];
-  }
+  arrays_.inputs[index] = broadcast(input, arrays_.batch.rank);
 }
 
 Array Call::zeros() const {

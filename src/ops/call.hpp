@@ -58,6 +58,10 @@ class Call {
     });
   }
 
+  // The same for an operation of several steps. The queue is null on the CPU.
+  using Solver = std::function<void(const Arrays&, const cuda::Queue*)>;
+  [[nodiscard]] Array solve(const Solver& solver) const;
+
   // For sums of no terms.
   [[nodiscard]] Array zeros() const;
 
@@ -65,10 +69,6 @@ class Call {
   [[nodiscard]] Array scratch(const Dims& shape, DType dtype, Device device) const;
 
  private:
-  // The queue is null on the CPU.
-  using Solver = std::function<void(const Arrays&, const cuda::Queue*)>;
-
-  [[nodiscard]] Array solve(const Solver& solver) const;
   void solve_in_pieces(const Arrays& arrays, const View& to, const Solver& solver) const;
   void solve_piece(const Arrays& arrays, const View& to, const Solver& solver) const;
   void solve_dense(const Arrays& arrays, const Solver& solver) const;

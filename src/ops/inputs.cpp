@@ -85,6 +85,14 @@ void check_not_empty(const Input& input) {
   }
 }
 
+void check_fits(const Input& regions, const Input& templates) {
+  check_not_empty(templates);
+  if (templates.item.rows > regions.item.rows || templates.item.cols > regions.item.cols) {
+    fail_value("templates {} does not fit in regions {}; the larger images come first",
+               describe(templates.view->shape), describe(regions.view->shape));
+  }
+}
+
 Input image_input(std::string_view name, const ConstView& view) {
   Input input = split(name, view, 2, "[..., rows, columns]");
   check_size(name, {view.shape[-2], view.shape[-1]}, 0);
@@ -113,12 +121,12 @@ Input weights_input(const ConstView& view) {
   return input;
 }
 
-Input points_input(const ConstView& view) {
-  Input input = split("points", view, 3, "[..., rows, columns, 2]");
+Input points_input(const ConstView& view, std::string_view name) {
+  Input input = split(name, view, 3, "[..., rows, columns, 2]");
   if (view.shape[-1] != 2) {
-    fail_value("points has shape {}; its last axis must be 2, for (x, y)", describe(view.shape));
+    fail_value("{} has shape {}; its last axis must be 2, for (x, y)", name, describe(view.shape));
   }
-  check_size("points", {view.shape[-3], view.shape[-2]}, 0);
+  check_size(name, {view.shape[-3], view.shape[-2]}, 0);
   input.item = item_of(view, axis_of(view, -1), axis_of(view, -3), axis_of(view, -2));
   return input;
 }

@@ -22,8 +22,8 @@ Input image_input(std::string_view name, const ConstView& view);  // [..., H, W]
 Input masks_input(const ConstView& view);                         // [..., h, w], not empty
 Input stack_input(const ConstView& view);                         // [..., K, H, W]
 Input weights_input(const ConstView& view);                       // [..., K]
-Input points_input(const ConstView& view);                        // [..., H, W, 2]
-Input matrices_input(const ConstView& view);                      // [..., 2 or 3, 3]
+Input points_input(const ConstView& view, std::string_view name = "points");  // [..., H, W, 2]
+Input matrices_input(const ConstView& view);                                  // [..., 2 or 3, 3]
 
 // Checks what any view must satisfy, whatever its role.
 void check_view(std::string_view name, const ConstView& view);
@@ -34,6 +34,9 @@ void check_size(std::string_view name, Size size, int least);
 
 // Checks that an image has pixels to read.
 void check_not_empty(const Input& input);
+
+// Checks that the templates have pixels, and no more rows or columns than the regions.
+void check_fits(const Input& regions, const Input& templates);
 
 // float64 if one of the images is float64 or an integer of 32 bits or more, else float32.
 DType natural_dtype(std::initializer_list<DType> images);

@@ -158,6 +158,8 @@ bool overlaps_itself(const ConstView& view) {
 
 void scatter(const void* from, DType dtype, const View& to) {
   switch (to.dtype) {
+    case DType::uint8:
+      return scatter_as<std::uint8_t>(from, to);
     case DType::int32:
       return scatter_as<std::int32_t>(from, to);
     case DType::int64:

@@ -8,13 +8,9 @@ Array match(const ConstView& regions, const ConstView& templates, Metric metric,
   return ops::named("match", [&] {
     const ops::Input region = ops::image_input("regions", regions);
     const ops::Input pattern = ops::image_input("templates", templates);
-    ops::check_not_empty(pattern);
+    ops::check_fits(region, pattern);
     const std::int64_t rows = region.item.rows - pattern.item.rows + 1;
     const std::int64_t cols = region.item.cols - pattern.item.cols + 1;
-    if (rows < 1 || cols < 1) {
-      fail_value("templates {} does not fit in regions {}; the larger images come first",
-                 describe(templates.shape), describe(regions.shape));
-    }
     // Differences cancel, so wide pixels are not rounded before they are compared.
     const DType natural = ops::natural_dtype({regions.dtype, templates.dtype});
     const ops::Output output{.shape = {rows, cols},

@@ -72,6 +72,15 @@ std::set<std::string> kernel_families() {
   return families;
 }
 
+// Calls that reach every kernel of the operations that measure motion.
+Array measure_motion() {
+  const View frame = imaginary({128, 128}, DType::uint16);
+  const Field field = track(frame, frame);
+  points(field.shift, field.lattice, 128);
+  locate(imaginary({400, 400}, DType::float64), frame);
+  return align(frame, frame, Model::affine);
+}
+
 using Kernels = testing::TestWithParam<int>;
 INSTANTIATE_TEST_SUITE_P(, Kernels, testing::Values(75, 90, 120), arch_name);
 
@@ -79,15 +88,17 @@ TEST_P(Kernels, OfEveryFamilyCompile) {
   const int arch = GetParam();
   if (!can_compile_for(arch)) GTEST_SKIP() << "no NVRTC for this card";
   std::set<std::string> untried = kernel_families();
-  // Each card starts at other seeds, and so tries other variants.
-  for (int seed = 1000 * arch; seed < 1000 * arch + 5000 && !untried.empty(); ++seed) {
-    for (const Plan& plan : record(card_of(arch), RandomCall(seed)).plans) {
+  const auto compile_untried = [&](const std::function<Array()>& call) {
+    for (const Plan& plan : record(card_of(arch), call).plans) {
       if (untried.erase(std::string(plan.kernel.name)) == 0) continue;
       const KernelReport report = inspect(plan.kernel, arch);
       EXPECT_LE(report.registers * plan.threads, 64 * 1024) << source_of(plan.kernel);
       EXPECT_THAT(report.log, testing::Not(testing::HasSubstr("warning")));
     }
-  }
+  };
+  // Each card starts at other seeds, and so tries other variants.
+  for (int seed = 1000 * arch; seed < 1000 * arch + 5000; ++seed) compile_untried(RandomCall(seed));
+  compile_untried(measure_motion);
   EXPECT_THAT(untried, testing::IsEmpty()) << "random_calls.hpp does not reach these kernels";
 }
 
@@ -102,6 +113,7 @@ std::map<std::string, std::function<Array()>> benchmark_rows() {
   const auto int_box = [](int size) {
     return box_sum(imaginary({8192, 8192}, DType::int32), size, {}, {.dtype = DType::int32});
   };
+  const View subapertures = imaginary({1232, 26, 26}, DType::uint16);
   const View frames = imaginary({256, 1024, 1024}, DType::int16);
   return {
       {"conv-8", [=] { return convolve(f32({1'000'000, 1, 8, 8}), f32({4, 3, 3})); }},
@@ -119,6 +131,9 @@ std::map<std::string, std::function<Array()>> benchmark_rows() {
       {"match-many", [=] { return products(50'000); }},
       {"match-sensor", [=] { return match(f32({1500, 26, 26}), f32({1500, 20, 20})); }},
       {"match-piv", [=] { return match(f32({16'000, 48, 48}), f32({16'000, 32, 32})); }},
+      {"locate-sensor",
+       [=] { return locate(subapertures, imaginary({20, 20}, DType::uint16)).shift; }},
+      {"track-piv", [=] { return track(f32({2048, 2048}), f32({2048, 2048})).shift; }},
       {"box-r2", [=] { return int_box(5); }},
       {"box-r8", [=] { return int_box(17); }},
       {"box-r32", [=] { return int_box(65); }},
@@ -138,7 +153,7 @@ TEST(BenchmarkRows, SpillNoRegisters) {
     for (const Plan& plan : record(card_of(90), call).plans) {
       const KernelReport report = inspect(plan.kernel, 90);
       fmt::print(
-          "{:13}{:16}{:7} x {:4} threads, {:6} shared, {:3} registers, {:3} stack, {:.2f} s\n", row,
+          "{:14}{:16}{:7} x {:4} threads, {:6} shared, {:3} registers, {:3} stack, {:.2f} s\n", row,
           plan.kernel.name, plan.blocks, plan.threads, plan.shared_bytes, report.registers,
           report.stack_bytes, report.seconds);
       EXPECT_EQ(report.spill_bytes, 0) << row << ":\n" << source_of(plan.kernel);

@@ -14,7 +14,7 @@ git ls-files --cached --others --exclude-standard '*.cpp' |
 copies=build/tidy/src
 rm -rf $copies
 mkdir -p $copies
-cp src/cuda/kernels/* $copies
+cp src/cuda/kernels/* src/core/portable/* $copies
 cp tests/emulator/shim/* tests/emulator/hooks.hpp tests/lint/any_constants.hpp $copies
 grep -l '= TILEWISE_CONSTANTS' $copies/*.cuh |
   xargs -P "$jobs" -I {} clang-tidy-22 --quiet {} -- -x c++ -std=c++20 -w -ferror-limit=0 \

@@ -1,6 +1,7 @@
 """The places where a test's arrays can live. Tests hold NumPy arrays, and these move them."""
 
 import ctypes
+import dataclasses
 import importlib.util
 import os
 import subprocess
@@ -37,8 +38,17 @@ class Cpu:
 
     def run(self, operation, *arguments, **options):
         """Call an operation with its NumPy arguments on the device, and bring the result back."""
+        return self.get(self._call(operation, arguments, options))
+
+    def run_all(self, operation, *arguments, **options):
+        """The same for an operation whose result holds several arrays."""
+        result = self._call(operation, arguments, options)
+        arrays = {name: self.get(a) for name, a in vars(result).items() if hasattr(a, "shape")}
+        return dataclasses.replace(result, **arrays)
+
+    def _call(self, operation, arguments, options):
         moved = [self.put(a) if isinstance(a, np.ndarray) else a for a in arguments]
-        return self.get(operation(*moved, **options, **self.keywords))
+        return operation(*moved, **options, **self.keywords)
 
     def check(self, operation, *arguments, **options):
         """The same, and compare every element with the operation's formula."""

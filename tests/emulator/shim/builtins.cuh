@@ -37,6 +37,7 @@ inline float rsqrtf(float a) { return 1 / sqrt(a); }
 inline float rsqrt(float a) { return 1 / sqrt(a); }
 inline double rsqrt(double a) { return 1 / sqrt(a); }
 
+inline double nan(const char*) { return __builtin_nan(""); }
 inline bool isnan(double a) { return __builtin_isnan(a); }
 inline bool isinf(double a) { return __builtin_isinf(a); }
 inline bool isfinite(double a) { return __builtin_isfinite(a); }

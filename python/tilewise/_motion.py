@@ -1,0 +1,154 @@
+"""Measuring motion: the signatures, their documentation, and the results' types."""
+
+import dataclasses
+import enum
+
+import numpy as np
+
+from tilewise import _core
+from tilewise._frameworks import framework_of
+from tilewise._types import Array, Device, Metric, Model, Refine, Size
+
+
+class Status(enum.IntEnum):
+    """What became of one measurement. Compare arrays with it: `found.status == Status.ok`."""
+
+    ok = 0
+    edge = 1
+    """The best position lies on the rim of the search."""
+    undefined = 2
+    """There is nothing to match, or there is a NaN in the data."""
+    outlier = 3
+    """The vector disagrees with its neighbours. Only `track` gives this."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Location:
+    """What `locate` returns, in arrays of the regions' kind."""
+
+    shift: Array
+    """[..., 2]: (x, y) from the centred position; the rim's for `edge`, NaN for `undefined`."""
+    score: Array
+    """[...]: the best whole-pixel score."""
+    status: Array
+    """[...]: a `Status`, as uint8."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Field:
+    """What `track` returns, in arrays of the images' kind."""
+
+    centres: Array
+    """[ny, nx, 2]: (x, y) of each window's centre in the reference."""
+    shift: Array
+    """[..., ny, nx, 2]: (x, y) from the reference to the image; NaN unless the status is `ok`."""
+    score: Array
+    """[..., ny, nx]: the best whole-pixel score."""
+    status: Array
+    """[..., ny, nx]: a `Status`, as uint8."""
+    _lattice: tuple[float, float, tuple[int, int]] = dataclasses.field(repr=False)
+
+    def points(self, shape: Size) -> Array:
+        """Give the points[..., rows, columns, 2] with which `remap` undoes the motion.
+
+        The shifts are interpolated linearly. A NaN shift is filled in from the nearest good ones,
+        and the outermost ones continue to the edges. With no good shift, all points are NaN.
+        """
+        return _core.points(self.shift, self._lattice, shape)
+
+
+def windows(images: Array, size: Size, step: Size | None = None) -> Array:
+    """View images[..., H, W] as the windows that fit in them, [..., ny, nx, h, w].
+
+    `step` defaults to `size`. Nothing is copied, except by JAX, which has no views.
+
+    >>> import numpy as np
+    >>> windows(np.arange(8).reshape(2, 4), 2)[0, 1].tolist()
+    [[2, 3], [6, 7]]
+    """
+    kind = framework_of(images).__name__.rpartition("_")[2]
+    if kind == "numpy" and type(images) not in (np.ndarray, np.memmap):
+        try:
+            images = framework_of(images).describe(images, False)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"windows: images {error}") from error
+    (ny, nx, rows, cols), (down, across) = _core.windows(images.shape, size, step)
+    if kind == "torch":
+        return images.unfold(-2, rows, down).unfold(-2, cols, across)
+    if kind == "jax":
+        y = np.add.outer(np.arange(ny) * down, np.arange(rows))
+        x = np.add.outer(np.arange(nx) * across, np.arange(cols))
+        return images[..., y[:, None, :, None], x[None, :, None, :]]
+    *batch_strides, row_stride, col_stride = images.strides
+    shape = (*images.shape[:-2], ny, nx, rows, cols)
+    strides = (*batch_strides, down * row_stride, across * col_stride, row_stride, col_stride)
+    if kind == "cupy":
+        return framework_of(images).cupy.ndarray(shape, images.dtype, images.data, strides)
+    # A write to overlapping windows would land in several of them.
+    apart = down >= rows and across >= cols
+    return np.lib.stride_tricks.as_strided(images, shape, strides, writeable=apart)
+
+
+def locate(
+    regions: Array,
+    templates: Array,
+    metric: Metric = "zncc",
+    refine: Refine = "gradient",
+    device: Device | None = None,
+) -> Location:
+    """Find where templates[..., h, w] lie in the larger regions[..., H, W].
+
+    `metric` is any of `match`'s but "product". Ties go to the first position in row order, and flat
+    windows are skipped. `refine` keeps whole pixels ("none"), fits the 3 x 3 scores around the best
+    ("quadratic"), or goes on from there with the template's gradients ("gradient").
+
+    >>> import numpy as np
+    >>> region = np.random.default_rng(0).random((16, 16))
+    >>> found = locate(region, region[3:11, 6:14])
+    >>> found.shift.round(3).tolist(), Status(found.status).name
+    ([2.0, -1.0], 'ok')
+    """
+    return Location(*_core.locate(regions, templates, metric, refine, device))
+
+
+def track(
+    images: Array,
+    reference: Array,
+    window: Size = 32,
+    search: Size = 8,
+    step: Size | None = None,
+    metric: Metric = "zncc",
+    refine: Refine = "gradient",
+    validate: bool = True,
+    device: Device | None = None,
+) -> Field:
+    """Locate each window of reference[..., H, W] in images[..., H, W].
+
+    Shifts of up to `search` pixels either way are found, so the windows keep `search` + 1 pixels
+    from the edges. `step` defaults to half a window. With `validate`, a vector that disagrees with
+    its 8 neighbours is an `outlier`.
+
+    >>> import numpy as np
+    >>> reference = np.random.default_rng(0).random((100, 100))
+    >>> field = track(np.roll(reference, (2, 5), axis=(0, 1)), reference)
+    >>> field.shift.shape, field.shift[0, 0].round(3).tolist()
+    ((4, 4, 2), [5.0, 2.0])
+    """
+    options = window, search, step, metric, refine, validate
+    return Field(*_core.track(images, reference, *options, device))
+
+
+def align(
+    images: Array, reference: Array, model: Model = "translation", device: Device | None = None
+) -> Array:
+    """Give the matrices[..., 2, 3] with which `warp_affine` lays images on their reference.
+
+    It finds drifts of up to a quarter of the image, and for "rigid" and "affine" turns of up to 10
+    degrees. Parts that move otherwise are ignored. Images that do not agree give a NaN matrix.
+
+    >>> import numpy as np
+    >>> reference = np.random.default_rng(0).random((100, 100))
+    >>> align(np.roll(reference, (2, 15), axis=(0, 1)), reference).round(3).tolist()
+    [[1.0, 0.0, -15.0], [0.0, 1.0, -2.0]]
+    """
+    return _core.align(images, reference, model, device)

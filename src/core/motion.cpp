@@ -1,0 +1,68 @@
+#include "core/motion.hpp"
+
+#include <algorithm>
+#include <cstddef>
+
+namespace tilewise {
+namespace {
+
+// A range of the first batch axis.
+Pairs slice(Pairs pairs, std::int64_t start, std::int64_t length) {
+  const auto drop_first = [](auto& values) {
+    *std::shift_left(values.begin(), values.end(), 1) = 0;
+  };
+  for (Operand* operand : {&pairs.regions, &pairs.templates}) {
+    operand->data = static_cast<const std::byte*>(operand->data) +
+                    start * operand->batch_strides[0] * size_of(operand->dtype);
+    if (length == 1) drop_first(operand->batch_strides);
+  }
+  pairs.batch.extents[0] = length;
+  if (length == 1) {
+    drop_first(pairs.batch.extents);
+    --pairs.batch.rank;
+  }
+  return pairs;
+}
+
+}  // namespace
+
+void for_each_piece(const Pairs& pairs, std::int64_t most_items, int most_axes,
+                    const std::function<void(const Pairs&, std::int64_t)>& body) {
+  const Batch& batch = pairs.batch;
+  if (batch.rank == 0 || (batch.count() <= most_items && batch.rank <= most_axes)) {
+    return body(pairs, 0);
+  }
+  const std::int64_t extent = batch.extents[0];
+  const std::int64_t inner = batch.count() / extent;
+  const std::int64_t longest =
+      batch.rank > most_axes ? 1 : std::max<std::int64_t>(most_items / inner, 1);
+  // Pieces of nearly equal size tend to share a plan, and so a compiled kernel.
+  const std::int64_t pieces = (extent + longest - 1) / longest;
+  const std::int64_t length = (extent + pieces - 1) / pieces;
+  for (std::int64_t start = 0; start < extent; start += length) {
+    for_each_piece(
+        slice(pairs, start, std::min(length, extent - start)), most_items, most_axes,
+        [&](const Pairs& piece, std::int64_t first) { body(piece, start * inner + first); });
+  }
+}
+
+portable::Search LocateProblem::search() const {
+  const Operand& templates = pairs.templates;
+  return {.rows = static_cast<int>(pairs.regions.rows - templates.rows + 1),
+          .cols = static_cast<int>(pairs.regions.cols - templates.cols + 1),
+          .template_rows = static_cast<int>(templates.rows),
+          .template_cols = static_cast<int>(templates.cols),
+          .is_zncc = metric == Metric::zncc ? 1 : 0,
+          .fits_quadratic = refine != Refine::none ? 1 : 0};
+}
+
+MatchProblem LocateProblem::matching(void* scores) const {
+  const portable::Search map = search();
+  return {pairs.batch, pairs.regions, pairs.templates, {scores, real, map.rows, map.cols}, metric};
+}
+
+std::int64_t LocateProblem::map_bytes() const {
+  return matching(nullptr).result.item_size() * size_of(real);
+}
+
+}  // namespace tilewise

@@ -1,0 +1,71 @@
+// The problems that `locate`, `track`, `points` and `align` hand to a back end. As in problem.hpp,
+// they are checked and never empty. `real` is the type to compute in and to store.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <variant>
+
+#include "core/portable/field.hpp"
+#include "core/portable/fit.hpp"
+#include "core/portable/peak.hpp"
+#include "core/problem.hpp"
+#include "tilewise/motion.hpp"
+
+namespace tilewise {
+
+static_assert(static_cast<int>(Status::edge) == portable::statuses::edge &&
+              static_cast<int>(Status::outlier) == portable::statuses::outlier);
+static_assert(static_cast<int>(Model::affine) == portable::models::affine);
+
+struct Pairs {
+  Batch batch;
+  Operand regions;
+  Operand templates;
+};
+
+// Calls `body(piece, index of its first item)` on consecutive pieces of the batch, each with at
+// most so many items and axes.
+void for_each_piece(const Pairs& pairs, std::int64_t most_items, int most_axes,
+                    const std::function<void(const Pairs&, std::int64_t)>& body);
+
+struct LocateProblem {
+  Pairs pairs;
+  portable::Findings findings;
+  DType real = DType::float32;
+  Metric metric = Metric::zncc;
+  Refine refine = Refine::gradient;
+
+  [[nodiscard]] portable::Search search() const;
+
+  // The problem that writes all score maps to `scores`, and the size of one map.
+  [[nodiscard]] MatchProblem matching(void* scores) const;
+  [[nodiscard]] std::int64_t map_bytes() const;
+
+  // The same problem for a piece of its batch.
+  [[nodiscard]] LocateProblem part(const Pairs& piece, std::int64_t first) const {
+    return {piece, findings.from(first), real, metric, refine};
+  }
+};
+
+struct FieldProblem {
+  // cuda/kernels/field_step.cuh lists them in the same order.
+  std::variant<portable::MarkOutliers, portable::DropFailures, portable::FillGaps,
+               portable::SpreadVectors, portable::PlaceRegions>
+      step;
+  DType real = DType::float32;
+};
+
+// The result has half the images' rows and columns, rounded down.
+struct HalveProblem {
+  Batch batch;
+  Operand images;
+  Result result;
+};
+
+struct FitProblem {
+  portable::Fit fit;
+  DType real = DType::float32;
+};
+
+}  // namespace tilewise

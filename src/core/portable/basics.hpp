@@ -1,0 +1,110 @@
+// The mathematics of motion, written once for both devices. The files of this folder are compiled
+// into the library and also embedded for NVRTC, so they include only each other.
+//
+// Work on one item is done by a team: one thread on the CPU, a warp or a block on the GPU. All of
+// its threads make the same calls and get the same results. Solo shows what a team offers.
+#pragma once
+
+#ifndef __CUDA_ARCH__
+#include <algorithm>
+#include <cmath>
+#endif
+
+namespace tilewise::portable {
+
+#ifndef __CUDA_ARCH__
+using std::fabs, std::isfinite, std::isnan, std::max, std::min, std::nan, std::rint, std::sqrt;
+#endif
+
+using Long = long long;  // NOLINT(google-runtime-int): kernels have no <cstdint>.
+
+// These repeat the public enumerations. core/motion.hpp checks them.
+namespace statuses {
+inline constexpr int ok = 0, edge = 1, undefined = 2, outlier = 3;
+}
+namespace models {
+inline constexpr int translation = 0, rigid = 1, affine = 2;
+}
+
+template <class Real>
+struct Xy {
+  Real x;
+  Real y;
+
+  Xy operator+(const Xy& other) const { return {x + other.x, y + other.y}; }
+  Xy operator-(const Xy& other) const { return {x - other.x, y - other.y}; }
+  Xy operator*(Real factor) const { return {x * factor, y * factor}; }
+  [[nodiscard]] Real squared() const { return x * x + y * y; }
+};
+
+template <class Real>
+Xy<Real> nowhere() {
+  return {static_cast<Real>(nan("")), static_cast<Real>(nan(""))};
+}
+
+// Solves x + pull.x y = apart.x and y + pull.y x = apart.y: two equations, each divided by its own
+// diagonal so that the pixels' scale cancels before it is squared. Gives NaN for a saddle.
+template <class Real>
+Xy<Real> solve_jointly(const Xy<Real>& apart, const Xy<Real>& pull) {
+  const Real determinant = 1 - pull.x * pull.y;
+  if (!(determinant > 0)) return nowhere<Real>();
+  return Xy<Real>{apart.x - pull.x * apart.y, apart.y - pull.y * apart.x} * (1 / determinant);
+}
+
+template <class Real>
+bool is_within_a_pixel(const Xy<Real>& offset) {
+  return fabs(offset.x) < 1 && fabs(offset.y) < 1;
+}
+
+template <class Real>
+struct Candidate {
+  Real merit;
+  Long index;  // Negative for none.
+
+  // Ties go to the first.
+  [[nodiscard]] bool beats(const Candidate& other) const {
+    return index >= 0 && (other.index < 0 || merit > other.merit ||
+                          (merit == other.merit && index < other.index));
+  }
+};
+
+struct Solo {
+  static constexpr int size = 1;
+  static constexpr int rank = 0;
+
+  static bool any(bool condition) { return condition; }
+  static double sum(double term) { return term; }
+  template <class Real>
+  static Candidate<Real> best(const Candidate<Real>& candidate) {
+    return candidate;
+  }
+  // Lets each thread read what the others have written.
+  static void sync() {}
+};
+
+// Where the results of a batch go: to three dense arrays, or to one array of records.
+struct Findings {
+  void* shifts = nullptr;
+  void* scores = nullptr;
+  unsigned char* statuses = nullptr;
+  int shift_bytes = 0;  // From one item to the next.
+  int score_bytes = 0;
+  int status_bytes = 0;
+
+  template <class Real>
+  [[nodiscard]] Xy<Real>& shift(Long item) const {
+    return *reinterpret_cast<Xy<Real>*>(static_cast<char*>(shifts) + item * shift_bytes);
+  }
+  template <class Real>
+  [[nodiscard]] Real& score(Long item) const {
+    return *reinterpret_cast<Real*>(static_cast<char*>(scores) + item * score_bytes);
+  }
+  [[nodiscard]] unsigned char& status(Long item) const { return statuses[item * status_bytes]; }
+
+  [[nodiscard]] Findings from(Long item) const {
+    return {&shift<float>(item), &score<float>(item), &status(item),
+            shift_bytes,         score_bytes,         status_bytes};
+  }
+};
+
+}  // namespace tilewise::portable

@@ -1,0 +1,32 @@
+// Lets an operation of several steps be written once for both devices.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "cpu/backend.hpp"
+#include "cpu/motion.hpp"
+#include "cuda/motion.hpp"
+
+namespace tilewise::ops {
+
+struct Worker {
+  const cuda::Queue* queue = nullptr;  // Null on the CPU.
+
+  template <class Problem>
+  void run(const Problem& problem) const {
+    if (queue != nullptr) {
+      cuda::run(problem, *queue);
+    } else {
+      cpu::run(problem);
+    }
+  }
+
+  // Memory for the steps that are run while it is held.
+  [[nodiscard]] std::shared_ptr<void> scratch(std::int64_t bytes) const {
+    const auto size = static_cast<std::size_t>(bytes);
+    return queue != nullptr ? cuda::allocate_scratch(size, *queue) : cpu::allocate(size);
+  }
+};
+
+}  // namespace tilewise::ops

@@ -1,0 +1,225 @@
+"""`windows`, `locate`, `track` and `points` against their formulas."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.testing import assert_allclose, assert_array_equal
+
+import motion_formulas
+import tilewise as tw
+from motion_formulas import shifted, texture
+from samples import LAYOUTS, every, laid_out
+from tilewise import Status
+
+METRICS = ["zncc", "zssd", "ssd", "sad"]
+
+
+def pairs(rng, count, region, template):
+    """Noisy regions whose templates lie anywhere in the search, the rim included."""
+    scenes = texture(rng, (count, *region))
+    room = np.subtract(region, template)
+    regions = [shifted(scene, rng.uniform(-0.45, 0.45, 2) * room[::-1]) for scene in scenes]
+    top, left = room // 2
+    templates = scenes[:, top : top + template[0], left : left + template[1]]
+    return np.array(regions) + 0.02 * rng.standard_normal(scenes.shape), templates
+
+
+def check_locate(device, regions, templates, **options):
+    found = device.run_all(tw.locate, regions, templates, **options)
+    shift, score, status = motion_formulas.locate(regions, templates, **options)
+    assert found.status.dtype == np.uint8
+    assert found.shift.dtype == found.score.dtype == np.result_type(regions, templates, "f4")
+    assert_array_equal(found.status, status.astype(np.uint8), strict=True)
+    assert_allclose(found.score, score, 2e-3, 1e-4)
+    assert_allclose(found.shift, shift, 0, 1e-3)
+    return found
+
+
+@every(metric=METRICS, refine=["none", "quadratic", "gradient"])
+def test_metrics_and_refinements(device, rng, metric, refine):
+    regions, templates = (x.astype("f4") for x in pairs(rng, 20, (19, 22), (13, 15)))
+    found = check_locate(device, regions, templates, metric=metric, refine=refine)
+    assert set(found.status) == {Status.ok, Status.edge}
+
+
+@every(
+    sizes=[
+        ((26, 26), (20, 20)),
+        ((27, 30), (8, 9)),  # A search wider than the template.
+        ((43, 76), (37, 70)),  # A template of several pieces.
+        ((70, 90), (9, 8)),  # A map too large to stay on a GPU's chip.
+        ((12, 30), (12, 20)),
+        ((30, 1), (20, 1)),
+    ]
+)
+def test_sizes(device, rng, sizes):
+    count = 1 if sizes[0] == (70, 90) else 5
+    check_locate(device, *(x.astype("f4") for x in pairs(rng, count, *sizes)))
+
+
+@pytest.mark.large
+def test_a_large_template_and_a_large_map(device, rng):
+    scene = texture(rng, (420, 440)).astype("f4")
+    moved = shifted(scene, (30.3, -41.6)).astype("f4")
+    for rows, cols in (260, 300), (20, 20):
+        template = scene[210 - rows // 2 :, 220 - cols // 2 :][:rows, :cols]
+        assert_allclose(device.run_all(tw.locate, moved, template).shift, (30.3, -41.6), 0, 0.01)
+
+
+@every(dtype=["uint8", "uint16", "int32", "float16", "float64"], emulated=False)
+def test_types(device, rng, dtype):
+    check_locate(device, *((128 + 25 * x).astype(dtype) for x in pairs(rng, 4, (16, 16), (10, 10))))
+
+
+@every(layout=LAYOUTS, emulated=False)
+def test_layouts_and_broadcasting(device, rng, layout):
+    regions, templates = pairs(rng, 1, (16, 17), (10, 11))
+    regions, templates = regions * [[[[1]]], [[[2]]]], templates + np.arange(3)[:, None, None]
+    found = check_locate(device, laid_out(regions, layout), laid_out(templates, layout))
+    assert found.shift.shape == (2, 3, 2)
+
+
+def test_gain_and_offset_do_not_matter(device, rng):
+    regions, templates = pairs(rng, 8, (26, 26), (20, 20))
+    expected = motion_formulas.locate(regions, templates)[0]
+    for gain, offset in (1, 1e4), (1e-7, 0), (1e7, 0):
+        bright = (
+            (gain * regions + offset).astype("f4"),
+            (3 * gain * templates - offset).astype("f4"),
+        )
+        assert_allclose(device.run_all(tw.locate, *bright).shift, expected, 0, 1e-3)
+
+
+@every(metric=["zncc", "sad"])
+def test_flat_sides_ties_and_nan(device, rng, metric):
+    template = rng.random((4, 4), "f4")
+    regions, templates = rng.random((7, 14, 14), "f4"), np.stack([template] * 7)
+    regions[:, 6:10, 2:6] = template
+    templates[0] = regions[1] = 7
+    regions[2, 0, 13] = templates[3, 1, 1] = np.nan
+    regions[4, 13, 0] = np.inf
+    regions[5, :5] = 0.5  # Flat windows.
+    regions[6] = template.mean()  # The best of them all, but for being flat.
+    regions[6, 5, 7] = 50
+    found = check_locate(device, regions, templates, metric=metric, refine="none")
+    assert found.status.tolist() == [Status.undefined] * 5 + [Status.ok] * 2
+
+    twice = np.tile(template, (4, 4))[1:15, 1:15].astype("f4")
+    assert device.run_all(tw.locate, twice, template, metric, "none").shift.tolist() == [-2, -2]
+
+
+def test_a_shift_beyond_the_search_saturates(device):
+    y, x = np.mgrid[-6:7, -6:7]
+    spots = [np.exp(-((x - dx) ** 2 + y**2) / 8, dtype="f4") for dx in (0, 4)]
+    found = device.run_all(tw.locate, spots[1], spots[0][2:-2, 2:-2])
+    assert (found.shift.tolist(), found.status) == ([2, 0], Status.edge)
+
+
+def test_empty_batches(device):
+    none, one = np.zeros((0, 60, 60), "f4"), np.zeros((60, 60), "f4")
+    assert device.run_all(tw.locate, none, one[:9, :9]).shift.shape == (0, 2)
+    assert device.run_all(tw.track, none, one).status.shape == (0, 1, 1)
+    assert device.run(tw.align, none, one).shape == (0, 2, 3)
+
+
+@pytest.mark.emulated
+def test_track_locates_windows_and_validates_them(device, rng):
+    reference = texture(rng, (70, 81)).astype("f4")
+    images = np.array([shifted(reference, s) for s in [(2.6, -0.4), (-0.7, 1.2)]], "f4")
+    images[0, 20:42, 20:50] = texture(rng, (22, 30))
+    images[1, 40, 40] = np.nan
+    options = {"window": (12, 14), "search": (2, 3), "step": (7, 8)}
+    regions = sliding_window_view(images, (18, 22), (1, 2))[:, ::7, ::8]
+    templates = sliding_window_view(reference[3:-3, 4:-4], (12, 14))[::7, ::8]
+    found = device.run_all(tw.locate, regions, templates)
+
+    for validate in False, True:
+        field = device.run_all(tw.track, images, reference, **options, validate=validate)
+        fails = validate & np.array([motion_formulas.outliers(each) for each in found.shift])
+        status = np.where(fails & (found.status == Status.ok), Status.outlier, found.status)
+        assert_array_equal(field.status, status)
+        assert_allclose(field.score, found.score, 0, 1e-4)
+        expected = np.where((status == Status.ok)[..., None], found.shift, np.nan)
+        assert_allclose(field.shift, expected, 0, 1e-4)
+    assert set(field.status.flat) == set(Status)
+    assert_allclose(field.shift[0, -1, -1], (2.6, -0.4), 0, 0.02)
+    y, x = np.indices(field.centres.shape[:2])
+    assert_array_equal(field.centres, np.stack([10.5 + 8 * x, 8.5 + 7 * y], -1))
+
+
+def test_track_with_every_batch_axis_in_use(device, rng):
+    reference = texture(rng, (20, 22)).astype("f4")
+    images = np.broadcast_to(np.roll(reference, 1, 1), (2, 1, 2, 1, 2, 1, 2, 1, 20, 22))
+    gains = rng.uniform(1, 2, (2, 1, 2, 1, 2, 1, 2, 1, 1)).astype("f4")
+    field = device.run_all(tw.track, images.copy(), gains * reference, 8, 2)
+    assert_allclose(field.shift, np.broadcast_to((1, 0), (*[2] * 8, 2, 3, 2)), 0, 1e-4)
+
+
+@every(dtype=["float32", "float64"])
+def test_points_interpolate_fill_and_extend(device, rng, dtype):
+    blank = np.zeros((4, 60, 75), dtype)
+    field = tw.track(blank, blank, (10, 12), 2, (7, 9))
+    whole = np.array(
+        [rng.standard_normal((7, 7, 2)), *[field.centres @ [[2, 3], [-1, 4]] / 99] * 3]
+    )
+    gaps = whole.copy()
+    gaps[1, 2:4, 2:5] = gaps[2] = gaps[3] = np.nan
+    whole[2] = gaps[2, 1, 5] = 3, -2
+    edited = dataclasses.replace(field, shift=device.put(gaps.astype(dtype)))
+    points = device.get(edited.points((58, 80)))
+    assert points.dtype == dtype
+    expected = [motion_formulas.points(field.centres, each, (58, 80)) for each in whole[:3]]
+    assert_allclose(points[:3], expected, 0, 300 * np.finfo(dtype).eps)
+    assert np.isnan(points[3]).all()
+
+
+@pytest.mark.parametrize("framework", ["numpy", "torch", "jax.numpy", "cupy"])
+def test_each_framework_gets_its_own_arrays(rng, framework):
+    xp = pytest.importorskip(framework)
+    scene = texture(rng, (2, 60, 70)).astype("f4")
+    images, reference = xp.asarray(np.roll(scene, 3, -1)), xp.asarray(scene)
+    tiles, field = tw.windows(reference, (4, 6), (5, 3)), tw.track(images, reference)
+    results = [tiles, field.centres, field.status, field.points(9), tw.align(images, reference)]
+    results.append(tw.locate(images, reference[:, 4:-4, 4:-4]).shift)
+    assert {type(result) for result in results} == {type(images)}
+    assert tiles.tolist() == sliding_window_view(scene, (4, 6), (1, 2))[:, ::5, ::3].tolist()
+    assert (field.status == Status.ok).all()
+    assert_allclose(results[-1].tolist(), [[3, 0]] * 2, 0, 1e-4)
+
+
+def test_windows_are_views_that_are_writable_unless_they_overlap():
+    image = np.zeros((5, 7), ">i2")
+    tw.windows(image[::-1], 2)[1, 2] = 1
+    assert np.argwhere(image).tolist() == [[1, 4], [1, 5], [2, 4], [2, 5]]
+    assert not tw.windows(image, 2, 1).flags.writeable
+    assert tw.windows([[1, 2, 3]], (1, 2), 1).tolist() == [[[[1, 2]], [[2, 3]]]]
+
+
+X = np.zeros((40, 40))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: tw.windows(X, 41), r"windows: size \(41, 41\) does not fit"),
+        (lambda: tw.windows(X, 4, 0), "windows: step .* at least 1"),
+        (lambda: tw.windows(X[0], 4), "windows: images has shape"),
+        (lambda: tw.windows(np.ma.array(X), 4), "windows: images is a masked array"),
+        (lambda: tw.locate(X, X), "locate: .* crop the templates"),
+        (lambda: tw.locate(X[:9], X), "locate: .* the larger images come first"),
+        (lambda: tw.locate(X, X[:9], "product"), "locate: .* use 'zncc'"),
+        (lambda: tw.locate(X, X[:9], refine="cubic"), "locate: refine .* 'quadratic'"),
+        (lambda: tw.track(X, X), r"track: .* need at least \(50, 50\)"),
+        (lambda: tw.track(X, X, 8, 0), "track: search is 0"),
+        (lambda: tw.track(X, X[1:], 8), "track: .* crop them to one size"),
+        (lambda: tw.track([X] * 2, [X] * 3, 8), "track: .* do not broadcast"),
+        (lambda: tw.track(X, X, 8).points(-1), "points: shape"),
+        (lambda: tw.align(X, X, "similar"), "align: model .* 'rigid'"),
+        (lambda: tw.align(X[:9], X[:9]), "align: .* at least 24"),
+    ],
+)
+def test_errors(call, message):
+    with pytest.raises((TypeError, ValueError), match=f"^{message}"):
+        call()
