@@ -10,6 +10,7 @@ import numpy as np
 Shape = tuple[int, ...]
 
 FAMILIES = {"correlate": "convolve", "box_sum": "box", "box_mean": "box"}
+KINDS = ("offset", "cropped", "windows", "turns", "points", "waves")
 TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
 
 
@@ -22,12 +23,13 @@ class Operand:
     windows(float32[ny,nx,h,w], step)  are overlapping windows of one frame
     turns(float32[N,2,3], H, W)        turn an H x W image by about 0.5 rad about its centre
     points(float32[N,H,W,2])           are the pixel centres, turned by 0.1 rad and jittered
+    waves(float32[N,H,W], x, y)        are one smooth texture, in item i moved by (x, y) cos i
     """
 
     dtype: str
     shape: Shape
     kind: str = "dense"
-    arguments: tuple[int, ...] = ()
+    arguments: tuple[Any, ...] = ()
 
     @classmethod
     def from_syntax(cls, node: ast.expr) -> Self:
@@ -35,10 +37,7 @@ class Operand:
             case ast.Subscript(value=ast.Name(id=dtype), slice=sides):
                 shape = ast.literal_eval(sides)
                 return cls(dtype, shape if isinstance(shape, tuple) else (shape,))
-            case ast.Call(
-                func=ast.Name(id="offset" | "cropped" | "windows" | "turns" | "points" as kind),
-                args=[array, *arguments],
-            ):
+            case ast.Call(func=ast.Name(id=kind), args=[array, *arguments]) if kind in KINDS:
                 dense = cls.from_syntax(array)
                 return cls(dense.dtype, dense.shape, kind, tuple(map(ast.literal_eval, arguments)))
         raise ValueError(f"expected an array such as float32[100,8,8], got {ast.unparse(node)}")
@@ -92,6 +91,25 @@ class Case:
         return FAMILIES.get(self.operation, self.operation)
 
     @property
+    def finds_shifts(self) -> bool:
+        """These operations have several results and no `out`. `result` stands for their shifts."""
+        return self.operation in ("locate", "track")
+
+    @property
+    def matching(self) -> "Case":
+        """The `match` inside a `locate` or a `track`."""
+        if self.operation == "locate":
+            return Case("match", self.operands, {"metric": self.metric})
+        window, search = self.options.get("window", 32), self.options.get("search", 8)
+        region, step = window + 2 * (search + 1), self.options.get("step", window // 2)
+        lattice = (*self.batch, *((side - region) // step + 1 for side in self.image))
+        operands = (
+            Operand(each.dtype, (*lattice, side, side), "windows", (step,))
+            for each, side in zip(self.operands, (region, window), strict=True)
+        )
+        return Case("match", tuple(operands), {"metric": self.metric})
+
+    @property
     def mode(self) -> str:
         return str(self.options.get("mode", "full" if self.family == "convolve" else "valid"))
 
@@ -139,6 +157,8 @@ class Case:
                 return tuple(n + sum(pads) - k + 1 for n, k, pads in axes)
             case "dot":
                 return ()
+            case "locate" | "track":
+                return (*self.matching.batch[len(self.batch) :], 2)
             case "affine_grid":
                 return (*_pair(self.options["shape"]), 2)
             case "remap":
@@ -164,6 +184,8 @@ class Case:
                 return self.operands[1].shape[-1]
             case "affine_grid":
                 return 3
+            case "locate" | "track":
+                return self.matching.terms
         return TAPS[self.interpolation] ** 2
 
     @property
@@ -174,6 +196,8 @@ class Case:
     @property
     def multiply_adds(self) -> int:
         """Leaves out products with constant padding, and whatever a better algorithm avoids."""
+        if self.finds_shifts:
+            return self.matching.multiply_adds
         outputs = math.prod(self.result.shape)
         if self.family in ("box", "affine_grid"):
             return outputs

@@ -42,7 +42,29 @@ def _make(machine: Machine, operand: Operand, seed: int) -> Array:
             for part in along_x, along_y:
                 points += machine.xp.asarray(part.astype(operand.dtype), device=machine.device)
             return points
+        case "waves":
+            return machine.xp.asarray(_waves(operand), device=machine.device)
     return noise(operand.shape)
+
+
+def wave_shifts(operand: Operand) -> Array:
+    """The (x, y) by which each item of `waves` is moved."""
+    batch = operand.shape[:-2]
+    return np.cos(np.arange(math.prod(batch))).reshape(*batch, 1) * operand.arguments
+
+
+def _waves(operand: Operand) -> Array:
+    """The same texture about the centre of every size of image, in a 12-bit camera's range."""
+    count, (rows, cols) = 200, operand.shape[-2:]
+    generator = np.random.default_rng(0)
+    across, down = generator.uniform(-1.5, 1.5, (2, count))  # Radians a pixel.
+    phases = generator.uniform(0, 2 * np.pi, count)
+    shifts = wave_shifts(operand)
+    x = np.arange(cols) - (cols - 1) / 2 - shifts[..., :1]
+    y = np.arange(rows) - (rows - 1) / 2 - shifts[..., 1:]
+    along_y = np.exp(1j * (y[..., :, None] * down + phases))
+    along_x = np.exp(1j * x[..., None, :] * across[:, None])
+    return (2048 + 30 * (along_y @ along_x).real).astype(operand.dtype)
 
 
 def _turns(angles: Array, rows: int, cols: int) -> Array:

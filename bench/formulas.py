@@ -9,12 +9,14 @@ import math
 import numpy as np
 
 from bench.case import TAPS, Case
+from bench.data import wave_shifts
 from bench.machine import Array, Machine
 
 MOST_TERMS = 4_000_000
 MOST_OUTPUTS = 40_000
 POSITION_ERROR = 1e-4  # Pixels.
 SCORE_ERROR = 1e-4
+SHIFT_ERRORS = {"none": 0.6, "quadratic": 0.15, "gradient": 0.02}  # Pixels, on `waves`.
 
 
 class WrongResult(Exception):
@@ -130,6 +132,16 @@ class Sample:
         scores = _total(r * t) / (_total(r**2) * _total(t**2)) ** 0.5
         return scores, self._xp.full_like(scores, SCORE_ERROR)
 
+    def _locate(self) -> tuple[Array, Array]:
+        moved, fixed = map(wave_shifts, self._case.operands)
+        shifts = np.broadcast_to(moved - fixed, (*self._case.batch, 2))
+        at_outputs = shifts[(*self._positions[: len(self._case.batch)], self._positions[-1])]
+        expected = self._xp.asarray(at_outputs, device=self._machine.device)
+        bound = SHIFT_ERRORS[self._case.options.get("refine", "gradient")]
+        return expected, self._xp.full_like(expected, bound)
+
+    _track = _locate
+
     def _affine_grid(self) -> tuple[Array, Array]:
         (y, x, row), (_, column) = self._item, self._taps(1, 3)
         point = x * (column == 0) + y * (column == 1) + (column == 2)
@@ -181,5 +193,5 @@ def _choose_outputs(case: Case) -> Array:
     quarter = max(3, min(MOST_OUTPUTS, MOST_TERMS // case.terms) // 4)
     if outputs <= 4 * quarter:
         return np.arange(outputs)
-    between = np.random.default_rng(0).integers(outputs, size=2 * quarter)
+    between = np.random.default_rng(0).integers(quarter, outputs - quarter, size=2 * quarter)
     return np.concatenate([np.arange(quarter), between, np.arange(outputs - quarter, outputs)])

@@ -30,7 +30,10 @@ class Job:
         dtype = getattr(machine.xp, case.result.dtype)
         self.out = machine.xp.empty(case.result.shape, dtype=dtype, device=machine.device)
         self.call = partial(getattr(tilewise, case.operation), *self.arrays, **case.options)
-        self.run: Run = self.call if machine.device == "cpu" else partial(self.call, out=self.out)
+        if case.finds_shifts:
+            self.call = partial(_shifts_of, self.call)
+        takes_out = machine.device != "cpu" and not case.finds_shifts
+        self.run: Run = partial(self.call, out=self.out) if takes_out else self.call
 
     @cached_property
     def sample(self) -> Sample:
@@ -43,6 +46,13 @@ class Job:
         self.sample.check(self.out)
         if (self.out == UNWRITTEN).any():
             raise WrongResult("some outputs were not written")
+
+
+def _shifts_of(call: Run, out: Array = None) -> Array:
+    shifts = call().shift
+    if out is not None:
+        out[...] = shifts
+    return shifts
 
 
 # A row's peers follow one another, and share its arrays.
@@ -62,7 +72,7 @@ def measure_cpu_floor(cpu: Cpu, case: Case, ceilings: Ceilings) -> dict[str, Any
 def check_peer(job: Job, result: Array) -> float:
     """Gives the relative error of a peer's result, or raises WrongResult if that is large."""
     error = job.sample.relative_error(result)
-    interpolates = job.case.family in ("remap", "warp_affine")
+    interpolates = job.case.family in ("remap", "warp_affine", "locate", "track")
     if not error <= (PEER_INTERPOLATION_ERROR if interpolates else PEER_ERROR):
         raise WrongResult(f"the peer's result is off by {error:.1%}")
     return error

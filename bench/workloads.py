@@ -1,4 +1,4 @@
-"""The 24 workloads and their bars."""
+"""The workloads and their bars."""
 
 from dataclasses import dataclass
 
@@ -8,17 +8,21 @@ from bench.case import Case
 @dataclass(frozen=True)
 class Bar:
     """A figure of a row to reach: `share` of the floor, `lead` over the fastest peer, or
-    `launches`, the time in empty kernels, which alone is an upper limit."""
+    the upper limits `seconds` and `launches`, which is the time in empty kernels."""
 
     figure: str
     limit: float
 
     def is_met_by(self, value: float) -> bool:
-        return value <= self.limit if self.figure == "launches" else value >= self.limit
+        return (
+            value <= self.limit if self.figure in ("launches", "seconds") else value >= self.limit
+        )
 
     def __str__(self) -> str:
         if self.figure == "share":
             return f"{self.limit:.0%}"
+        if self.figure == "seconds":
+            return f"{self.limit * 1e3:g} ms"
         return f"{self.limit:g}×" + (" empty" if self.figure == "launches" else "")
 
 
@@ -55,6 +59,7 @@ def _launches(count: float) -> Bar:
 
 _DOT = "dot(float64[{n},1,20,20], float64[{n},49,20,20])"
 _PRODUCTS = "match(float64[{n},26,26], float64[{n},20,20], metric='product')"
+_SENSOR = "locate(waves(uint16[{n},26,26], 1.7, -1.2), waves(uint16[20,20], 0, 0)"
 
 # fmt: off
 WORKLOADS = {
@@ -104,5 +109,10 @@ WORKLOADS = {
     "warp-batch": Workload(
         "warp_affine(float32[{n},32,32], turns(float32[{n},2,3], 32, 32))",
         60_000, 4_000, _share(80), 5),
+    "locate-sensor": Workload(_SENSOR + ", refine='quadratic')", 1_232, 1_232, _launches(5), 10),
+    "locate-gradient": Workload(_SENSOR + ")", 1_232, 1_232, _launches(10), 5),
+    "track-piv": Workload(
+        "track(waves(float32[{n},{n}], 3.3, -2.6), waves(float32[{n},{n}], 0, 0))",
+        2048, 2048, Bar("seconds", 1e-3), 5),
 }
 # fmt: on

@@ -68,6 +68,11 @@ _CPU = {
         Peer("OpenCV warpAffine", "with_opencv.warp_affine"),
         Peer("PyTorch grid_sample", "with_torch.warp_affine"),
     ],
+    "locate": [Peer("OpenCV matchTemplate, parabola", "motion.by_opencv")],
+    "track": [
+        Peer("OpenPIV, single pass", "motion.by_openpiv"),
+        Peer("OpenCV matchTemplate, parabola", "motion.by_opencv"),
+    ],
 }
 
 _GPU = {
@@ -106,6 +111,8 @@ _GPU = {
         Peer("CuPy affine_transform", "with_cupy.affine_transform"),
         Peer("NPP", "with_npp.warp_affine"),
     ],
+    "locate": [Peer("cuFFT, parabola", "motion.by_torch")],
+    "track": [Peer("cuFFT, parabola", "motion.by_torch")],
 }
 
 
