@@ -1,4 +1,4 @@
-"""Runs tilewise's five jobs on real images, checks each against NumPy or SciPy, and draws them."""
+"""Runs six jobs on real images, checks each against NumPy or SciPy, and draws them."""
 
 import argparse
 import sys
@@ -158,6 +158,41 @@ def turned_photo() -> Job:
     )
 
 
+def tracked_field() -> Job:
+    ground = data.gravel()[:320, :320].astype(np.float32)
+    y, x = np.indices(ground.shape) - 159.5
+    swirl = 0.1 * np.exp(-(x**2 + y**2) / 100**2)
+    stirred = ndimage.map_coordinates(ground, [159.5 + y - swirl * x, 159.5 + x + swirl * y])
+
+    def with_scipy(image: Array, reference: Array) -> Array:
+        regions = sliding_window_view(image, (50, 50))[::16, ::16]
+        windows = sliding_window_view(reference[9:-9, 9:-9], (32, 32))[::16, ::16]
+        centred = windows - windows.mean((2, 3), keepdims=True)
+        products = signal.fftconvolve(regions, centred[..., ::-1, ::-1], "valid", (2, 3))
+        means, squares = (
+            ndimage.uniform_filter(regions**k, 32, float, axes=(2, 3))[..., 16:-15, 16:-15]
+            for k in (1, 2)
+        )
+        best = (products / np.sqrt(squares - means**2)).reshape(*windows.shape[:2], -1).argmax(-1)
+        return np.stack([best % 19, best // 19], -1) - 9
+
+    def draw(before: Axes, after: Axes, shift: Array) -> None:
+        centres = 24.5 + 16 * np.arange(len(shift))
+        before.imshow(ground, cmap="gray")
+        after.imshow(stirred, cmap="gray", alpha=0.45)
+        after.quiver(centres, centres, *np.moveaxis(shift, -1, 0), color="crimson", angles="xy")
+
+    return Job(
+        "track: a swirl, 289 windows",
+        "SciPy",
+        (stirred, ground),
+        lambda image, reference: tilewise.track(image, reference, validate=False).shift,
+        with_scipy,
+        draw,
+        tolerance=0.25,  # SciPy's shifts are whole pixels, of up to 4.
+    )
+
+
 def timed(call: Callable[[], Array]) -> tuple[Array, float]:
     """The result, and the best time of three in milliseconds: the first call may compile."""
     times = []
@@ -214,6 +249,7 @@ def main() -> None:
         template_matching(),
         local_threshold(),
         turned_photo(),
+        tracked_field(),
     ]
     # All of tilewise's calls come first: after NumPy's, BLAS threads spin on the cores for a while.
     outcomes = [run(job) for job in jobs]

@@ -61,6 +61,7 @@ cpp_examples() {
   for example in on_host $(has_gpu && echo on_gpu); do
     "$1/$example" | grep -x '1 12 23 4 45 56 '
   done
+  "$1/wavefront_sensor" >/dev/null
 }
 
 for shared in OFF ON; do

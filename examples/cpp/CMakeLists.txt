@@ -11,10 +11,14 @@ endif()
 
 add_executable(on_host on_host.cpp)
 target_link_libraries(on_host PRIVATE tilewise::tilewise)
+add_executable(wavefront_sensor wavefront_sensor.cpp)
+target_link_libraries(wavefront_sensor PRIVATE tilewise::tilewise)
 
 # Only for the example's own calls: tilewise needs no toolkit to build.
 find_package(CUDAToolkit QUIET)
 if(CUDAToolkit_FOUND)
   add_executable(on_gpu on_gpu.cpp)
   target_link_libraries(on_gpu PRIVATE tilewise::tilewise CUDA::cudart_static)
+  target_link_libraries(wavefront_sensor PRIVATE CUDA::cudart_static)
+  target_compile_definitions(wavefront_sensor PRIVATE WITH_CUDA)
 endif()

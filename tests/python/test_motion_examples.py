@@ -1,0 +1,53 @@
+"""The examples that measure motion, on their own data and on files."""
+
+import importlib
+import re
+import sys
+
+import numpy as np
+import pytest
+from skimage import io
+
+import tilewise as tw
+
+
+@pytest.mark.parametrize("with_files", [False, True])
+@pytest.mark.parametrize(
+    ("name", "make_files", "report"),
+    [
+        ("wavefront_sensor", lambda m: m.made_up(26, 8, 2), r"steepest slope is (1\.9|2\.0)"),
+        ("piv", lambda m: m.made_up(), r"(9[89]|100)% of .* longest is (5\.9|6\.[0-2])"),
+        ("align_and_stack", lambda m: m.made_up(2), r"^(\d+) of \1 frames"),
+    ],
+    ids=["wavefront_sensor", "piv", "align_and_stack"],
+)
+def test_example(name, make_files, report, with_files, tmp_path, monkeypatch, capsys):
+    example = importlib.import_module(f"examples.{name}")
+    files = []
+    for number, image in enumerate(make_files(example) if with_files else []):
+        files.append(str(tmp_path / f"{number}.tif"))
+        io.imsave(files[-1], image, check_contrast=False)
+    monkeypatch.setattr(sys, "argv", [name, *files, "-o", str(tmp_path / "picture.png")])
+    example.main()
+    assert re.search(report, capsys.readouterr().out)
+    assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_second_pass_of_piv_is_closer_to_the_flow():
+    from examples import piv
+
+    def error(centres, shift):
+        x, y = np.moveaxis(centres - 192, -1, 0)
+        swirl = 0.14 * np.exp(-(x**2 + y**2) / 100**2)
+        return np.sqrt(np.nanmean((shift - np.stack([-swirl * y, swirl * x], -1)) ** 2))
+
+    first, second = piv.made_up()
+    field = tw.track(second, first)
+    assert error(*piv.two_passes(first, second, 32, 8)) < 0.5 * error(field.centres, field.shift)
+
+
+def test_stacking_does_not_darken_the_border():
+    from examples import align_and_stack
+
+    matrices = [np.eye(2, 3), [[1, 0, 2.5], [0, 1, -3.5]], np.full((2, 3), np.nan)]
+    np.testing.assert_allclose(align_and_stack.stacked(np.ones((3, 9, 9)), matrices), 1)
