@@ -14,17 +14,24 @@ using device::BoxArguments;
 constexpr int max_window_side = 128;
 constexpr int max_period_words = 132;
 
+// The rest was tuned on an H100; percentages are shares of the floor.
 constexpr int max_small_side = 256;
 constexpr int box_block_bytes = 18000;
 constexpr int max_box_small_bytes = 75000;
 constexpr int box_thread_bytes = 160;
 constexpr int box_segment_words = 32;
+
+// Stored straight from the columns, rows of 28 bytes reach 61% and rows of 184 bytes 83%. Through
+// shared memory they reach 97% and 69%.
 constexpr int least_direct_row_bytes = 160;
 
 constexpr int strip_cols = 256;
 constexpr int strip_step_rows = 16;
-constexpr int strip_stages = 2;
 constexpr int strip_segment_cols = 16;
+
+// Short bands keep the GPU on one stretch of memory, and find the rows that they share in the L2
+// cache: with windows of 5, bands of 32 rows are a tenth faster than bands of 128. Taller windows
+// need far taller bands.
 constexpr int band_divisor = 4;
 constexpr int least_band_rows = 32;
 
@@ -72,8 +79,8 @@ std::optional<Job<BoxArguments>> plan_small(const BoxProblem& problem,
       {make_plan("box_small", shape, divide_up(arguments.items, shape.block_images)), arguments}};
 }
 
-// A band starts by reading a window's worth of rows that give no output, so it should be many
-// windows high; but there must be enough bands to fill the GPU, in whole waves.
+// A band starts by reading a window's worth of rows that give no output. There must still be enough
+// bands to fill the GPU, in whole waves.
 int choose_band_rows(const device::BoxStripsShape& shape, int out_rows, std::int64_t strips,
                      const Limits& limits) {
   const std::int64_t gpu_blocks =
@@ -93,13 +100,13 @@ std::optional<Job<BoxArguments>> plan_strips(const device::BoxShape& common, Box
   shape.images.layout = std::min(shape.images.layout, device::layouts::rows);
   shape.skew = -arguments.left & (shape.images.width - 1);
   shape.max_step_rows = strip_step_rows;
-  shape.stages = strip_stages;
+  const bool is_converted = device::bytes_of(shape.images.type) != device::bytes_of(shape.sum);
   // Long segments read each pixel fewer times, if neither conversion nor the column needs the
   // registers.
-  const bool has_room =
-      words == 1 && size_of(static_cast<DType>(shape.images.type)) == 4 && shape.period() <= 32;
+  const bool has_room = words == 1 && !is_converted && shape.period() <= 32;
   shape.segment_cols = has_room ? 2 * strip_segment_cols : strip_segment_cols;
-  const int most_cols = strip_cols / words;
+  // Converted pixels load synchronously, so they want more and smaller blocks to wait behind.
+  const int most_cols = words == 1 && !is_converted ? strip_cols : strip_cols / 2;
   shape.bounds.threads = arguments.out_cols > 4 * most_cols
                              ? most_cols
                              : round_up(even_share(arguments.out_cols, most_cols + 64), warp_size);

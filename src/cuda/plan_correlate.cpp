@@ -17,15 +17,28 @@ constexpr int chunk_side = 16;
 // More multiply-adds than this in a kernel's code take over a second to compile.
 constexpr int max_unrolled_terms = 2400;
 
+// The rest was tuned on an H100; percentages are shares of the floor.
+
+// Folding costs a store in mid-loop. It took 32² by 9² from 56% to 65%, but 13 x 17 by 4 x 6 in
+// float64 from 93% to 80%.
 constexpr int least_folded_terms = 16;
+
+// A bulk store spares instructions (32² by 9²: 60% to 64%), but is slower where writes are the
+// limit (16² by 5²: 95% to 79%).
 constexpr int least_bulk_terms = 36;
+
+// Registers for a thread's sums, with one mask and with two.
 constexpr int max_segment_words = 40;
-constexpr int max_paired_words = 24;
+constexpr int max_paired_words = 48;
+
+// Five or more blocks on a multiprocessor keep loads, arithmetic and stores going at once. With
+// three, whole images still match tiles.
 constexpr int small_block_bytes = 40000;
 constexpr int max_small_bytes = 75000;
 constexpr int least_small_threads = 128;
 constexpr int most_small_threads = 512;
 
+// 8192² by 7² reached 85% with tiles of 16 rows, and 81% with 32.
 constexpr int tile_row_bytes = 512;
 constexpr int tile_segment_cols = 16;
 constexpr int tile_height = 16;
@@ -134,7 +147,7 @@ std::optional<Job<CorrelateArguments>> plan_small(const CorrelateProblem& proble
   shape.stores_in_bulk = shape.mask_rows * shape.mask_cols >= least_bulk_terms ? 1 : 0;
   const bool is_full = shape.top == shape.mask_rows - 1 && shape.out_rows == shape.rows + shape.top;
   if (is_full && shape.boundary == device::boundaries::zero && shape.top <= shape.rows &&
-      shape.top * shape.mask_cols >= least_folded_terms) {
+      shape.top * shape.mask_cols >= least_folded_terms * words_of(shape.real)) {
     shape.folds = 1;
   }
   if (shape.shared_bytes() > room) return std::nullopt;

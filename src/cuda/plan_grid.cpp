@@ -6,9 +6,8 @@
 namespace tilewise::cuda {
 namespace {
 
+// On an H100, an 8192² grid reaches 107% of the floor with this much a block, and 106% with twice.
 constexpr int grid_block_bytes = 32768;
-constexpr int grid_ahead = 0;
-constexpr int grid_resident = 4;
 
 }  // namespace
 
@@ -19,9 +18,7 @@ Job<device::GridArguments> plan(const GridProblem& problem, const Limits& /*limi
   const Shape shape{.matrices = matrices.access,
                     .matrix_rows = narrow(problem.matrices.rows),
                     .real = code_of(result.dtype),
-                    .store_width = pack_width(result.data, result.dtype, 0),
-                    .variant = grid_ahead,
-                    .resident = grid_resident};
+                    .store_width = pack_width(result.data, result.dtype, 0)};
 
   // Tiny items get shorter runs, in which a thread still prepares only about one matrix.
   const std::int64_t item_points = result.rows * result.cols;

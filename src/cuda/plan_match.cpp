@@ -14,18 +14,19 @@ using device::MatchTilesShape;
 // A template's row is summed in one run, which the error bound limits.
 constexpr int max_template_side = 192;
 
+// Registers for a thread's sums; and blocks of which at least three fit on a multiprocessor.
 constexpr int max_tile_words = 36;
 constexpr int max_tile_rows = 36;
 constexpr int match_block_bytes = 76000;
 constexpr int least_match_threads = 64;
 constexpr int most_match_threads = 384;
 constexpr int max_block_tiles = 16;
+
+// The terms of `estimate_time`. On an H100, halving or doubling one of them changes the geometric
+// mean over random shapes by less than a point.
 constexpr int half_speed_warps = 8;
 constexpr int half_speed_blocks = 2;
-constexpr int warp_overhead = 150;
-constexpr int forced_shares = 0;
-constexpr int forced_tiles = 0;
-constexpr int match_registers = 24;
+constexpr int warp_overhead = 150;  // Instructions.
 
 MatchArguments describe_arguments(const MatchProblem& problem, const Described& regions,
                                   const Described& templates) {
@@ -65,7 +66,7 @@ void set_bounds(MatchTilesShape& shape, const Limits& limits) {
   const int tasks = round_up(shape.block_tiles * shape.tile_tasks(), warp_size);
   const int sums = shape.sums_row_by_row() ? 3 * shape.tile_cols : 2 * shape.tile_cols;
   shape.bounds = bounds(limits, std::max(tasks, least_match_threads), shape.shared_bytes(),
-                        std::max(match_registers + words_of(shape.real) * (sums + 8), 56));
+                        std::max(24 + words_of(shape.real) * (sums + 8), 56));
 }
 
 // A rough time for all tiles: the instructions that a multiprocessor issues, stretched where it
@@ -109,9 +110,7 @@ MatchTilesShape choose_block(MatchTilesShape shape, std::int64_t tiles, int item
                            shape.block_tiles * shape.tile_tasks() <= most_match_threads;
          shape.shares *= 2) {
       set_bounds(shape, limits);
-      double time = estimate_time(shape, tiles_each);
-      if (forced_shares) time *= 1 + 100 * std::abs(forced_shares - shape.shares);
-      if (forced_tiles) time *= 1 + 100 * std::abs(forced_tiles - shape.block_tiles);
+      const double time = estimate_time(shape, tiles_each);
       if (time < best_time) {
         best = shape;
         best_time = time;

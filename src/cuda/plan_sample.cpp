@@ -10,16 +10,20 @@ namespace {
 using device::SampleArguments;
 using device::SampleShape;
 
+// Tuned on an H100: over random warps, blocks of 128 threads lose four points of the floor, and
+// blocks of 34 KB one.
 constexpr int sample_threads = 256;
 constexpr int sample_registers = 48;
-
-// A smaller batch is not worth a kernel for its image size.
-constexpr int least_small_items = 32;
 constexpr int sample_block_bytes = 20000;
 constexpr int max_sample_small_bytes = 70000;
 constexpr int least_team_threads = 16;
 constexpr int max_block_pixels = 32768;
 
+// A smaller batch is not worth a kernel for its image size.
+constexpr int least_small_items = 32;
+
+// Square tiles have the smallest footprints: on an H200, warps took a third longer with tiles of
+// 32 x 64. Threads of remap hold their points in registers, so it has those.
 constexpr int sample_tile_cols = 64;
 constexpr int warp_thread_bytes = 64;
 constexpr int remap_thread_pixels = 8;
@@ -89,7 +93,7 @@ Job<SampleArguments> plan_tiles(const SampleShape& common, SampleArguments argum
   const bool is_square = tile_pixels == sample_tile_cols * sample_tile_cols;
   shape.capacity = tile_pixels * (is_square ? square_footprint : oblong_footprint) / 100;
   shape.usual_cols = is_square ? 100 : 84;
-  const int point_words = has_matrices ? 0 : 2 * shape.thread_pixels * words_of(shape.real);
+  const int point_words = has_matrices ? 0 : 8 + 2 * shape.thread_pixels * words_of(shape.real);
   shape.bounds =
       bounds(limits, sample_threads, shape.shared_bytes(), registers_of(shape) + point_words);
 

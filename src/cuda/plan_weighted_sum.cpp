@@ -8,23 +8,24 @@ namespace {
 
 using device::WeightedSumArguments;
 
-constexpr int sum_block_threads = 256;
-constexpr int deep_block_threads = 512;
+// Tuned on an H100. 256 frames of 1024² reached 101% of the floor with 128 bytes in flight for each
+// thread, and 96% with 64.
 constexpr int sum_bytes_at_once = 128;
 constexpr int max_planes_at_once = 16;
+
+// Blocks with many threads along the stack are larger, and so leave fewer partial sums.
+constexpr int sum_block_threads = 256;
+constexpr int deep_block_threads = 512;
 constexpr int deep_lanes = 128;
 constexpr int parts_lanes = 8;
-constexpr int sum_waves = 1;
 
 // Threads along the stack make up this much contiguous memory, where a plane has less.
 constexpr int coalesced_bytes = 256;
 
 device::WeightedSumShape choose_shape(const WeightedSumProblem& problem, const Described& stack,
                                       const Described& weights) {
-  device::WeightedSumShape shape{.stack = stack.access,
-                                 .weights = weights.access,
-
-                                 .real = code_of(problem.result.dtype)};
+  device::WeightedSumShape shape{
+      .stack = stack.access, .weights = weights.access, .real = code_of(problem.result.dtype)};
   shape.stack.layout = std::min(shape.stack.layout, device::layouts::dense);
   shape.weights.layout = device::layouts::strided;
   shape.stack.batch_rank = std::max(shape.stack.batch_rank, 1);
@@ -85,6 +86,7 @@ Job<WeightedSumArguments> plan_sum(const WeightedSumProblem& problem, bool weigh
                coalesced_bytes / (problem.stack.pixels() * size_of(problem.stack.dtype))),
       1, most_depth);
   const bool is_deep =
+      !weighted ||
       wanted_depth * std::min<std::int64_t>(plane_threads, deep_lanes) > sum_block_threads;
   const int threads = is_deep && registers <= 64 ? deep_block_threads : sum_block_threads;
 
@@ -106,11 +108,12 @@ Job<WeightedSumArguments> plan_sum(const WeightedSumProblem& problem, bool weigh
   // A second launch costs as much as a few rounds of loads.
   const bool splits = weighted && most_depth / depth >= 4;
   const std::int64_t parts =
-      splits ? std::clamp<std::int64_t>(gpu_blocks * sum_waves / blocks, 1, most_depth / depth) : 1;
+      splits ? std::clamp<std::int64_t>(gpu_blocks / blocks, 1, most_depth / depth) : 1;
   arguments.parts = divisor(parts);
   arguments.round_planes = parts * shape.planes_at_once * depth;
   const auto step = [&](std::int64_t planes) {
-    return device::Step{planes * problem.stack.plane_stride, planes * problem.weights.col_stride};
+    return device::Step{planes * problem.stack.plane_stride * size_of(problem.stack.dtype),
+                        planes * problem.weights.col_stride * size_of(problem.weights.dtype)};
   };
   arguments.next_plane = step(depth);
   arguments.next_round =

@@ -13,6 +13,20 @@ constexpr int threads = GridShape::threads;
 constexpr int thread_points = larger(shape.store_width / 2, 1);
 using Real = TypeOf<shape.real>;
 
+// Small reads among a flood of writes are slow for both. So now and then a block fetches, in one
+// go, the matrices of many blocks that are yet to start.
+TILEWISE_DEVICE void prefetch_matrices(const Reader<shape.matrices>& reader, int first_item,
+                                       int block_items, int items) {
+  constexpr int blocks = 64;
+  constexpr int lead = 4 * blocks;
+  if (shape.matrices.in_parameters != 0 || block_index() % blocks != 0) return;
+  const int end = smaller(first_item + (lead + blocks) * block_items, items);
+  TILEWISE_UNROLL_BY(1)
+  for (int item = first_item + lead * block_items + thread_index(); item < end; item += threads) {
+    prefetch(reader.item(item));
+  }
+}
+
 TILEWISE_DEVICE void write_grid(const GridArguments& arguments, const void* host_bytes) {
   const Long first = Long{block_index()} * arguments.block_points;
   const auto count = static_cast<int>(smaller(arguments.points - first, arguments.block_points));
@@ -39,14 +53,7 @@ TILEWISE_DEVICE void write_grid(const GridArguments& arguments, const void* host
   for (int i = thread_index(); i <= last_item; i += threads) {
     matrices[i] = read_matrix<shape.matrix_rows, false>(reader, first_item + i);
   }
-  if (shape.variant && block_index() % 64 == 0) {
-    const int items = 64 * (last_item + 1);
-    const Long count_items = arguments.items;
-    for (int i = thread_index(); i < items; i += threads) {
-      const Long item = first_item + Long{shape.variant} * items + i;
-      if (item < count_items) prefetch(reader.item(static_cast<int>(item)));
-    }
-  }
+  prefetch_matrices(reader, first_item, last_item + 1, arguments.items);
   sync_block();
 
   const auto write = [&](auto points, int point) {
@@ -73,7 +80,7 @@ TILEWISE_DEVICE void write_grid(const GridArguments& arguments, const void* host
 
 using namespace tilewise::device;
 
-TILEWISE_KERNEL(threads, shape.resident)
+TILEWISE_KERNEL(threads, 4)
 affine_grid(TILEWISE_PARAMETER GridArguments arguments,
             TILEWISE_PARAMETER HostBytes<shape.matrices.in_parameters> host) {
   write_grid(arguments, host.data());

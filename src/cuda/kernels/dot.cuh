@@ -55,10 +55,10 @@ TILEWISE_DEVICE void dot_block(const DotArguments& arguments) {
     Real sum = 0;
     TILEWISE_UNROLL
     for (int k = 0; k < shape.packs_at_once; ++k) {
+      const Pack<Real, width> of_a = convert_pack<Real>(from_a[k]);
+      const Pack<Real, width> of_b = convert_pack<Real>(from_b[k]);
       TILEWISE_UNROLL
-      for (int i = 0; i < width; ++i) {
-        sum += convert<Real>(from_a[k].values[i]) * convert<Real>(from_b[k].values[i]);
-      }
+      for (int i = 0; i < width; ++i) sum += of_a.values[i] * of_b.values[i];
     }
     total.add(sum);
   }

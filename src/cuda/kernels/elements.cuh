@@ -45,6 +45,22 @@ template <class To, class From>
 inline constexpr bool same_bits =
     is_same<To, From> || (is_same<To, unsigned> && is_same<From, int>);
 
+template <class T>
+inline constexpr bool is_short_integer = is_same<T, signed char> || is_same<T, unsigned char> ||
+                                         is_same<T, short> || is_same<T, unsigned short>;
+
+// Converts one of the short integers in a word. The conversion unit has an eighth of the adders'
+// rate; but floats from 2^23 on are spaced by 1, so their low bytes are an unsigned integer
+// already.
+template <class From>
+TILEWISE_DEVICE float float_from_word(unsigned word, int index) {
+  constexpr bool is_byte = sizeof(From) == 1;
+  constexpr unsigned bias = static_cast<From>(-1) < 0 ? (is_byte ? 0x80 : 0x8000) : 0;
+  const unsigned biased = word ^ bias * (is_byte ? 0x01010101U : 0x00010001U);
+  const unsigned bytes = is_byte ? 0x7440 + index : 0x7410 + 0x22 * index;
+  return float_from_bits(select_bytes(biased, 0x4B000000U, bytes)) - (0x1p23F + bias);
+}
+
 template <class To, class From>
 TILEWISE_DEVICE To convert(From value) {
   if constexpr (is_same<From, Boolean>) {
@@ -53,11 +69,8 @@ TILEWISE_DEVICE To convert(From value) {
     return static_cast<To>(float_from_half(value.bits));
   } else if constexpr (is_same<From, BFloat16>) {
     return static_cast<To>(float_from_bits(static_cast<unsigned>(value.bits) << 16));
-  } else if constexpr (is_same<To, float> && sizeof(From) <= 2) {
-    // The conversion unit has an eighth of the adders' rate. Floats around 1.5 * 2^23 are spaced
-    // by 1, so adding to that number's bits and subtracting the number itself is exact.
-    return float_from_bits(0x4B400000U + static_cast<unsigned>(static_cast<int>(value))) -
-           0x1.8p23F;
+  } else if constexpr (is_same<To, float> && is_short_integer<From>) {
+    return float_from_word<From>(value, 0);
   } else {
     return static_cast<To>(value);
   }
@@ -72,6 +85,16 @@ TILEWISE_DEVICE Real not_a_number() {
 template <class T, int width>
 struct alignas(smaller(static_cast<int>(sizeof(T)) * width, widest_access)) Pack {
   T values[width];
+};
+
+// Short integers stay in whole words, or the compiler would unpack each to a register of its own.
+template <class T, int width>
+  requires(is_short_integer<T> && width > 1)
+struct alignas(sizeof(T) * width) Pack<T, width> {
+  using Word = Either<sizeof(T) * width == 2, unsigned short, unsigned>;
+  static constexpr int in_word = sizeof(Word) / sizeof(T);
+
+  Word words[width / in_word];
 };
 
 template <int width, class T>
@@ -101,7 +124,17 @@ template <class To, class From, int width>
 TILEWISE_DEVICE Pack<To, width> convert_pack(const Pack<From, width>& from) {
   Pack<To, width> to;
   TILEWISE_UNROLL
-  for (int i = 0; i < width; ++i) to.values[i] = convert<To>(from.values[i]);
+  for (int i = 0; i < width; ++i) {
+    if constexpr (is_short_integer<From> && width > 1) {
+      const unsigned word = from.words[i / from.in_word];
+      const int index = i % from.in_word;
+      to.values[i] = is_same<To, float>
+                         ? static_cast<To>(float_from_word<From>(word, index))
+                         : static_cast<To>(static_cast<From>(word >> index * 8 * sizeof(From)));
+    } else {
+      to.values[i] = convert<To>(from.values[i]);
+    }
+  }
   return to;
 }
 

@@ -6,7 +6,13 @@
 namespace tilewise::device {
 
 // Positions from here on are moved closer before they become ints.
-inline constexpr float far_away = 0x1p30F;
+inline constexpr float far_away = 0x1p29F;
+
+// False for NaN.
+template <class Coordinate>
+TILEWISE_DEVICE bool is_near(const Point<Coordinate>& point) {
+  return fabs(point.x) < far_away && fabs(point.y) < far_away;
+}
 
 template <auto shape>
 struct Interpolator {
@@ -49,10 +55,16 @@ struct Interpolator {
   template <class Coordinate, class RowAt>
   TILEWISE_DEVICE static Real sample(Point<Coordinate> point, int rows, int cols, Real fill,
                                      const RowAt& row_at) {
-    if (!(fabs(point.x) < far_away && fabs(point.y) < far_away)) {
+    if (!is_near(point)) {
       point = {bring_near(point.x, cols), bring_near(point.y, rows)};
       if (point.x != point.x || point.y != point.y) return not_a_number<Real>();
     }
+    return sample_near(point, rows, cols, fill, row_at);
+  }
+
+  template <class Coordinate, class RowAt>
+  TILEWISE_DEVICE static Real sample_near(Point<Coordinate> point, int rows, int cols, Real fill,
+                                          const RowAt& row_at) {
     const Span x = span_at(point.x);
     const Span y = span_at(point.y);
     if (is_all_fill(x, y, rows, cols)) return fill;
@@ -97,13 +109,15 @@ struct Interpolator {
       TILEWISE_UNROLL
       for (int i = 0; i < taps; ++i) sources[i] = smaller(larger(first + i, 0), size - 1);
     } else {
-      const int period = period_of(size, shape.boundary);
-      const int phase = extended_index<boundaries::wrap>(first, period);
+      // Whole periods make the index positive, and a remainder without a sign is cheaper.
+      const unsigned period = period_of(size, shape.boundary);
+      const unsigned phase =
+          (first + round_up(static_cast<unsigned>(2 * far_away), period)) % period;
       TILEWISE_UNROLL
       for (int i = 0; i < taps; ++i) {
         // As unsigned, the index less a period is the smaller one only once it has passed the
         // period.
-        const unsigned index = static_cast<unsigned>(phase) + i;
+        const unsigned index = phase + i;
         sources[i] = pixel_at_phase<shape.boundary>(
             static_cast<int>(size < taps ? index % period : smaller(index, index - period)), size);
       }
@@ -115,10 +129,13 @@ struct Interpolator {
   TILEWISE_COLD static Coordinate bring_near(Coordinate position, int size) {
     if (!(fabs(position) >= far_away)) return position;
     if constexpr (has_fill(shape.boundary) || shape.boundary == boundaries::nearest) {
-      return (position < 0 ? -1.5F : 1.5F) * far_away;
+      // Beyond the largest image, and still an int.
+      const Coordinate limit = 3 * far_away;
+      return position < 0 ? -far_away : smaller(position, limit);
     } else {
-      return static_cast<Coordinate>(fmod(static_cast<double>(position),
-                                          static_cast<double>(period_of(size, shape.boundary))));
+      const double period = period_of(size, shape.boundary);
+      const double rest = fmod(static_cast<double>(position), period);
+      return static_cast<Coordinate>(rest < 0 ? rest + period : rest);
     }
   }
 };

@@ -49,6 +49,11 @@ TILEWISE_DEVICE float float_from_bits(unsigned bits) { return __uint_as_float(bi
 TILEWISE_DEVICE unsigned bits_of(float value) { return __float_as_uint(value); }
 TILEWISE_DEVICE unsigned multiply_high(unsigned a, unsigned b) { return __umulhi(a, b); }
 
+// Each hexadecimal digit of `selector` picks a byte: 0 to 3 of `low`, or 4 to 7 of `high`.
+TILEWISE_DEVICE unsigned select_bytes(unsigned low, unsigned high, unsigned selector) {
+  return __byte_perm(low, high, selector);
+}
+
 // The floor of a position under 2^31 in size, as a number and as an int.
 TILEWISE_DEVICE float round_down(float position, int& whole) {
   whole = __float2int_rd(position);

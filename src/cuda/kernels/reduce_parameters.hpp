@@ -18,7 +18,7 @@ struct WeightedSumShape {
   [[nodiscard]] constexpr int thread_pixels() const { return thread_packs * stack.width; }
 };
 
-// A move down the stack, in elements.
+// A move down the stack, in bytes.
 struct Step {
   Long pixels = 0;
   Long weights = 0;

@@ -14,8 +14,6 @@ struct GridShape {
   int matrix_rows = 2;
   int real = types::float32;
   int store_width = 1;
-  int variant = 0;
-  int resident = 4;
 };
 
 struct GridArguments {

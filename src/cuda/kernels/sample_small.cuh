@@ -14,33 +14,63 @@ constexpr SampleSmallShape shape = TILEWISE_CONSTANTS;
 constexpr int threads = shape.bounds.threads;
 constexpr bool has_matrices = shape.matrix_rows != 0;
 using Real = TypeOf<shape.real>;
+using Blender = Interpolator<shape>;
 constexpr Stack stack{shape.max_block_images, shape.rows, shape.cols, shape.pitch(),
                       shape.rows * shape.pitch()};
 
-// Writes a thread's `count` pixels of one image, the k-th from the position `point_at(k)`.
-template <class PointAt>
-TILEWISE_DEVICE void sample_column(const SampleArguments& arguments, const Real* image, int count,
-                                   Real* to, const PointAt& point_at) {
-  const int step = arguments.team_rows.value * arguments.out_cols.value;
-  const auto sample = [&](const auto& point) {
-    return Interpolator<shape>::sample(
-        point, shape.rows, shape.cols, static_cast<Real>(arguments.fill),
-        [image](int y) { return [row = image + y * shape.pitch()](int x) { return row[x]; }; });
-  };
-  // Stored points come from global memory, so several are fetched before the first is used.
-  constexpr int at_once = has_matrices ? 1 : 4;
-  TILEWISE_UNROLL_BY(1)
-  for (int first = 0; first < count; first += at_once) {
-    decltype(point_at(0)) points[at_once];
-    TILEWISE_UNROLL
-    for (int k = 0; k < at_once; ++k)
-      points[k] = point_at(k == 0 ? first : smaller(first + k, count - 1));
-    TILEWISE_UNROLL
-    for (int k = 0; k < at_once; ++k, to += step) {
-      if (k > 0 && first + k >= count) break;
-      *to = sample(points[k]);
+// A thread's pixels of one image: `count` of them, from (x, y) down in steps of `row_step` rows.
+struct Column {
+  const Real* image;
+  Real* to;
+  int x;
+  int y;
+  int count;
+  int row_step;
+  int to_step;
+  Real fill;
+
+  TILEWISE_DEVICE auto rows() const {
+    return [this](int row) {
+      return [pixels = image + row * shape.pitch()](int col) { return pixels[col]; };
+    };
+  }
+
+  template <bool all_near>
+  TILEWISE_DEVICE void warp(const Matrix& matrix) {
+    double row = y;
+    TILEWISE_UNROLL_BY(1)
+    for (int left = count; left > 0; --left, row += row_step, to += to_step) {
+      const Point<double> point = matrix.times(x, row);
+      *to = all_near ? Blender::sample_near(point, shape.rows, shape.cols, fill, rows())
+                     : Blender::sample(point, shape.rows, shape.cols, fill, rows());
     }
   }
+
+  // Points come from global memory, so several are fetched before the first is used.
+  TILEWISE_DEVICE void remap(const Reader<shape.coordinates>& reader, int item) {
+    using Coordinate = PointCoordinate<shape>;
+    constexpr int at_once = 4;
+    const auto* from = reader.item(item) + reader.offset(y, x);
+    TILEWISE_UNROLL_BY(1)
+    for (int left = count; left > 0; left -= at_once) {
+      Point<Coordinate> points[at_once] = {};
+      TILEWISE_UNROLL
+      for (int k = 0; k < at_once; ++k, from += reader.offset(row_step, 0)) {
+        if (k < left) points[k] = read_point<Coordinate, shape.origin>(reader, from);
+      }
+      TILEWISE_UNROLL
+      for (int k = 0; k < at_once; ++k, to += to_step) {
+        if (k >= left) break;
+        *to = Blender::sample(points[k], shape.rows, shape.cols, fill, rows());
+      }
+    }
+  }
+};
+
+// Whether all of the result's positions are near. Its corners bound them.
+TILEWISE_DEVICE bool stays_near(const Matrix& matrix, double rows, double cols) {
+  return is_near(matrix.times(0, 0)) && is_near(matrix.times(cols, 0)) &&
+         is_near(matrix.times(0, rows)) && is_near(matrix.times(cols, rows));
 }
 
 TILEWISE_DEVICE void sample_block(const SampleArguments& arguments, const void* host_bytes) {
@@ -52,11 +82,16 @@ TILEWISE_DEVICE void sample_block(const SampleArguments& arguments, const void* 
   const Reader<shape.images> reader(arguments.images);
   load_stack<stack, threads>(images, reader, count, [&](int i) { return reader.item(first + i); });
   const Reader<shape.coordinates> coordinates(arguments.coordinates, host_bytes);
+  bool goes_far = false;
   if (has_matrices && thread_index() < count) {
-    matrices[thread_index()] =
+    const Matrix matrix =
         read_matrix<shape.matrix_rows, shape.invert != 0>(coordinates, first + thread_index());
+    matrices[thread_index()] = matrix;
+    goes_far = !stays_near(matrix, arguments.out_rows.value, arguments.out_cols.value);
   }
-  finish_loads();
+  commit_loads();
+  wait_for_loads();
+  goes_far = any_in_block(goes_far);
 
   const Division across = divide(thread_index(), arguments.out_cols);
   const Division down = divide(across.quotient, arguments.team_rows);
@@ -72,18 +107,20 @@ TILEWISE_DEVICE void sample_block(const SampleArguments& arguments, const void* 
 
   TILEWISE_UNROLL_BY(1)
   for (int item = down.quotient; item < count; item += arguments.teams) {
-    const Real* image = images + item * stack.item_pitch;
-    Real* to = results + item * item_pixels;
-    if constexpr (has_matrices) {
-      const Matrix matrix = matrices[item];
-      sample_column(arguments, image, rows, to,
-                    [&](int k) { return matrix.times(x, y + k * row_step); });
+    Column column{.image = images + item * stack.item_pitch,
+                  .to = results + item * item_pixels,
+                  .x = x,
+                  .y = y,
+                  .count = rows,
+                  .row_step = row_step,
+                  .to_step = row_step * arguments.out_cols.value,
+                  .fill = static_cast<Real>(arguments.fill)};
+    if constexpr (!has_matrices) {
+      column.remap(coordinates, first + item);
+    } else if (goes_far) {
+      column.warp<false>(Matrix(matrices[item]));
     } else {
-      const auto* column = coordinates.item(first + item) + coordinates.offset(y, x);
-      const Long step = coordinates.offset(row_step, 0);
-      sample_column(arguments, image, rows, to, [&](int k) {
-        return read_point<PointCoordinate<shape>, shape.origin>(coordinates, column + k * step);
-      });
+      column.warp<true>(Matrix(matrices[item]));
     }
   }
 }

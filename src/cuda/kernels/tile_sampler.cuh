@@ -74,7 +74,7 @@ class TileSampler {
   template <class Coordinate>
   TILEWISE_DEVICE static Footprint footprint_of(const Point<Coordinate>& point) {
     constexpr int limit = Footprint::limit - 8;
-    if (!(fabs(point.x) < far_away / 2 && fabs(point.y) < far_away / 2)) {
+    if (!is_near(point)) {
       return {-limit, limit, -limit, limit};
     }
     const int x = Blender::span_at(point.x).first;
@@ -102,7 +102,7 @@ class TileSampler {
     const int pitch = padded_pitch(
         round_up(smaller(part.cols, shape.capacity + 1), shape.images.width), shape.real);
     if (Long{pitch} * part.rows > shape.capacity) {
-      TILEWISE_UNROLL_BY(2)
+      TILEWISE_UNROLL_BY(1)
       for (int k = 0; k < count; ++k, to += step) {
         *to = Blender::sample(point_again(k), image.rows, image.cols, image.fill, [&](int y) {
           return [&, y](int x) { return convert<Real>(image.first[reader.offset(y, x)]); };

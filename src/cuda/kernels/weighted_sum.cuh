@@ -19,6 +19,11 @@ using Element = TypeOf<shape.stack.type>;
 using Weight = TypeOf<shape.weights.type>;
 using Pixels = Real[shape.thread_pixels()];
 
+template <class T>
+TILEWISE_DEVICE const T* bytes_on(const T* pointer, Long bytes) {
+  return reinterpret_cast<const T*>(reinterpret_cast<const char*>(pointer) + bytes);
+}
+
 // A thread's way down the stack.
 struct Walk {
   const Element* packs[shape.thread_packs];
@@ -26,8 +31,8 @@ struct Walk {
 
   TILEWISE_DEVICE void advance(const Step& step) {
     TILEWISE_UNROLL
-    for (int p = 0; p < shape.thread_packs; ++p) packs[p] += step.pixels;
-    weight += step.weights;
+    for (int p = 0; p < shape.thread_packs; ++p) packs[p] = bytes_on(packs[p], step.pixels);
+    weight = bytes_on(weight, step.weights);
   }
 };
 
@@ -48,8 +53,10 @@ TILEWISE_DEVICE void add_planes(const WeightedSumArguments& arguments, Walk& wal
   TILEWISE_UNROLL
   for (int k = 0; k < shape.planes_at_once; ++k) {
     TILEWISE_UNROLL
-    for (int i = 0; i < shape.thread_pixels(); ++i) {
-      sums[i] += weights[k] * convert<Real>(loaded[k][i / width].values[i % width]);
+    for (int p = 0; p < shape.thread_packs; ++p) {
+      const Pack<Real, width> pixels = convert_pack<Real>(loaded[k][p]);
+      TILEWISE_UNROLL
+      for (int i = 0; i < width; ++i) sums[p * width + i] += weights[k] * pixels.values[i];
     }
   }
   TILEWISE_UNROLL
@@ -69,7 +76,8 @@ TILEWISE_DEVICE void join_levels(const WeightedSumArguments& arguments, int leve
       for (int i = 0; i < shape.thread_pixels(); ++i) mine[i * threads] = sums[i];
     }
     sync_block();
-    TILEWISE_UNROLL
+    constexpr int steps_at_once = shape.thread_pixels() > 4 ? 1 : fold;
+    TILEWISE_UNROLL_BY(steps_at_once)
     for (int step = 1; step < fold; ++step) {
       if (level >= kept || level + step * kept >= levels) continue;
       const Real* other = mine + step * kept * arguments.lanes.value;
@@ -90,6 +98,7 @@ TILEWISE_DEVICE void sum_block(const WeightedSumArguments& arguments, const void
   const int depth = arguments.depth.value;
   const Long first_pack = Long{tile} * lanes * shape.thread_packs + lane;
   const bool has_item = block_item < arguments.block_items && item < arguments.items;
+  const int own_level = has_item ? level : depth;
 
   const Reader<shape.stack> stack(arguments.stack);
   const Reader<shape.weights> weights(arguments.weights, host_bytes);
@@ -105,6 +114,11 @@ TILEWISE_DEVICE void sum_block(const WeightedSumArguments& arguments, const void
             : stack.offset(pack / arguments.row_packs, pack % arguments.row_packs * width);
     walk.packs[p] = stack.item(item) + first_plane * stack.plane_stride() + offset;
   }
+
+  Real* to =
+      static_cast<Real*>(arguments.result) +
+      ((Long{item} * arguments.parts.value + part) * arguments.plane_packs + first_pack) * width;
+  const auto packs_left = static_cast<int>(smaller(arguments.plane_packs - first_pack, 1 << 30));
 
   let_next_kernel_start();
   if (!arguments.weighted) wait_for_previous_kernel();
@@ -123,19 +137,15 @@ TILEWISE_DEVICE void sum_block(const WeightedSumArguments& arguments, const void
   Pixels sums;
   TILEWISE_UNROLL
   for (int i = 0; i < shape.thread_pixels(); ++i) sums[i] = totals[i].total();
-  join_levels(arguments, has_item ? level : depth, sums);
-  if (!has_item || level > 0) return;
+  join_levels(arguments, own_level, sums);
+  if (own_level > 0) return;
 
-  Real* plane = static_cast<Real*>(arguments.result) +
-                (Long{item} * arguments.parts.value + part) * arguments.plane_packs * width;
   TILEWISE_UNROLL
   for (int p = 0; p < shape.thread_packs; ++p) {
     Real pack[width];
     TILEWISE_UNROLL
     for (int i = 0; i < width; ++i) pack[i] = sums[p * width + i];
-    const Long index = first_pack + p * lanes;
-    if (index < arguments.plane_packs)
-      store_row<shape.store_width, true>(plane + index * width, pack);
+    if (p * lanes < packs_left) store_row<shape.store_width, true>(to + p * lanes * width, pack);
   }
 }
 

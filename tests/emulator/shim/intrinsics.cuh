@@ -66,6 +66,13 @@ inline unsigned multiply_high(unsigned a, unsigned b) {
   return static_cast<unsigned>(static_cast<unsigned long long>(a) * b >> 32);
 }
 
+inline unsigned select_bytes(unsigned low, unsigned high, unsigned selector) {
+  const unsigned long long bytes = static_cast<unsigned long long>(high) << 32 | low;
+  unsigned word = 0;
+  for (int i = 0; i < 4; ++i) word |= (bytes >> 8 * (selector >> 4 * i & 7) & 0xFF) << 8 * i;
+  return word;
+}
+
 template <class Real>
 Real round_down(Real position, int& whole) {
   if (!(fabs(position) < 0x1p31)) emulator::fault("a position beyond the range of an int");
@@ -80,7 +87,9 @@ void store_whole(T* global, const T& value) {
   *global = value;
 }
 
-inline void prefetch(const void* global) { static_cast<void>(*static_cast<const volatile char*>(global)); }
+inline void prefetch(const void* global) {
+  static_cast<void>(*static_cast<const volatile char*>(global));
+}
 
 template <int bytes>
 void load_async(void* shared, const void* global) {
