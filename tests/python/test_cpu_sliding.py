@@ -77,23 +77,6 @@ def test_templates_cut_into_pieces(rng, metric, sizes):
     check(tw.match, regions, random(rng, (17, *sizes[1])) + 100, metric)
 
 
-@each("metric", ["zncc", "zssd"])
-@each("side", [16, 64, 250])
-def test_a_hot_pixel_that_every_window_shares(rng, metric, side):
-    """Were that pixel subtracted from the others, all terms would round the same way."""
-    regions = np.zeros((16, side, side), "f4")
-    regions[:, 0, 0] = rng.uniform(1, 1e4, 16)
-    templates = np.zeros_like(regions)
-    for template, edge in zip(templates, rng.integers(1, side, 16), strict=True):
-        template[:edge] = 1
-    check(tw.match, regions, templates * regions[:, :1, :1] / side, metric)
-
-
-@each("scale", [1e-30, 1e30])
-def test_zncc_of_data_whose_squares_leave_float32(rng, scale):
-    check(tw.match, random(rng, (3, 12, 13)) * scale, random(rng, (8, 7)) * scale)
-
-
 def test_threads_that_split_a_bank_give_the_same_bits(rng, restore_threads):
     calls = [
         (tw.convolve, random(rng, (130, 1, 30, 9)), random(rng, (17, 5, 4))),

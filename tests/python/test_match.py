@@ -96,3 +96,20 @@ def test_nan_and_inf_reach_only_their_windows(device, rng, metric):
 def test_wide_pixels_are_compared_before_they_are_rounded(device, rng, metric):
     regions = rng.integers(2**30, 2**30 + 50, (5, 14, 17), np.int32)
     device.check(tw.match, regions, regions[:, :8, :9].copy(), metric, dtype="float32")
+
+
+@pytest.mark.parametrize("metric", ["zncc", "zssd"])
+@pytest.mark.parametrize("side", [16, 36, 64, 150, 250])
+def test_a_hot_pixel_that_every_window_shares(device, rng, metric, side):
+    """Were that pixel subtracted from the others, all terms would round the same way."""
+    regions = np.zeros((16, side, side), "f4")
+    regions[:, 0, 0] = rng.uniform(1, 1e4, 16)
+    templates = np.zeros_like(regions)
+    for template, edge in zip(templates, rng.integers(1, side, 16), strict=True):
+        template[:edge] = 1
+    device.check(tw.match, regions, templates * regions[:, :1, :1] / side, metric)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e30])
+def test_zncc_of_data_whose_squares_leave_float32(device, rng, scale):
+    device.check(tw.match, random(rng, (3, 12, 13)) * scale, random(rng, (8, 7)) * scale)

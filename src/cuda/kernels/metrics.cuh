@@ -36,15 +36,25 @@ struct alignas(16) Moments {
   }
 };
 
+// The square of a float may lie beyond a float's range, though its root does not.
+template <class Real>
+TILEWISE_DEVICE Real inverse_root(double square) {
+  const auto narrowed = static_cast<Real>(square);
+  if (is_same<Real, float> && !(narrowed > 0x1p-100F && narrowed < 0x1p100F)) {
+    return static_cast<Real>(rsqrt(square));
+  }
+  return rsqrt(narrowed);
+}
+
 // From Σ r' t', Σ r'² and Σ t'². The comparisons let NaN through.
 template <int metric, class Real>
-TILEWISE_DEVICE Real centred_score(Real covariance, Real window_spread, Real pattern_spread) {
+TILEWISE_DEVICE Real centred_score(Real covariance, double window_spread, Real pattern_spread) {
   if constexpr (metric == metrics::zssd) {
-    const Real score = window_spread + pattern_spread - 2 * covariance;
+    const Real score = static_cast<Real>(window_spread) + pattern_spread - 2 * covariance;
     return score < 0 ? 0 : score;
   } else {
-    const Real score = covariance * rsqrt(window_spread) * rsqrt(pattern_spread);
-    if (window_spread == 0 || pattern_spread == 0) return not_a_number<Real>();
+    // A flat side has a covariance and a spread of exactly 0, which gives NaN.
+    const Real score = covariance * inverse_root<Real>(window_spread) * rsqrt(pattern_spread);
     return score > 1 ? 1 : (score < -1 ? -1 : score);
   }
 }

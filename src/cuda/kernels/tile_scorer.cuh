@@ -3,9 +3,9 @@
 // A thread has one vertical shift, a share of the template's rows, and all horizontal shifts in
 // registers; shuffles add the shares.
 //
-// For the centred metrics all windows of a tile share one pixel, the pivot, which is subtracted
-// from the region. The products with the centred template then stay small in float32, and only
-// the windows' moments need float64.
+// For the centred metrics all windows of a tile share some pixels, whose mean, the pivot, is
+// subtracted from the region. The products with the centred template then stay small in float32,
+// and only the windows' moments need float64.
 #pragma once
 
 #include "metrics.cuh"
@@ -34,10 +34,7 @@ class TileScorer {
     finish_loads();
     if constexpr (is_centred(shape.metric)) {
       // Pixels are about to change in place, so the pivots wait where the scores will go.
-      if (thread_index() < count) {
-        scores()[thread_index()] = region(
-            thread_index())[(shape.tile_rows - 1) * shape.region_pitch() + shape.tile_cols - 1];
-      }
+      if (thread_index() < count) scores()[thread_index()] = pivot_of(region(thread_index()));
       sync_block();
       sum_down_columns(count);
       centre_templates(templates);
@@ -56,8 +53,7 @@ class TileScorer {
       const CentredTemplate centred = centred_templates()[template_of(tile)];
       const auto window_mean = static_cast<Real>(window.sum * pixel_share);
       return centred_score<shape.metric>(sum - window_mean * centred.residue,
-                                         static_cast<Real>(window.spread(pixel_share)),
-                                         centred.spread);
+                                         window.spread(pixel_share), centred.spread);
     } else {
       return sum;
     }
@@ -93,6 +89,20 @@ class TileScorer {
     return shared_at<CentredTemplate>(shape.template_moments_start());
   }
   TILEWISE_DEVICE static Real* scores() { return shared_at<Real>(shape.scores_start()); }
+
+  // A pivot from m of a window's n pixels, however hot, magnifies rounding errors at most
+  // √(n / m) times. It equals the pixels if they are all equal.
+  TILEWISE_DEVICE static Real pivot_of(const Real* pixels) {
+    constexpr int most = divide_up(shape.template_rows + shape.template_cols, 32);
+    constexpr int rows = smaller(shape.template_rows - shape.tile_rows + 1, most);
+    constexpr int cols = smaller(shape.template_cols - shape.tile_cols + 1, most);
+    const Real* core = pixels + (shape.tile_rows - 1) * shape.region_pitch() + shape.tile_cols - 1;
+    Real sum = 0;
+    TILEWISE_UNROLL_BY(4)
+    for (int i = 1; i < rows * cols; ++i)
+      sum += core[i / cols * shape.region_pitch() + i % cols] - *core;
+    return *core + sum * (Real{1} / (rows * cols));
+  }
 
   // Calls `use(i, fetch(i))` for each i below `count`. The compiler cannot move a load of shared
   // memory above a store to it, so this fetches a few values before it uses any.
@@ -187,12 +197,19 @@ class TileScorer {
     };
     const Real pivot = has_template ? *pixels : 0;
     Real sum = 0;
+    Real size_of_pixels = 0;
     for_each_pack([&](const Real* first, auto size) {
       const Pack<Real, width> pack = load_pack<width>(first);
       TILEWISE_UNROLL
-      for (int k = 0; k < size.value; ++k) sum += pack.values[k] - pivot;
+      for (int k = 0; k < size.value; ++k) {
+        sum += pack.values[k] - pivot;
+        size_of_pixels += fabs(pack.values[k] - pivot);
+      }
     });
     const Real mean = sum_over_lanes<lanes>(sum) * static_cast<Real>(pixel_share);
+    // zncc is blind to the template's scale. At about 1, products neither overflow nor underflow.
+    Real scale = 1;
+    if constexpr (shape.metric == metrics::zncc) scale /= sum_over_lanes<lanes>(size_of_pixels);
     sync_warp();
     Real residue = 0;
     Real squares = 0;
@@ -200,7 +217,7 @@ class TileScorer {
       Pack<Real, width> pack = load_pack<width>(first);
       TILEWISE_UNROLL
       for (int k = 0; k < size.value; ++k) {
-        const Real centred = pack.values[k] = (pack.values[k] - pivot) - mean;
+        const Real centred = pack.values[k] = ((pack.values[k] - pivot) - mean) * scale;
         residue += centred;
         squares += centred * centred;
       }
