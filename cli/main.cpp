@@ -1,0 +1,73 @@
+// The tilewise command. arguments.cpp reads the command line, job.cpp turns it into a call of the
+// library, and stream.cpp runs that call from the sources of inputs.cpp to the sinks of
+// outputs.cpp. Shape and type rules are the library's alone.
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <new>
+#include <string>
+
+#include "arguments.hpp"
+#include "inputs.hpp"
+#include "job.hpp"
+#include "outputs.hpp"
+#include "stream.hpp"
+#include "tilewise/runtime.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+void describe_machine() {
+  const Info about = info();
+  print(fmt::format("version: {}\nSIMD target: {}\nthreads: {}\n", about.version, about.simd_target,
+                    about.threads));
+  if (about.gpus.empty()) print(fmt::format("GPU: none ({})\n", about.why_no_gpu));
+  int index = 0;
+  for (const Gpu& gpu : about.gpus) {
+    print(fmt::format("cuda:{}: {}, compute capability {}.{}, {} MiB\n", index++, gpu.name,
+                      gpu.compute_capability / 10, gpu.compute_capability % 10,
+                      gpu.memory_bytes >> 20));
+  }
+}
+
+void run_info(const Arguments& arguments) {
+  if (arguments.arrays.empty()) return describe_machine();
+  const Source source = open_source(arguments.arrays[0]);
+  print(fmt::format("{} {}\n", describe(source.shape), name(source.dtype)));
+}
+
+void run_operation(const Arguments& arguments) {
+  if (arguments.threads) set_num_threads(*arguments.threads);
+  const Job job = make_job(arguments);
+  Outputs outputs(arguments, job.parts);
+  Progress progress(!outputs.prints() || isatty(STDOUT_FILENO) == 0);
+  stream(job, [&outputs](const Arrays& arrays) { outputs.write(arrays); }, progress);
+  outputs.commit();
+}
+
+// Messages quote files and their names, which may hold line breaks and escape codes.
+[[noreturn]] void exit_with(std::string message) {
+  std::ranges::replace_if(message, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
+  std::fprintf(stderr, "tilewise: %s\n", message.c_str());
+  std::_Exit(EXIT_FAILURE);  // After a failed write, HDF5's exit handler prints or crashes.
+}
+
+}  // namespace
+}  // namespace tilewise::cli
+
+int main(int argc, char** argv) {
+  using namespace tilewise::cli;
+  try {
+    if (const auto arguments = parse_arguments(argc, argv)) {
+      (arguments->command == "info" ? run_info : run_operation)(*arguments);
+    }
+    return EXIT_SUCCESS;
+  } catch (const std::bad_alloc&) {
+    exit_with("out of memory");
+  } catch (const std::exception& error) {
+    exit_with(error.what());
+  }
+}

@@ -1,0 +1,194 @@
+"""Written-out matrices, names of files, options, help and the manual."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.ndimage
+import tifffile
+from PIL import Image
+
+from peers import ROOT, assert_same
+
+SUBCOMMANDS = [
+    *["convolve", "correlate", "weighted-sum", "dot", "match", "box-sum", "box-mean"],
+    *["affine-grid", "remap", "warp-affine", "locate", "track", "align", "info"],
+]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "-0.5 2 30; 4 -5 6",
+        "-.5,2,30;4,-5,6;",
+        "[-0.5, +2, 3e1; 4., -5, 60E-1]",
+        "[[-0.5, 2, 30], [4, -5, 6],]",
+        "[[-0.5  2.  30. ]\n [ 4.  -5.   6. ]]",
+        "((-0.5, 2, 30), (4, -5, 6))",
+        "[-0.5 2 30]; [4 -5 6]",
+        "[ -0.5 2 30;\n  4 -5 6;\n];",
+        "\ufeff-0.5\t2\t30\r\n4\t-5\t6\r\n\r\n",
+        "\u22120.5\u00a02 30; 4 \u20135 6",
+        "-1/2 2 30; 4 -5 12 / 2",
+        "[-1 4 60; 8 -10 12] / 2",
+    ],
+)
+def test_matrices_as_people_type_them(tilewise, text):
+    assert_same(tilewise.read(text), [[-0.5, 2, 30], [4, -5, 6]])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("7", [[7]]),
+        ("[1 2]", [[1, 2]]),
+        ("1; 2", [[1], [2]]),
+        ("[[1], [2]]", [[1], [2]]),
+        ("NaN 1", [[np.nan, 1]]),
+        ("-inf", [[-np.inf]]),
+        ("[[1 2; 3 4], [5 6; 7 8]]", [[[1, 2], [3, 4]], [[5, 6], [7, 8]]]),
+        ("[[[1, 2]], [[3, 4]]]", [[[1, 2]], [[3, 4]]]),
+    ],
+)
+def test_shapes_of_written_matrices(tilewise, text, expected):
+    Path("7").touch()
+    assert_same(tilewise.read(text), expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1 2 3; 4 5", "ragged: row 2 has a length of 2, and row 1 of 3"),
+        ("[[1, 2], [3]]", "ragged"),
+        ("0,5 0,25", "comma"),
+        ("1,000", "comma"),
+        ("1;2;3\n4;5;6", "semicolons and line breaks"),
+        ("1,,2", "missing"),
+        ("1 2;; 3 4", "row 2 is empty"),
+        ("1 - 2", '"-" is not a real number'),
+        ("1 2i", '"2i" is not a real number'),
+        ("1e999", "range"),
+        ("[1 2", "']' is missing"),
+        ("[1 2]'", "not expected"),
+        ("[]", "empty"),
+        ("", "empty"),
+        ("[" * 5000, "nested"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_faulty_matrices(tilewise, text, cause):
+    assert cause in tilewise.unreadable(text)
+
+
+@pytest.mark.parametrize(
+    "name", ["Größe é.NPY", "12:30:00.npy", "2024", "[1].npy", "no extension", "wrong.tif", "{}%s"]
+)
+def test_names_of_files(tilewise, name):
+    with open(name, "wb") as file:
+        np.save(file, np.eye(2)[None])
+    assert_same(tilewise.read(f"{name}:0"), np.eye(2))
+
+
+def test_files_that_are_no_arrays(tilewise):
+    np.savez("a.npz", np.eye(2))
+    np.save("a.npy", np.zeros((3, 2, 2)))
+    Image.new("L", (4, 4)).save("photo.png", "JPEG")
+    Path("octave.mat").write_text("# Created by Octave 7.3.0\n# name: x\n")
+    Path("notes.mat").write_text("1 2 3\n" * 50)
+    Path("mask.csv").write_text("1,2\n")
+    Path("empty.tif").touch()
+    os.mkfifo("pipe.npy")
+    os.mkdir("folder")
+    for argument, cause in {
+        "1_missing.tif": "1_missing.tif: cannot read it: No such file",
+        "line\nbreak.npy": "No such file",
+        "a.npz": "unzip",
+        "a.npy:x": "only a .mat file has variables",
+        "a.npy:3": "from 0 to 2",
+        "photo.png": "JPEG",
+        "octave.mat": "-v7",
+        "notes.mat": "not a MATLAB file",
+        "mask.csv": "$(cat FILE)",
+        "empty.tif": "empty",
+        "pipe.npy": "pipe",
+        "folder": "a folder",
+    }.items():
+        assert cause in tilewise.unreadable(argument)
+
+
+@pytest.mark.parametrize("size", [["2,3"], ["2x3"], ["(2, 3)"], ["2", "3"]])
+def test_sizes(tilewise, size):
+    assert tilewise("box_sum", "--size", *size, "1 2 3; 4 5 6") == "21\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("", "subcommand"),
+        ("blur 1", "blur"),
+        ("convolve 1", "masks is required; see tilewise convolve --help"),
+        ("convolve 1 1 --size 3", "--size"),
+        ("convolve 1 1 --mode half", "'full', 'same', 'valid'"),
+        ("convolve 1 1,2 --mode valid", "does not fit"),
+        ("convolve 1 1 --fill x", "--fill"),
+        ("convolve 1 1 --dtype uint8", "float32 or float64"),
+        ("convolve 1 1 --device cuda:99", "convolve: "),
+        ("convolve 1 1 --threads 0", "at least 1"),
+        ("box-sum 1", "--size is required"),
+        ("box-sum 1 --size 2.5", "ROWS,COLUMNS"),
+        ("box-sum 1 --size 0", "at least 1"),
+        ("affine-grid 1,0,0;0,1,0 --shape 100000000", "bytes"),
+    ],
+)
+def test_faulty_command_lines(tilewise, words, cause):
+    assert cause in tilewise.refusal(*words.split())
+
+
+def test_info(tilewise):
+    version = tilewise("--version").split()[1]
+    assert re.match(rf"version: {version}\nSIMD target: \w+\nthreads: \d+\n.+", tilewise("info"))
+
+
+@pytest.fixture
+def shell(tilewise, rng):
+    """Runs a script among the files that the examples name."""
+    scene = scipy.ndimage.gaussian_filter(rng.random((96, 128)), 1.5, mode="wrap") * 255
+    frames = np.stack([np.roll(scene, (i, -i), (0, 1)) for i in range(5)]).astype("uint8")
+    tifffile.imwrite("frames.tif", frames)
+    Image.fromarray(frames[0]).save("a.png")
+    Image.fromarray(frames[2]).save("b.png")
+    scipy.io.savemat("data.mat", {"counts": frames[0], "exposure": 2.0})
+    np.save("masks.npy", rng.random((4, 3, 3)))
+    np.save("patch.npy", frames[0, 8:-8, 8:-8])
+    np.save("points.npy", rng.random((6, 7, 2)) * 90)
+    path = f"{Path(tilewise.path).parent}:{os.environ['PATH']}"
+    return lambda script: subprocess.check_output(
+        ["bash", "-ec", script], env={**os.environ, "PATH": path}, text=True
+    )
+
+
+def test_every_subcommand_is_tested(tilewise):
+    listing = tilewise("--help").split("Subcommands:\n")[1].split("\n\n")[0]
+    assert re.findall(r"^  (\S+)", listing, re.M) == SUBCOMMANDS
+
+
+@pytest.mark.parametrize("name", SUBCOMMANDS)
+def test_the_example_in_the_help(tilewise, shell, name):
+    example = tilewise(name, "--help").split("Example:\n")[1].strip()
+    assert example.startswith(f"tilewise {name} ")
+    before = set(os.listdir())
+    assert shell(example) or set(os.listdir()) > before
+
+
+def test_the_manuals_examples(shell):
+    """Lines that start with $ run, and print the lines that follow them."""
+    manual = (ROOT / "docs/command.md").read_text()
+    blocks = "".join(re.findall(r"^```console\n(.*?)^```", manual, re.M | re.S))
+    examples = re.findall(r"^\$ (.*)\n((?:(?!\$).*\n)*)", blocks, re.M)
+    assert len(examples) > 5
+    for script, printed in examples:
+        assert shell(script) == printed, script
