@@ -7,6 +7,7 @@ project(
 
 option(TILEWISE_BUILD_TESTS "Build the C++ tests and the GPU emulator" OFF)
 option(TILEWISE_BUILD_PYTHON "Build the Python extension" OFF)
+option(TILEWISE_BUILD_MATLAB "Build the package for MATLAB or Octave, if one is found" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -47,6 +48,9 @@ endif()
 
 if(TILEWISE_BUILD_PYTHON)
   add_subdirectory(python)
+endif()
+if(TILEWISE_BUILD_MATLAB AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(matlab)
 endif()
 if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(bench EXCLUDE_FROM_ALL)

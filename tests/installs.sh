@@ -66,10 +66,13 @@ cpp_examples() {
 
 for shared in OFF ON; do
   say "cmake --install and find_package, with BUILD_SHARED_LIBS=$shared"
-  cmake -S source -B source/build-library -DBUILD_SHARED_LIBS=$shared >/dev/null
+  cmake -S source -B source/build-library -DBUILD_SHARED_LIBS=$shared \
+    -DCMAKE_DISABLE_FIND_PACKAGE_Matlab=ON >/dev/null
   cmake --build source/build-library >/dev/null
   cmake --install source/build-library --prefix "prefix-$shared" >/dev/null
   cpp_examples "found-$shared" -DCMAKE_PREFIX_PATH="$work/prefix-$shared"
+  octave-cli --norc --path "prefix-$shared/share/tilewise/matlab" \
+    --eval 'assert(tilewise.dot([1 2], [3 4]) == 11)'
 done
 
 say "The public headers include only each other and the standard library"

@@ -24,7 +24,7 @@ Phrase describe(DType dtype);  // "float32"; in MATLAB "single".
 
 template <class Part>
 const Part& in_matlab(const Part& part) {
-  return part;
+  return part;  // NOLINT(bugprone-return-const-ref-from-parameter): only `fail` calls this.
 }
 inline const std::string& in_matlab(const Phrase& part) { return part.in_matlab; }
 

@@ -1,0 +1,24 @@
+function out = box_sum(varargin)
+%BOX_SUM The sum of every window.
+%   OUT = tilewise.box_sum(IMAGES, SIZE, NAME, VALUE, ...)
+%
+%   As conv2 with ones(SIZE) on each page of IMAGES, at a cost that does not grow
+%   with the window's area. SIZE is [rows columns], or one number for a square.
+%
+%   Options:
+%     'mode'           'valid' (default), 'same' or 'full', as in conv2.
+%     'boundary'       How the image continues: 'constant' (default), 'nearest',
+%                      'reflect', 'mirror' or 'wrap'.
+%     'fill'           The value outside, for 'constant'. Default 0.
+%     'dtype'          The result's class, 'single' or 'double'. Integers of up to 32
+%                      bits may also give 'int64', which is exact, or 'int32', which wraps.
+%     'device'         'cuda' or 'cuda:1' does the work on that GPU.
+%
+%   Example:
+%     counts = uint8([200 100 50; 200 100 50]);
+%     assert(isequal(tilewise.box_sum(counts, 2), [600 300]))
+%
+%   See also tilewise.box_mean, tilewise.convolve.
+
+out = tilewise.internal.tilewise('box_sum', varargin{:});
+end

@@ -1,0 +1,23 @@
+function out = correlate(varargin)
+%CORRELATE Correlate pages of images with masks, as filter2 does one.
+%   OUT = tilewise.correlate(IMAGES, MASKS, NAME, VALUE, ...)
+%
+%   As tilewise.convolve, but the masks are not flipped. Unlike filter2, it takes
+%   the images first, and its default mode is 'full'.
+%
+%   Options:
+%     'mode'           'full' (default), 'same' or 'valid', as in filter2.
+%     'boundary'       How the image continues: 'constant' (default), 'nearest',
+%                      'reflect', 'mirror' or 'wrap'.
+%     'fill'           The value outside, for 'constant'. Default 0.
+%     'dtype'          The result's class, 'single' or 'double'.
+%     'device'         'cuda' or 'cuda:1' does the work on that GPU.
+%
+%   Example:
+%     slopes = tilewise.correlate([1 4 9 16], [-1 1], 'mode', 'valid');
+%     assert(isequal(slopes, [3 5 7]))
+%
+%   See also tilewise.convolve, tilewise.match.
+
+out = tilewise.internal.tilewise('correlate', varargin{:});
+end

@@ -1,0 +1,3 @@
+classdef gpuArray
+% Octave lacks MATLAB's class of this name.
+end
