@@ -3,7 +3,8 @@
 // integers take the same path, in wrapping arithmetic.
 //
 // Along the row (box_rows-inl.hpp), each pass in the first-level cache adds about four shifted
-// copies of the last: two passes reach a width of 25, and three one of 125.
+// copies of the last: two passes reach a width of 25, three one of 125, and four one of 625. That
+// is the only cost that grows with the window, and with a logarithm of its width.
 //
 // Down the columns, rows fall into blocks of the window's height. A window is the end of one block
 // and the start of the next, so it is a suffix sum plus a prefix sum: three additions at any
