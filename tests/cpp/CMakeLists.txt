@@ -16,7 +16,7 @@ function(tilewise_test name)
 endfunction()
 
 # The public API. On a machine with a GPU, TILEWISE_TEST_DEVICE=cuda sends the operations there.
-tilewise_test(api_tests errors_test.cpp operations_test.cpp threads_test.cpp)
+tilewise_test(api_tests errors_test.cpp motion_test.cpp operations_test.cpp threads_test.cpp)
 
 # It fails unless it finds the slopes of the frames that it makes.
 tilewise_test_program(wavefront_sensor ${PROJECT_SOURCE_DIR}/examples/cpp/wavefront_sensor.cpp)

@@ -113,6 +113,25 @@ def test_a_graph_replays_with_new_values(gpu, rng, operation):
     formulas.assert_right(gpu.get(result), operation, first, second)
 
 
+@pytest.mark.parametrize(
+    ("measure", "expected"),
+    [
+        (lambda a, b: tw.locate(a, b[20:-20, 20:-20]).shift, (3, 0)),
+        (lambda a, b: tw.track(a, b).points(1), [[(3, 0)]]),
+        (lambda a, b: tw.align(a, b, "affine"), [(1, 0, -3), (0, 1, 0)]),
+    ],
+    ids=["locate", "track", "align"],
+)
+def test_a_graph_measures_motion(gpu, rng, measure, expected):
+    reference = random(rng, (100, 100))
+    given = gpu.put(np.zeros_like(reference)), gpu.put(reference)
+    gpu.get(measure(*given))
+    result, replay = captured(gpu, lambda: measure(*given))
+    gpu.copy(given[0], gpu.put(np.roll(reference, 3, 1)))
+    replay()
+    np.testing.assert_allclose(gpu.get(result), expected, 0, 0.01)
+
+
 def test_a_graph_with_scratch(gpu, rng):
     stack, weights = random(rng, (40_000, 2, 2)), random(rng, 40_000)
     given = gpu.put(np.zeros_like(stack)), gpu.put(weights)

@@ -140,11 +140,12 @@ def test_align_on_small_frames(device, rng):
 
 
 @large
-@pytest.mark.parametrize("own_shift", [(1.0, 0.5), (-9, 14)])
-def test_align_ignores_a_part_that_moves_otherwise(device, rng, own_shift):
+@pytest.mark.parametrize(("own_shift", "side"), [((1.0, 0.5), 110), ((-9, 14), 150)])
+def test_align_ignores_a_part_that_moves_otherwise(device, rng, own_shift, side):
     reference = texture(rng, (256, 256))
     image = shifted(reference, (6.3, -4.4))
-    image[40:190, 60:190] = shifted(image, own_shift)[40:190, 60:190]
+    part = np.s_[40 : 40 + side, 60 : 60 + side]
+    image[part] = shifted(image, own_shift)[part]
     found = device.run(tw.align, image, reference, "rigid")
     assert corner_error(found, [[1, 0, -6.3], [0, 1, 4.4]], image.shape) <= 0.05
 

@@ -1,0 +1,66 @@
+// What only C++ can ask of the operations that measure motion. The Python suite checks their
+// accuracy; these also run under the sanitizers.
+#include <cstdint>
+
+#include "checks.hpp"
+#include "reference.hpp"
+
+namespace tilewise {
+namespace {
+
+// Two views of one scene, in which the image is the reference moved by (2, -1).
+struct Pair {
+  Array scene = random_array<double>({100, 110});
+  ConstView image = scene;
+  ConstView reference = scene;
+
+  Pair() {
+    image.shape = reference.shape = {90, 96};
+    image.data = scene.values<double>().data() + 110;
+    reference.data = scene.values<double>().data() + 2;
+  }
+};
+
+Array column_major(const Dims& shape, DType dtype, Device device) {
+  const Array memory(shape, dtype, device);
+  View view = memory;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    view.strides[axis] = axis == 0 ? 1 : view.strides[axis - 1] * shape[axis - 1];
+  }
+  return Array(view, memory.owner());
+}
+
+TEST(Motion, ResultsFollowTheAllocatorsStridesAndTheContextsType) {
+  const Pair pair;
+  Context context = test_context();
+  context.dtype = DType::float32;
+  context.allocate_result = column_major;
+  const auto near = [](double value) { return Expected{.value = value, .slack = 1e-4}; };
+  const auto shift = [](std::int64_t axis) { return axis == 0 ? 2.0 : -1.0; };
+
+  const Field field = track(pair.image, pair.reference, {.window = {21, 40}, .search = 2}, context);
+  expect_everywhere(field.centres, {7, 3, 2}, DType::float32, [&](const Dims& i) {
+    return near(i[2] == 0 ? 22.5 + 20 * i[1] : 13.0 + 10 * i[0]);
+  });
+  expect_everywhere(field.shift, {7, 3, 2}, DType::float32,
+                    [&](const Dims& i) { return near(shift(i[2])); });
+  expect_everywhere(field.score, {7, 3}, DType::float32, [&](const Dims&) { return near(1); });
+  expect_everywhere(field.status, {7, 3}, DType::uint8, [&](const Dims&) { return near(0); });
+  expect_everywhere(points(field.shift, field.lattice, {9, 96}, context), {9, 96, 2},
+                    DType::float32,
+                    [&](const Dims& i) { return near(i[i[2] == 0 ? 1 : 0] + shift(i[2])); });
+  expect_everywhere(align(pair.image, pair.reference, Model::rigid, context), {2, 3},
+                    DType::float32, [&](const Dims& i) {
+                      return Expected{.value = i[1] == 2 ? -shift(i[0]) : 1.0 * (i[0] == i[1]),
+                                      .slack = 0.01};
+                    });
+}
+
+TEST(Motion, SeveralResultsHaveNoOut) {
+  const Pair pair;
+  EXPECT_THAT([&] { locate(pair.scene, pair.image, {}, {.out = Array({2}, DType::float64)}); },
+              throws(Error::Kind::value, "locate: out", "allocate_result"));
+}
+
+}  // namespace
+}  // namespace tilewise
