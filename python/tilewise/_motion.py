@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,11 @@ class Status(enum.IntEnum):
     """There is nothing to match, or there is a NaN in the data."""
     outlier = 3
     """The vector disagrees with its neighbours. Only `track` gives this."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        """CuPy compares its arrays with an int, but not with a subclass of int."""
+        plain = (int(each) if isinstance(each, Status) else each for each in inputs)
+        return getattr(ufunc, method)(*plain, **keywords)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
