@@ -16,7 +16,7 @@ namespace {
 
 using portable::Survey;
 
-constexpr std::int64_t least_side = 24;
+constexpr std::int64_t least_side = 32;
 constexpr std::int64_t least_halved_side = 40;
 constexpr int narrow_margin = 3;
 constexpr int most_wide_windows = 8;  // Along an axis.

@@ -217,7 +217,7 @@ X = np.zeros((40, 40))
         (lambda: tw.track([X] * 2, [X] * 3, 8), "track: .* do not broadcast"),
         (lambda: tw.track(X, X, 8).points(-1), "points: shape"),
         (lambda: tw.align(X, X, "similar"), "align: model .* 'rigid'"),
-        (lambda: tw.align(X[:9], X[:9]), "align: .* at least 24"),
+        (lambda: tw.align(X[:9], X[:9]), "align: .* at least 32"),
     ],
 )
 def test_errors(call, message):
