@@ -2,6 +2,7 @@
 
 import csv
 import io
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -137,6 +138,16 @@ def test_warp_affine(tilewise, images):
     words = ["warp-affine", "images.npy", "1 0 2.2; 0 1 1", "--interpolation", "nearest"]
     assert_same(tilewise.array(*words, "--boundary", "wrap"), np.roll(images, (1, 2), (1, 2)))
     assert_same(tilewise.array(*words, "--inverse", "--shape", "3,4"), images[:, 1:4, 2:6])
+
+
+def test_device_cuda_on_the_emulator(tilewise, images, monkeypatch):
+    emulator = Path(tilewise.path).parents[1] / "emulator"
+    if not (emulator / "libcuda.so.1").exists():
+        pytest.skip("the GPU emulator is not built")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(emulator))
+    assert "\ncuda:0: " in tilewise("info")
+    result = tilewise.array("convolve", "images.npy", "1 2; 3 4", "--device", "cuda")
+    assert_same(result, scipy.signal.convolve(images, [[[1, 2], [3, 4]]]))
 
 
 def test_printed_results_read_back_exactly(tilewise, rng):
