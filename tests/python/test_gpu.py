@@ -9,6 +9,7 @@ import formulas
 import tilewise as tw
 from devices import is_emulated, need_gpu, run_python
 from samples import OPERATIONS, WITH_HOST_OPERANDS, arguments, every, random
+from tilewise._frameworks import synchronize
 
 ONES = np.ones((64, 64), "f4")
 
@@ -62,6 +63,19 @@ def test_later_work_on_a_side_stream_follows(gpu):
         tw.box_sum(images, 3, out=sums)
         gpu.copy(copied, sums)
         assert_array_equal(gpu.get(copied), 9)
+
+
+@pytest.mark.emulated
+def test_the_host_can_wait_for_a_stream(cupy):
+    """As it must for JAX, and between two frameworks."""
+    gpu = devices.CuPy()
+    images, ones = gpu.put(0 * ONES), gpu.put(ONES)
+    gpu.get(ones)
+    with gpu.side_stream() as stream:
+        gpu.delay()
+        gpu.copy(images, ones)
+    synchronize(0, stream.ptr)
+    assert_array_equal(gpu.get(images), 1)
 
 
 def test_arrays_of_two_frameworks_on_their_own_streams(torch, cupy):

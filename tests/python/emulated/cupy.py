@@ -36,6 +36,7 @@ class Stream:
 
     def __enter__(self):
         self._outer, _current.stream = get_current_stream(), self
+        return self
 
     def __exit__(self, *error):
         _current.stream = self._outer
