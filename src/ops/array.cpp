@@ -11,7 +11,7 @@ namespace tilewise {
 
 Array::Array(const Dims& shape, DType dtype, Device device) {
   // An empty array gets memory too, because some frameworks refuse a null pointer.
-  const std::size_t bytes = std::max<std::size_t>(ops::dense_bytes(shape, dtype), 1);
+  const std::size_t bytes = std::max<std::size_t>(ops::dense_bytes(shape, dtype, device), 1);
   try {
     owner_ = device.is_cuda() ? cuda::allocate(bytes, device.index) : cpu::allocate(bytes);
   } catch (const std::bad_alloc&) {

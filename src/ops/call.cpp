@@ -88,7 +88,7 @@ Array Call::zeros() const {
 
 Array Call::scratch(const Dims& shape, DType dtype, Device device) const {
   if (!device.is_cuda()) return {shape, dtype};
-  std::shared_ptr<void> memory = cuda::allocate_scratch(dense_bytes(shape, dtype), queue_);
+  std::shared_ptr<void> memory = cuda::allocate_scratch(dense_bytes(shape, dtype, device), queue_);
   const View view{memory.get(), dtype, device, shape, dense_strides(shape)};
   return Array(view, std::move(memory));
 }

@@ -1,5 +1,7 @@
 #include "ops/layout.hpp"
 
+#include <sys/sysinfo.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -83,6 +85,13 @@ Extremes extremes(const ConstView& view) {
   return bytes;
 }
 
+// A system that overcommits memory would grant more than this, and then kill the process.
+double host_memory() {
+  struct sysinfo machine{};
+  sysinfo(&machine);
+  return static_cast<double>(machine.totalram + machine.totalswap) * machine.mem_unit;
+}
+
 template <class From, class To>
 const From* scatter_axis(const From* from, To* to, const View& layout, int axis) {
   if (axis == layout.shape.size()) {
@@ -117,14 +126,14 @@ bool is_dense(const ConstView& view) {
   return true;
 }
 
-std::size_t dense_bytes(const Dims& shape, DType dtype) {
+std::size_t dense_bytes(const Dims& shape, DType dtype, Device device) {
   double bytes = size_of(dtype);
   for (const std::int64_t extent : shape) {
     if (extent < 0) fail_value("the shape {} has a negative side", describe(shape));
     bytes *= static_cast<double>(extent);
   }
-  if (bytes > 0x1p56) {
-    fail(Error::Kind::memory, "an array of shape {} and type {} needs {:.3g} bytes",
+  if (bytes > 0x1p56 || (!device.is_cuda() && bytes > 0x1p28 && bytes > host_memory())) {
+    fail(Error::Kind::memory, "out of memory: an array of shape {} and type {} needs {:.3g} bytes",
          describe(shape), name(dtype), bytes);
   }
   return static_cast<std::size_t>(shape.product()) * size_of(dtype);

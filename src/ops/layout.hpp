@@ -10,8 +10,8 @@ namespace tilewise::ops {
 // Whether the elements are one run of memory in row-major order.
 bool is_dense(const ConstView& view);
 
-// The bytes of a dense array. Throws Error (memory) if no machine could address that many.
-std::size_t dense_bytes(const Dims& shape, DType dtype);
+// The bytes of a dense array. Throws Error (memory) if the device can plainly not hold that many.
+std::size_t dense_bytes(const Dims& shape, DType dtype, Device device);
 
 // These two may say true of a contrived layout that they cannot clear quickly, never falsely false.
 bool overlap(const ConstView& a, const ConstView& b);

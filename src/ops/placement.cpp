@@ -121,7 +121,7 @@ std::optional<cuda::Queue> working_queue(Inputs inputs, const Context& context) 
 
 Array allocate_result(const Dims& shape, DType dtype, Device device, const Context& context) {
   if (!context.allocate_result) return {shape, dtype, device};
-  dense_bytes(shape, dtype);  // Refuses sizes that would overflow in the allocator.
+  dense_bytes(shape, dtype, device);  // Refuses sizes that the allocator might not.
   return context.allocate_result(shape, dtype, device);
 }
 
