@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace tilewise::cuda {
 
@@ -65,6 +66,13 @@ Described describe(const Batch& batch, const Operand& operand, int max_width) {
       access.width = pack_width(operand.data, operand.dtype, granule, max_width);
   }
   return {access, source};
+}
+
+Described describe_as_if_aligned(const Batch& batch, Operand operand, int max_width) {
+  const void* data = std::exchange(operand.data, nullptr);
+  Described described = describe(batch, operand, max_width);
+  described.source.data = data;
+  return described;
 }
 
 Operand flattened(Operand operand) {

@@ -42,6 +42,14 @@ struct Described {
 
 Described describe(const Batch& batch, const Operand& operand, int max_width = 4);
 
+// The same with the width that the operand would allow at an aligned address.
+Described describe_as_if_aligned(const Batch& batch, Operand operand, int max_width);
+
+// Whether packs of `width` elements are aligned at the operand's real address.
+inline int is_aligned(const Operand& operand, int width) {
+  return pack_width(operand.data, operand.dtype, 0, width) == width ? 1 : 0;
+}
+
 // An operand whose dense planes are single rows, so that packs may cross the ends of rows.
 Operand flattened(Operand operand);
 

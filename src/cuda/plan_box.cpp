@@ -98,7 +98,10 @@ std::optional<Job<BoxArguments>> plan_strips(const device::BoxShape& common, Box
   const int words = words_of(shape.sum);
   if (shape.period() * words > max_period_words) return std::nullopt;
   shape.images.layout = std::min(shape.images.layout, device::layouts::rows);
-  shape.skew = -arguments.left & (shape.images.width - 1);
+  // Bands decide the order of the sums, which must not depend on the images' alignment. So they
+  // are chosen for the most shared memory that any alignment takes.
+  shape.images.width = 4;
+  shape.skew = 3;
   shape.max_step_rows = strip_step_rows;
   const bool is_converted = device::bytes_of(shape.images.type) != device::bytes_of(shape.sum);
   // Long segments read each pixel fewer times, if neither conversion nor the column needs the
@@ -113,6 +116,8 @@ std::optional<Job<BoxArguments>> plan_strips(const device::BoxShape& common, Box
   while (shape.shared_bytes() > limits.shared_per_block) shape.max_step_rows /= 2;
   const int registers = 40 + words * (shape.period() + shape.segment_cols + 8);
   shape.bounds = bounds(limits, shape.bounds.threads, shape.shared_bytes(), registers);
+  shape.images.width = common.images.width;
+  shape.skew = -arguments.left & (shape.images.width - 1);
 
   arguments.strips = divisor(divide_up(arguments.out_cols, shape.bounds.threads));
   const std::int64_t strips = std::int64_t{arguments.items} * arguments.strips.value;

@@ -26,10 +26,15 @@ bool needs_long_offsets(const Operand& operand) {
 
 Job<device::DotArguments> plan(const DotProblem& problem, const Limits& limits) {
   const bool is_flat = problem.a.has_dense_planes() && problem.b.has_dense_planes();
-  const Described a = describe(problem.batch, is_flat ? flattened(problem.a) : problem.a, 16);
-  const Described b = describe(problem.batch, is_flat ? flattened(problem.b) : problem.b, 16);
-  device::DotShape shape{.a = a.access, .b = b.access, .real = code_of(problem.result.dtype)};
-  const int width = shape.a.width = shape.b.width = std::min(a.access.width, b.access.width);
+  const Described a =
+      describe_as_if_aligned(problem.batch, is_flat ? flattened(problem.a) : problem.a, 16);
+  const Described b =
+      describe_as_if_aligned(problem.batch, is_flat ? flattened(problem.b) : problem.b, 16);
+  const int width = std::min(a.access.width, b.access.width);
+  device::DotShape shape{.a = {a.access, is_aligned(problem.a, width)},
+                         .b = {b.access, is_aligned(problem.b, width)},
+                         .real = code_of(problem.result.dtype)};
+  shape.a.width = shape.b.width = width;
   shape.a.layout = std::min(shape.a.layout, device::layouts::dense);
   shape.b.layout = std::min(shape.b.layout, device::layouts::dense);
   shape.long_offsets = needs_long_offsets(problem.a) || needs_long_offsets(problem.b) ? 1 : 0;

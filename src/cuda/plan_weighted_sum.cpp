@@ -25,7 +25,9 @@ constexpr int coalesced_bytes = 256;
 device::WeightedSumShape choose_shape(const WeightedSumProblem& problem, const Described& stack,
                                       const Described& weights) {
   device::WeightedSumShape shape{
-      .stack = stack.access, .weights = weights.access, .real = code_of(problem.result.dtype)};
+      .stack = {stack.access, is_aligned(problem.stack, stack.access.width)},
+      .weights = weights.access,
+      .real = code_of(problem.result.dtype)};
   shape.stack.layout = std::min(shape.stack.layout, device::layouts::dense);
   shape.weights.layout = device::layouts::strided;
   shape.stack.batch_rank = std::max(shape.stack.batch_rank, 1);
@@ -61,7 +63,7 @@ int registers_of(const device::WeightedSumShape& shape) {
 
 Job<WeightedSumArguments> plan_sum(const WeightedSumProblem& problem, bool weighted,
                                    const Limits& limits) {
-  const Described stack = describe(problem.batch, flattened(problem.stack), 8);
+  const Described stack = describe_as_if_aligned(problem.batch, flattened(problem.stack), 8);
   const Described weights = describe(problem.batch, problem.weights, 1);
   device::WeightedSumShape shape = choose_shape(problem, stack, weights);
   WeightedSumArguments arguments{.stack = stack.source,

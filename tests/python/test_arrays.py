@@ -146,6 +146,18 @@ def test_the_same_call_gives_the_same_bits(device, rng, operation):
     assert device.run(operation, *given).tobytes() == before.tobytes()
 
 
+@every(operation=OPERATIONS, dtype=["float32", "uint8"], side=[16, 272], emulated=False)
+def test_alignment_changes_no_bit(device, rng, operation, dtype, side):
+    first, second = arguments(operation, rng, (2,), dtype=dtype)
+    if operation is not tw.affine_grid:
+        first = random(rng, (*first.shape[:-2], side, side), dtype)
+    if operation is tw.dot:
+        second = random(rng, first.shape, dtype)
+    aligned, offset = (laid_out(first, layout) for layout in ("dense", "offset"))
+    expected = device.run(operation, aligned, second)
+    assert device.run(operation, offset, second).tobytes() == expected.tobytes()
+
+
 @pytest.mark.large
 @every(operation=OPERATIONS, emulated=False)
 def test_batches_beyond_65535(device, rng, operation):

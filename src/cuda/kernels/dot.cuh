@@ -15,7 +15,7 @@ constexpr int width = shape.a.width;
 using Real = TypeOf<shape.real>;
 using Index = Either<shape.long_offsets != 0, Long, int>;
 
-template <Access access>
+template <PackAccess access>
 TILEWISE_DEVICE Index offset_of(Index pack, const Source& source, const Divisor& row_packs) {
   if constexpr (access.layout >= layouts::dense) {
     return pack * width;
@@ -33,8 +33,8 @@ TILEWISE_DEVICE void dot_block(const DotArguments& arguments) {
   const auto [part, group] = divide(block_index(), arguments.groups);
   const auto [block_item, lane] = divide<shape.lanes>(thread_index());
   const int item = group * (shape.bounds.threads / shape.lanes) + block_item;
-  const auto* a = Reader<shape.a>(arguments.a).item(item);
-  const auto* b = Reader<shape.b>(arguments.b).item(item);
+  const auto* a = Reader<Access(shape.a)>(arguments.a).item(item);
+  const auto* b = Reader<Access(shape.b)>(arguments.b).item(item);
   const auto begin = static_cast<Index>(part * arguments.part_packs);
   const auto end = static_cast<Index>(
       item < arguments.items ? smaller(begin + arguments.part_packs, arguments.packs) : 0);
@@ -49,8 +49,10 @@ TILEWISE_DEVICE void dot_block(const DotArguments& arguments) {
     for (int k = 0; k < shape.packs_at_once; ++k) {
       const Index pack = first + k * shape.lanes;
       if (pack >= end) continue;
-      from_a[k] = load_pack<width>(a + offset_of<shape.a>(pack, arguments.a, arguments.row_packs));
-      from_b[k] = load_pack<width>(b + offset_of<shape.b>(pack, arguments.b, arguments.row_packs));
+      from_a[k] =
+          read_pack<shape.a>(a + offset_of<shape.a>(pack, arguments.a, arguments.row_packs));
+      from_b[k] =
+          read_pack<shape.b>(b + offset_of<shape.b>(pack, arguments.b, arguments.row_packs));
     }
     Real sum = 0;
     TILEWISE_UNROLL

@@ -110,6 +110,22 @@ TILEWISE_DEVICE Pack<T, width> load_pack(const T* from) {
   return *reinterpret_cast<const Pack<T, width>*>(from);
 }
 
+// The same from an address that is aligned to one element only.
+template <int width, class T>
+TILEWISE_DEVICE Pack<T, width> gather_pack(const T* from) {
+  Pack<T, width> pack{};
+  TILEWISE_UNROLL
+  for (int i = 0; i < width; ++i) {
+    if constexpr (is_short_integer<T> && width > 1) {
+      constexpr int bits = 8 * sizeof(T);
+      pack.words[i / pack.in_word] |= (from[i] & ((1U << bits) - 1)) << i % pack.in_word * bits;
+    } else {
+      pack.values[i] = from[i];
+    }
+  }
+  return pack;
+}
+
 template <int width, class T>
 TILEWISE_DEVICE void store_pack(T* to, const Pack<T, width>& pack) {
   *reinterpret_cast<Pack<T, width>*>(to) = pack;

@@ -6,8 +6,14 @@
 
 namespace tilewise::device {
 
+// The width of a pack decides the order of a sum, so it follows from the shape and the strides
+// alone. Where the address does not allow it, a pack is gathered an element at a time.
+struct PackAccess : Access {
+  int is_aligned = 1;
+};
+
 struct WeightedSumShape {
-  Access stack{};
+  PackAccess stack{};
   Access weights{};
   int real = types::float32;
   int thread_packs = 1;
@@ -46,8 +52,8 @@ struct WeightedSumArguments {
 };
 
 struct DotShape {
-  Access a{};
-  Access b{};  // Of the same width.
+  PackAccess a{};
+  PackAccess b{};  // Of the same width.
   int real = types::float32;
   int lanes = 1;  // Threads to an item: a power of two.
   int packs_at_once = 1;

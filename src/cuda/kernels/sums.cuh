@@ -2,8 +2,14 @@
 #pragma once
 
 #include "elements.cuh"
+#include "reduce_parameters.hpp"
 
 namespace tilewise::device {
+
+template <PackAccess access, class T>
+TILEWISE_DEVICE Pack<T, access.width> read_pack(const T* from) {
+  return access.is_aligned != 0 ? load_pack<access.width>(from) : gather_pack<access.width>(from);
+}
 
 // Kahan's sum, whose error does not grow with the number of terms.
 template <class T>

@@ -46,7 +46,8 @@ TILEWISE_DEVICE void add_planes(const WeightedSumArguments& arguments, Walk& wal
     if (k > 0) walk.advance(arguments.next_plane);
     if (k >= count) continue;
     TILEWISE_UNROLL
-    for (int p = 0; p < shape.thread_packs; ++p) loaded[k][p] = load_pack<width>(walk.packs[p]);
+    for (int p = 0; p < shape.thread_packs; ++p)
+      loaded[k][p] = read_pack<shape.stack>(walk.packs[p]);
     weights[k] = arguments.weighted ? convert<Real>(*walk.weight) : 1;
   }
   Pixels sums = {};
@@ -100,7 +101,7 @@ TILEWISE_DEVICE void sum_block(const WeightedSumArguments& arguments, const void
   const bool has_item = block_item < arguments.block_items && item < arguments.items;
   const int own_level = has_item ? level : depth;
 
-  const Reader<shape.stack> stack(arguments.stack);
+  const Reader<Access(shape.stack)> stack(arguments.stack);
   const Reader<shape.weights> weights(arguments.weights, host_bytes);
   const Long first_plane = Long{part} * shape.planes_at_once * depth + level;
   Walk walk{.packs = {}, .weight = weights.item(item) + weights.offset(0, first_plane)};
