@@ -65,3 +65,11 @@ def test_their_calls_equal_ours(library):
         expected, result = (np.asarray(eval(call, names)) for call in (theirs, ours))
         assert result.shape == expected.shape, ours
         np.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-4, err_msg=ours)
+
+
+def test_the_cpp_page_quotes_the_examples():
+    page = (ROOT / "docs/cpp.md").read_text()
+    quotes = re.findall(r"^From \[(examples/[^]]*)\].*?```cpp\n(.*?)```", page, re.M | re.S)
+    assert len(quotes) == page.count("```cpp")
+    for path, code in quotes:
+        assert " ".join(code.split()) in " ".join((ROOT / path).read_text().split())
