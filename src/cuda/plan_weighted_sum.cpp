@@ -18,6 +18,7 @@ constexpr int sum_block_threads = 256;
 constexpr int deep_block_threads = 512;
 constexpr int deep_lanes = 128;
 constexpr int parts_lanes = 8;
+constexpr int spare_share = 8;
 
 // Threads along the stack make up this much contiguous memory, where a plane has less.
 constexpr int coalesced_bytes = 256;
@@ -105,8 +106,10 @@ Job<WeightedSumArguments> plan_sum(const WeightedSumProblem& problem, bool weigh
   shape.bounds = bounds(limits, threads, threads * thread_bytes, registers);
   const std::int64_t blocks =
       std::int64_t{divide_up(arguments.items, arguments.block_items)} * arguments.tiles.value;
+  // Some room stays free, in which the launch that adds the parts can start early and wait.
   const std::int64_t gpu_blocks =
-      std::int64_t{limits.multiprocessors} * shape.bounds.resident_blocks;
+      std::int64_t{limits.multiprocessors} * shape.bounds.resident_blocks -
+      limits.multiprocessors / spare_share;
   // A second launch costs as much as a few rounds of loads.
   const bool splits = weighted && most_depth / depth >= 4;
   const std::int64_t parts =

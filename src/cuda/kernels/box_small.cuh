@@ -5,7 +5,8 @@
 // large the window.
 #pragma once
 
-#include "transfer.cuh"
+#include "load_stack.cuh"
+#include "store_run.cuh"
 #include "window_sums.cuh"
 
 namespace tilewise::device {

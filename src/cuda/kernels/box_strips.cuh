@@ -6,7 +6,7 @@
 // prefix sum of the rows since.
 #pragma once
 
-#include "transfer.cuh"
+#include "load_extended.cuh"
 #include "window_sums.cuh"
 
 namespace tilewise::device {

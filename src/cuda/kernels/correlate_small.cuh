@@ -7,7 +7,8 @@
 #pragma once
 
 #include "correlate_parameters.hpp"
-#include "transfer.cuh"
+#include "load_stack.cuh"
+#include "store_run.cuh"
 
 namespace tilewise::device {
 

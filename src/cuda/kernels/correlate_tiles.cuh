@@ -6,8 +6,8 @@
 #pragma once
 
 #include "correlate_parameters.hpp"
+#include "load_extended.cuh"
 #include "sums.cuh"
-#include "transfer.cuh"
 
 namespace tilewise::device {
 

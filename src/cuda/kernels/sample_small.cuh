@@ -6,7 +6,7 @@
 #pragma once
 
 #include "interpolate.cuh"
-#include "transfer.cuh"
+#include "load_stack.cuh"
 
 namespace tilewise::device {
 

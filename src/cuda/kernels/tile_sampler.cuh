@@ -6,7 +6,7 @@
 #pragma once
 
 #include "interpolate.cuh"
-#include "transfer.cuh"
+#include "load_extended.cuh"
 
 namespace tilewise::device {
 
