@@ -47,6 +47,13 @@ class Draws:
         side = 90 if np.prod(self.batch) <= 2 else 24
         return tuple(self.number(1, limit) for limit in most or (side, side))
 
+    def image(self):
+        """Some are long enough for the kernels that work in tiles."""
+        if np.prod(self.batch) > 4 or self.pick([True, True, False]):
+            return self.size()
+        long_and_short = (self.number(200, 700), self.number(1, 9))
+        return self.pick([long_and_short, long_and_short[::-1]])
+
     def batch_that_broadcasts(self):
         axes = self.batch[self.pick([0, 0, 0, 1, 3]) :]
         return tuple(self.pick([extent, extent, 1]) for extent in axes)
@@ -67,11 +74,15 @@ class Draws:
 
     def window(self, image):
         mode = self.pick(formulas.MODES)
-        most = tuple(min(side, 12) for side in image) if mode == "valid" else (12, 12)
-        return self.size(most), {"mode": mode, **self.extension()}
+        size = self.size((12, 12))
+        if np.prod(self.batch) <= 4:
+            size = self.pick([size, size, size, (size[0] + 30, 2), (2, size[1] + 125)])
+        if mode == "valid":
+            size = tuple(map(min, size, image))
+        return size, {"mode": mode, **self.extension()}
 
     def call(self, operation):
-        image = self.size()
+        image = self.image()
         if operation is tw.affine_grid:
             return (self.array((2, 3), specials=True), image), {}
         if operation is tw.weighted_sum:
@@ -82,7 +93,8 @@ class Draws:
         if operation is tw.dot:
             return (images, self.array(image)), {}
         if operation is tw.match:
-            templates = self.array(self.size(tuple(min(side, 20) for side in image)))
+            size = self.size(tuple(min(side, 20) for side in image))
+            templates = self.array(self.pick([size, size, tuple(max(n - 5, 1) for n in image)]))
             return (images, templates), {"metric": self.pick(formulas.METRICS)}
         if operation in (tw.box_sum, tw.box_mean):
             size, options = self.window(image)
