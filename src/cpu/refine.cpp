@@ -82,8 +82,19 @@ class Refiner {
               {Boundary::nearest}, pixels_.data(), pitch_);
     const Real* const first = at(template_margin, template_margin);
     const V pivot = hn::Set(d, *first);
-    const auto difference = [](const Real* pixel, std::int64_t step) {
-      return hn::Sub(hn::LoadU(d, pixel + step), hn::LoadU(d, pixel - step));
+    V sizes = hn::Zero(d);
+    for (std::int64_t x = 0; x < width_; x += lanes) {
+      for (std::int64_t y = 0; y < rows_; ++y) {
+        const V t = hn::Sub(hn::LoadU(d, first + y * pitch_ + x), pivot);
+        sizes = hn::Add(sizes, up_to(cols_, x, hn::Abs(t)));
+      }
+    }
+    const V scale = hn::Set(d, 1 / total(sizes));
+    const auto scaled = [&](const Real* pixel, V less) {
+      return hn::Mul(hn::Sub(hn::LoadU(d, pixel), less), scale);
+    };
+    const auto difference = [&](const Real* pixel, std::int64_t step) {
+      return scaled(pixel + step, hn::LoadU(d, pixel - step));
     };
     const auto gradient = [&](const Real* pixel, std::int64_t step) {
       return hn::MulAdd(hn::Set(d, portable::near_difference_weight), difference(pixel, step),
@@ -95,7 +106,7 @@ class Refiner {
     for (std::int64_t x = 0; x < width_; x += lanes) {
       for (std::int64_t y = 0; y < rows_; ++y) {
         const Real* const pixel = first + y * pitch_ + x;
-        const V t = up_to(cols_, x, hn::Sub(hn::LoadU(d, pixel), pivot));
+        const V t = up_to(cols_, x, scaled(pixel, pivot));
         const V gx = up_to(cols_, x, gradient(pixel, 1));
         const V gy = up_to(cols_, x, gradient(pixel, pitch_));
         hn::Store(gx, d, &by_x_[y * width_ + x]);
@@ -115,7 +126,7 @@ class Refiner {
                                             search_);
     for (std::int64_t x = 0; x < width_; x += lanes) {
       for (std::int64_t y = 0; y < rows_; ++y) {
-        const V t = hn::Sub(hn::LoadU(d, first + y * pitch_ + x), pivot);
+        const V t = scaled(first + y * pitch_ + x, pivot);
         const auto blind = [&](Real* g, Real gain, Real offset) {
           const V explained = hn::MulAdd(hn::Set(d, gain), t, hn::Set(d, offset));
           hn::Store(up_to(cols_, x, hn::Sub(hn::Load(d, g), explained)), d, g);

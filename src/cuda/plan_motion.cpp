@@ -69,7 +69,8 @@ Job<LocateArguments> plan_refinement(const LocateProblem& problem, const Limits&
                             .piece_rows = even_share(templates.rows, warp_size),
                             .piece_cols = even_share(templates.cols, warp_size),
                             .one_piece = std::max(templates.rows, templates.cols) <= warp_size};
-  shape.bounds = bounds(limits, warp_size, shape.shared_bytes(), 168 * words_of(shape.real));
+  const int registers = (shape.one_piece != 0 ? 128 : 168) * words_of(shape.real);
+  shape.bounds = bounds(limits, warp_size, shape.shared_bytes(), registers);
   Job job{make_plan("refine", shape, pairs.batch.count()), describe_arguments(problem)};
   job.plan.starts_early = true;
   return job;

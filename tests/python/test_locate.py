@@ -84,7 +84,7 @@ def test_layouts_and_broadcasting(device, rng, layout):
 def test_gain_and_offset_do_not_matter(device, rng):
     regions, templates = pairs(rng, 8, (26, 26), (20, 20))
     expected = motion_formulas.locate(regions, templates)[0]
-    for gain, offset in (1, 1e4), (1e-7, 0), (1e7, 0):
+    for gain, offset in (1, 1e4), (1e-25, 0), (1e25, 0):
         bright = (
             (gain * regions + offset).astype("f4"),
             (3 * gain * templates - offset).astype("f4"),

@@ -29,7 +29,8 @@ inline constexpr int template_margin = 2;
 // difference errs by 0.011 pixel, and this by 0.004.
 inline constexpr int near_difference_weight = 2;
 
-// Sums over a template's pixels t and gradients g.
+// Sums over a template's pixels t and gradients g. Back ends scale the template to Σ |t| = 1, so
+// that no product of two pixels overflows or underflows.
 template <class Real>
 struct GradientSums {
   Real pixels = 0;

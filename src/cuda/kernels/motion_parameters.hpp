@@ -77,7 +77,7 @@ struct RefineShape {
 
   // A piece of the template and one of the spline. In the end each lane's sums take their place.
   [[nodiscard]] constexpr int shared_bytes() const {
-    return bytes_of(real) * larger(pattern_rows() * pattern_cols() + spline_rows() * spline_pitch(),
+    return bytes_of(real) * larger(pattern_rows() * pattern_cols() + region_rows() * spline_pitch(),
                                    correlations * (terms_pitch + 1));
   }
 };

@@ -24,14 +24,39 @@ TILEWISE_DEVICE int mirrored(int index, int size) {
   return max(size - 1 - abs(size - 1 - abs(index)), 0);
 }
 
-// Stores the spline coefficients of `pixel(0)` to `pixel(count - 1)`, less those of the run-in.
-template <int count, int stride, class Pixel>
-TILEWISE_DEVICE void filter_line(Real* to, const Pixel& pixel) {
+// Stores the image's pixel at `row_of(y)` and `col_of(x)`, less the pivot, as to[y * pitch + x]. A
+// lane takes whole columns, with many loads in flight.
+template <int rows, int cols, int pitch, Access access, class RowOf, class ColOf>
+TILEWISE_DEVICE void load_piece(Real* to, const Reader<access>& reader,
+                                const TypeOf<access.type>* image, Real pivot, const RowOf& row_of,
+                                const ColOf& col_of) {
+  constexpr int own_cols = divide_up(cols, warp_size);
+  constexpr int at_once = divide_up(rows, divide_up(rows * own_cols, 32));
+  TILEWISE_UNROLL_BY(1)
+  for (int top = 0; top < rows; top += at_once) {
+    TypeOf<access.type> pixels[at_once * own_cols];
+    TILEWISE_UNROLL
+    for (int k = 0; k < at_once * own_cols; ++k) {
+      const int x = smaller(thread_index() + k % own_cols * warp_size, cols - 1);
+      pixels[k] = image[reader.offset(row_of(top + k / own_cols), col_of(x))];
+    }
+    TILEWISE_UNROLL
+    for (int k = 0; k < at_once * own_cols; ++k) {
+      const int y = top + k / own_cols;
+      const int x = thread_index() + k % own_cols * warp_size;
+      if (y < rows && x < cols) to[y * pitch + x] = convert<Real>(pixels[k]) - pivot;
+    }
+  }
+}
+
+// Replaces a line of pixels by their spline coefficients, less those of the run-in at either end.
+template <int count, int stride>
+TILEWISE_DEVICE void filter_line(Real* pixels) {
   constexpr auto pole = static_cast<Real>(portable::spline_pole);
   constexpr auto start = static_cast<Real>(portable::spline_start);
   Real line[count];
   TILEWISE_UNROLL
-  for (int i = 0; i < count; ++i) line[i] = pixel(i);
+  for (int i = 0; i < count; ++i) line[i] = pixels[i * stride];
   line[0] *= start;
   TILEWISE_UNROLL
   for (int i = 1; i < count; ++i) line[i] += pole * line[i - 1];
@@ -39,7 +64,7 @@ TILEWISE_DEVICE void filter_line(Real* to, const Pixel& pixel) {
   TILEWISE_UNROLL
   for (int i = count - 2; i >= spline_run_in; --i) {
     line[i] += pole * line[i + 1];
-    if (i < count - spline_run_in) to[(i - spline_run_in) * stride] = line[i];
+    if (i < count - spline_run_in) pixels[(i - spline_run_in) * stride] = line[i];
   }
 }
 
@@ -52,7 +77,8 @@ class Refiner {
         corner_(portable::nearest_position(shift, search_)) {}
 
   // Returns the 5 x 5 correlations, in shared memory.
-  TILEWISE_DEVICE const Pair* correlate() const {
+  TILEWISE_DEVICE const Pair* correlate() {
+    scale_ = 1 / size_of_pattern();
     const portable::Blinding<Real> blinding(sum_gradients(), search_);
     Pair sums[spline_taps][spline_taps] = {};
     for_each_piece([&](int top, int left) {
@@ -85,42 +111,32 @@ class Refiner {
   // Both loads subtract one pixel, which keeps an offset out of the sums.
   TILEWISE_DEVICE void load_pattern(int top, int left) const {
     const auto* first = templates_.item(block_index());
-    const Real pivot = convert<Real>(*first);
-    const int rows = shape.one_piece != 0 ? shape.piece_rows : search_.template_rows;
+    const auto clamped = [](int index, int size) { return min(max(index, 0), size - 1); };
     sync_block();
-    TILEWISE_UNROLL_BY(1)
-    for (int x = thread_index(); x < shape.pattern_cols(); x += warp_size) {
-      const int col = min(max(left + x - template_margin, 0), search_.template_cols - 1);
-      Real column[shape.pattern_rows()];
-      TILEWISE_UNROLL
-      for (int y = 0; y < shape.pattern_rows(); ++y) {
-        const int row = min(max(top + y - template_margin, 0), rows - 1);
-        column[y] = convert<Real>(first[templates_.offset(row, col)]);
-      }
-      TILEWISE_UNROLL
-      for (int y = 0; y < shape.pattern_rows(); ++y) {
-        pattern()[y * shape.pattern_cols() + x] = column[y] - pivot;
-      }
-    }
+    load_piece<shape.pattern_rows(), shape.pattern_cols(), shape.pattern_cols()>(
+        pattern(), templates_, first, convert<Real>(*first),
+        [&](int y) { return clamped(top + y - template_margin, search_.template_rows); },
+        [&](int x) { return clamped(left + x - template_margin, search_.template_cols); });
     sync_block();
   }
 
   TILEWISE_DEVICE void load_spline(int top, int left) const {
     const auto* first = regions_.item(block_index());
-    const Real pivot = convert<Real>(first[regions_.offset(corner_.y, corner_.x)]);
+    load_piece<shape.region_rows(), shape.region_cols(), shape.spline_pitch()>(
+        spline(), regions_, first, convert<Real>(first[regions_.offset(corner_.y, corner_.x)]),
+        [&](int y) { return mirrored(corner_.y + top + y - region_margin, search_.region_rows()); },
+        [&](int x) {
+          return mirrored(corner_.x + left + x - region_margin, search_.region_cols());
+        });
+    // A lane filters the columns that it has loaded.
     TILEWISE_UNROLL_BY(1)
     for (int x = thread_index(); x < shape.region_cols(); x += warp_size) {
-      const int col = mirrored(corner_.x + left + x - region_margin, search_.region_cols());
-      filter_line<shape.region_rows(), shape.spline_pitch()>(spline() + x, [&](int y) {
-        const int row = mirrored(corner_.y + top + y - region_margin, search_.region_rows());
-        return convert<Real>(first[regions_.offset(row, col)]) - pivot;
-      });
+      filter_line<shape.region_rows(), shape.spline_pitch()>(spline() + x);
     }
     sync_block();
     TILEWISE_UNROLL_BY(1)
     for (int y = thread_index(); y < shape.spline_rows(); y += warp_size) {
-      Real* row = spline() + y * shape.spline_pitch();
-      filter_line<shape.region_cols(), 1>(row, [row](int x) { return row[x]; });
+      filter_line<shape.region_cols(), 1>(spline() + y * shape.spline_pitch());
     }
     sync_block();
   }
@@ -139,14 +155,24 @@ class Refiner {
         return portable::near_difference_weight * (pixel[step] - pixel[-step]) +
                (pixel[2 * step] - pixel[-2 * step]);
       };
-      body(y, *pixel, Pair{gradient(1), gradient(shape.pattern_cols())});
+      body(y, *pixel * scale_, Pair{gradient(1), gradient(shape.pattern_cols())} * scale_);
     }
+  }
+
+  // A template of one piece stays loaded from here on.
+  TILEWISE_DEVICE Real size_of_pattern() const {
+    Real size = 0;
+    for_each_piece([&](int top, int left) {
+      load_pattern(top, left);
+      for_each_pixel(top, left, [&](int, Real pixel, const Pair&) { size += fabs(pixel); });
+    });
+    return sum_over_lanes<warp_size>(size);
   }
 
   TILEWISE_DEVICE portable::GradientSums<Real> sum_gradients() const {
     portable::GradientSums<Real> sums;
     for_each_piece([&](int top, int left) {
-      load_pattern(top, left);
+      if constexpr (shape.one_piece == 0) load_pattern(top, left);
       for_each_pixel(top, left, [&](int, Real pixel, const Pair& gradient) {
         sums = {sums.pixels + pixel, sums.squares + pixel * pixel, sums.gradients + gradient,
                 sums.products + gradient * pixel};
@@ -209,6 +235,7 @@ class Refiner {
   const Reader<shape.regions> regions_;
   const Reader<shape.templates> templates_;
   const portable::Xy<int> corner_;
+  Real scale_ = 1;
 };
 
 }  // namespace tilewise::device
