@@ -18,7 +18,7 @@ constexpr int sum_block_threads = 256;
 constexpr int deep_block_threads = 512;
 constexpr int deep_lanes = 128;
 constexpr int parts_lanes = 8;
-constexpr int spare_share = 8;
+constexpr int spare_share = 8;  // One in this many multiprocessors keeps room for a block.
 
 // Threads along the stack make up this much contiguous memory, where a plane has less.
 constexpr int coalesced_bytes = 256;

@@ -33,6 +33,11 @@ def test_a_window_larger_than_the_image(device, rng, mode, boundary):
     device.check(tw.box_sum, random(rng, (2, 5, 3)), (23, 14), mode, boundary, 0.5)
 
 
+@every(dtype=["float32", "int16"], boundary=["constant", "wrap"])
+def test_a_window_too_wide_for_one_pass(device, rng, dtype, boundary):
+    device.check(tw.box_sum, random(rng, (2, 9, 150), dtype), (4, 131), "same", boundary, 3)
+
+
 @pytest.mark.large
 @every(size=[301, (700, 2), (2, 1500)], dtype=["float32", "uint16"], emulated=False)
 def test_huge_windows(device, rng, size, dtype):

@@ -90,6 +90,21 @@ TILEWISE_DEVICE void store_whole(T* global, const T& value) {
   }
 }
 
+// Loads 4 bytes, and has the L2 cache fetch the 256 around them in one go.
+template <class T>
+TILEWISE_DEVICE T load_with_neighbours(const T* global) {
+  static_assert(sizeof(T) == 4);
+#if __CUDA_ARCH__ >= 800
+  unsigned word;
+  asm volatile("ld.global.L2::256B.b32 %0, [%1];" : "=r"(word) : "l"(global));
+  T value;
+  memcpy(&value, &word, sizeof(T));
+  return value;
+#else
+  return *global;
+#endif
+}
+
 // Brings a line of global memory into the L2 cache.
 TILEWISE_DEVICE void prefetch(const void* global) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(global));

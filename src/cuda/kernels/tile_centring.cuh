@@ -70,7 +70,9 @@ class TileCentring {
       TILEWISE_UNROLL
       for (int k = 0; k < size.value; ++k) use(first + k, fetched[k]);
     };
-    TILEWISE_UNROLL_BY(1)
+    // With small templates these loops are a good part of the work.
+    constexpr int unroll = count <= 24 && shape.template_rows * shape.template_cols <= 600 ? 6 : 1;
+    TILEWISE_UNROLL_BY(unroll)
     for (int first = 0; first + batch <= count; first += batch) run_batch(first, Constant<batch>{});
     run_batch(count / batch * batch, Constant<count % batch>{});
   }
@@ -143,7 +145,7 @@ class TileCentring {
       for (int i = team.remainder; has_template && i < shape.template_rows; i += lanes) {
         Real* row = pixels + i * shape.template_pitch();
         constexpr int in_packs = shape.template_cols / width * width;
-        TILEWISE_UNROLL_BY(2)
+        TILEWISE_UNROLL_BY(5)
         for (int col = 0; col < in_packs; col += width) body(row + col, Constant<width>{});
         if (in_packs < shape.template_cols)
           body(row + in_packs, Constant<shape.template_cols % width>{});

@@ -58,7 +58,7 @@ class TileScorer {
 
   TILEWISE_DEVICE static void add_row(const Real* pixels, const Real* weights, Shifts& sums) {
     // Unrolling more terms than this costs compile time and overflows the instruction cache.
-    constexpr int max_terms = 400;
+    constexpr int max_terms = 600;
     constexpr int chunks = divide_up(shape.template_cols * shape.tile_cols, max_terms);
     constexpr int chunk =
         chunks == 1 ? shape.template_cols : larger(shape.template_cols / chunks / width, 1) * width;

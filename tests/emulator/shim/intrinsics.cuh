@@ -87,6 +87,11 @@ void store_whole(T* global, const T& value) {
   *global = value;
 }
 
+template <class T>
+T load_with_neighbours(const T* global) {
+  return *global;
+}
+
 inline void prefetch(const void* global) {
   static_cast<void>(*static_cast<const volatile char*>(global));
 }
