@@ -21,7 +21,7 @@ class LongSum {
     if constexpr (is_real<T>) {
       // The excess of an infinite total is NaN, and would turn the total into one.
       const T excess = (next - total_) - corrected;
-      excess_ = excess - excess == 0 ? excess : T{};
+      excess_ = excess * 0 == 0 ? excess : T{};
     }
     total_ = next;
   }

@@ -42,7 +42,7 @@ struct Walk {
 
   TILEWISE_DEVICE void advance(const Step& step) {
     TILEWISE_UNROLL
-    for (int p = 0; p < shape.thread_packs; ++p) packs[p] = bytes_on(packs[p], step.pixels);
+    for (const Element*& pack : packs) pack = bytes_on(pack, step.pixels);
     weight = bytes_on(weight, step.weights);
   }
 };
