@@ -229,7 +229,7 @@ def warp_affine(
     What was at p appears at matrix·(p, 1), in a result of `shape` (by default the images'). With
     `inverse`, the matrices lead from the result's pixels to the image's, as in
     `remap(images, affine_grid(matrices, shape))`. A matrix that `affine_grid` turns into NaN gives
-    NaN here too, as does a singular one that must be inverted.
+    NaN here too, as does one that must be inverted and is singular to float64's precision.
 
     >>> warp_affine([[1, 2, 3]], [[1, 0, 1], [0, 1, 0]]).tolist()
     [[0.0, 1.0, 2.0]]

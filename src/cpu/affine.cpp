@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "core/dispatch.hpp"
+#include "core/portable/determinant.hpp"
 
 namespace tilewise::cpu {
 namespace {
@@ -39,11 +40,9 @@ Affine read_affine(const Batch& batch, const Operand& matrices, std::int64_t ite
 Affine inverse(const Affine& matrix) {
   const auto [a, b, e] = matrix.x;
   const auto [c, d, f] = matrix.y;
-  // Compared, because a fused multiply-add would leave one product's round-off as the determinant.
-  if (a * d == b * c) return unusable;
-  const double det = a * d - b * c;
-  return checked({.x = {d / det, -b / det, (b * f - d * e) / det},
-                  .y = {-c / det, a / det, (c * e - a * f) / det}});
+  const double det = portable::significant_determinant(a, b, c, d);
+  return checked({.x = {d / det, -b / det, portable::determinant(b, e, d, f) / det},
+                  .y = {-c / det, a / det, portable::determinant(e, a, f, c) / det}});
 }
 
 }  // namespace tilewise::cpu

@@ -178,7 +178,8 @@ def _affine(matrices):
 
 def _inverse(m):
     (a, b, x), (c, d, y) = np.moveaxis(m, (-2, -1), (0, 1))
-    inverse = np.array([[d, -b, b * y - d * x], [-c, a, c * x - a * y]]) / (a * d - b * c)
+    determinant = np.where(abs(a * d - b * c) < 2**-51 * abs(b * c), 0, a * d - b * c)
+    inverse = np.array([[d, -b, b * y - d * x], [-c, a, c * x - a * y]]) / determinant
     return _affine(np.moveaxis(inverse, (0, 1), (-2, -1)))
 
 

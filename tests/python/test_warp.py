@@ -106,6 +106,23 @@ def test_bad_matrices_give_nan_for_their_own_items(device, rng):
         assert np.isnan(result[bad]).all()
 
 
+def test_singular_means_within_the_entries_rounding(device, rng):
+    matrices = with_third_row(random_matrices(rng, (7,), IMAGE))
+    matrices[0, :2, :2] = [[0.1, 0.2], [0.3, 0.6]]
+    matrices[1, :2, :2] = [[0.1, 0.3], [0.3, 0.9]]
+    matrices[2, :2, :2] = [[0.1, 0.7], [0.3, 2.1]]
+    matrices[3, :2, :2] = [[1 / 3, 1], [1, 3]]
+    matrices[4, :2, :2] = 0
+    # Both take the pixel (1, 0) to the origin.
+    matrices[5, :2] = [[0.1, 0.3, -0.1], [0.3, 0.9 + 1e-14, -0.3]]
+    matrices[6, :2] = [[1e-100, 0, -1e-100], [0, 1e-100, 0]]
+    images = random(rng, (7, *IMAGE))
+    result = device.run(tw.warp_affine, images, matrices)
+    assert np.isnan(result[:5]).all()
+    assert not np.isnan(result[5:]).any()
+    np.testing.assert_allclose(result[5:, 0, 0], images[5:, 0, 1], atol=1e-6)
+
+
 def test_float32_matrices_are_inverted_in_float64(device, rng):
     matrix = np.array([[1, 1, 0.25], [1, 1 + 2**-9, 0.25]], "f4") * np.float32(333.3)
     device.check(tw.warp_affine, random(rng, IMAGE, "float64"), matrix, boundary="wrap")

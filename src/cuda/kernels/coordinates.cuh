@@ -1,6 +1,7 @@
 // Where samples are taken: affine matrices, and stored points.
 #pragma once
 
+#include "determinant.hpp"
 #include "indexing.cuh"
 #include "sample_parameters.hpp"
 
@@ -28,15 +29,10 @@ struct alignas(16) Matrix {
 };
 static_assert(sizeof(Matrix) == matrix_bytes);
 
-// a d - b c with the second product's rounding undone (Kahan), so that it is 0 when it should be.
-TILEWISE_DEVICE double determinant(double a, double b, double c, double d) {
-  const double rounded = b * c;
-  return fma(a, d, -rounded) + fma(-b, c, rounded);
-}
-
 // A singular matrix gives one that is not finite.
 TILEWISE_DEVICE Matrix inverse(const Matrix& m) {
-  const double scale = determinant(m.xx, m.xy, m.yx, m.yy);
+  using portable::determinant;
+  const double scale = portable::significant_determinant(m.xx, m.xy, m.yx, m.yy);
   return {m.yy / scale,  -m.xy / scale, determinant(m.xy, m.x0, m.yy, m.y0) / scale,
           -m.yx / scale, m.xx / scale,  determinant(m.x0, m.xx, m.y0, m.yx) / scale};
 }
