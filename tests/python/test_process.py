@@ -133,6 +133,17 @@ def test_a_broadcast_is_never_expanded(dtype):
     assert peak < 1e6
 
 
+def test_overlapping_windows_are_never_expanded(rng):
+    frame = random(rng, (200, 230), "int16")
+    native, swapped = (tw.windows(frame.astype(t)[::-1], 32, 1) for t in ("=i2", ">i2"))
+    tracemalloc.start()
+    sums = tw.dot(swapped, native)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    np.testing.assert_array_equal(sums, tw.dot(native, native))
+    assert peak < 1e6
+
+
 def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
 

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from tilewise._frameworks._shared import not_real, not_writable_in_place, without_repeats
@@ -34,7 +35,21 @@ def describe(value: Array, writable: bool) -> NDArray[Any]:
         readable = _exotic_as(array)
     if writable:
         raise not_writable_in_place()
-    return np.broadcast_to(without_repeats(array, array.strides).astype(readable), array.shape)
+    return np.broadcast_to(_converted(without_repeats(array, array.strides), readable), array.shape)
+
+
+def _converted(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Windows that overlap are converted as the frame under them, which may be far smaller."""
+    steps = [stride // array.itemsize for stride in array.strides]
+    span = 1 + sum(
+        abs(step) * (extent - 1) for step, extent in zip(steps, array.shape, strict=True)
+    )
+    is_ragged = any(stride % array.itemsize for stride in array.strides)
+    if span >= array.size or array.size == 0 or is_ragged or array.dtype.hasobject:
+        return array.astype(dtype)
+    flip = tuple(slice(None, None, -1 if step < 0 else 1) for step in steps)
+    frame = as_strided(array[flip], (span,), (array.itemsize,)).astype(dtype)
+    return as_strided(frame, array.shape, [abs(step) * dtype.itemsize for step in steps])[flip]
 
 
 def _holds_mask(value: Array) -> bool:
