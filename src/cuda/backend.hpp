@@ -13,8 +13,10 @@
 
 namespace tilewise::cuda {
 
-// Kernels count a batch's items with an int, so the operations cut larger batches into pieces.
+// Kernels count a batch's items with an int, and so does a launch its blocks, which may have as few
+// as eight outputs each. So the operations cut larger batches into pieces.
 inline constexpr std::int64_t max_items = std::int64_t{1} << 30;
+inline constexpr std::int64_t max_outputs = std::int64_t{1} << 33;
 
 // Where GPU work goes.
 struct Queue {

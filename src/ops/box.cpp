@@ -19,15 +19,24 @@ DType sum_dtype(DType images, const Context& context) {
   return dtype;
 }
 
-void check_exact_sum(DType images, Size size, double fill) {
+void check_exact_sum(const Operand& images, Size size, const BoxOptions& options) {
+  const double fill = options.fill;
   if (!std::isfinite(fill) || fill != std::floor(fill)) {
     fail_value("fill is {}, but an integer sum needs a whole number; or pass dtype {}", fill,
                describe(DType::float64));
   }
-  const double largest_pixel = std::max(std::ldexp(1.0, 8 * size_of(images)), std::abs(fill));
-  if (largest_pixel * static_cast<double>(size.rows * size.cols) >= 0x1p63) {
+  // Of a window's terms, only so many can be pixels rather than the fill.
+  const std::int64_t area = size.rows * size.cols;
+  const std::int64_t pixels =
+      options.boundary == Boundary::constant
+          ? std::min(size.rows, images.rows) * std::min(size.cols, images.cols)
+          : area;
+  const double largest_term = std::max(std::ldexp(1.0, 8 * size_of(images.dtype)), std::abs(fill));
+  const double largest_sum = largest_term * static_cast<double>(pixels) +
+                             std::abs(fill) * static_cast<double>(area - pixels);
+  if (largest_sum >= 0x1p63) {
     fail_value("size {} over {} images with fill {} may overflow int64; pass dtype {}",
-               describe(size), describe(images), fill, describe(DType::float64));
+               describe(size), describe(images.dtype), fill, describe(DType::float64));
   }
 }
 
@@ -38,7 +47,7 @@ Array box(const ConstView& view, Size size, bool mean, const BoxOptions& options
   const ops::Sliding sliding = ops::slide(images, "size", size, options.mode);
   const DType dtype = mean ? ops::real_dtype(context, ops::natural_dtype({view.dtype}))
                            : sum_dtype(view.dtype, context);
-  if (is_integer(dtype)) check_exact_sum(view.dtype, size, options.fill);
+  if (is_integer(dtype)) check_exact_sum(images.item, size, options);
   return ops::Call({images}, {sliding.shape, dtype}, context).run([&](const Arrays& arrays) {
     return BoxProblem{.batch = arrays.batch,
                       .images = arrays.inputs[0],

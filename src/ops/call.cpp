@@ -100,10 +100,12 @@ Array Call::solve(const Solver& solver) const {
 
 void Call::solve_dense(const Arrays& arrays, const Solver& solver) const {
   // With an empty input there is nothing to send, and the host writes the zeros.
-  const Operand& first = arrays.inputs[0];
+  const bool has_terms = std::ranges::all_of(
+      std::span(arrays.inputs).first(arrays.input_count),
+      [](const Operand& input) { return input.planes > 0 && input.pixels() > 0; });
   if (result_.device().is_cuda()) {
     solver(arrays, &queue_);
-  } else if (uses_gpu_ && first.planes * first.pixels() * arrays.inputs[1].cols > 0) {
+  } else if (uses_gpu_ && has_terms) {
     cuda::run_staged(arrays, queue_, [&solver](const Arrays& chunk, const cuda::Queue& queue) {
       solver(chunk, &queue);
     });
@@ -132,10 +134,10 @@ void Call::solve_piece(const Arrays& arrays, const View& to, const Solver& solve
 void Call::solve_in_pieces(const Arrays& arrays, const View& to, const Solver& solver) const {
   const Result& item = arrays.result;
   const bool needs_buffer = !is_dense(to) || to.dtype != item.dtype;
+  const std::int64_t most_outputs =
+      needs_buffer ? buffer_bytes / size_of(item.dtype) : cuda::max_outputs;
   const std::int64_t most_items =
-      needs_buffer
-          ? std::max<std::int64_t>(buffer_bytes / (item.item_size() * size_of(item.dtype)), 1)
-          : cuda::max_items;
+      std::clamp<std::int64_t>(most_outputs / item.item_size(), 1, cuda::max_items);
   const std::int64_t items = arrays.batch.count();
   if (items <= most_items) return solve_piece(arrays, to, solver);
 

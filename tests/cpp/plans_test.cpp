@@ -19,16 +19,21 @@ std::string arch_name(const testing::TestParamInfo<int>& arch) {
   return fmt::format("sm_{}", arch.param);
 }
 
-// What is wrong with a call, if anything.
+// What is wrong with a plan or a call, if anything.
+std::string fault_of(const Plan& plan, const Limits& card) {
+  if (plan.blocks < 1 || plan.threads < 32 || plan.threads > 1024 || plan.threads % 32 != 0 ||
+      plan.shared_bytes < 0 || plan.shared_bytes > card.shared_per_block) {
+    return fmt::format("{} with {} blocks, {} threads and {} shared bytes", plan.kernel.name,
+                       plan.blocks, plan.threads, plan.shared_bytes);
+  }
+  return "";
+}
+
 std::string fault_of(RandomCall& call, const Limits& card) {
   const Recording recording = record(card, std::ref(call));
   if (recording.plans.empty()) return "no launch";
   for (const Plan& plan : recording.plans) {
-    if (plan.blocks < 1 || plan.threads < 32 || plan.threads > 1024 || plan.threads % 32 != 0 ||
-        plan.shared_bytes < 0 || plan.shared_bytes > card.shared_per_block) {
-      return fmt::format("{} with {} blocks, {} threads and {} shared bytes", plan.kernel.name,
-                         plan.blocks, plan.threads, plan.shared_bytes);
-    }
+    if (std::string fault = fault_of(plan, card); !fault.empty()) return fault;
   }
   const std::int64_t operand_bytes = call.input_bytes() + recording.result_bytes;
   if (recording.scratch_bytes >
@@ -50,6 +55,59 @@ TEST_P(Plans, KeepToTheCardsLimitsAndToLittleScratch) {
     ++faults;
     ADD_FAILURE() << fault << ", for seed " << seed << ": " << call.text();
   }
+}
+
+// The launches of a call, which are checked against the card's limits.
+std::vector<Plan> checked_plans(const Limits& card, const std::function<Array()>& call) {
+  std::vector<Plan> plans = record(card, call).plans;
+  EXPECT_FALSE(plans.empty());
+  for (const Plan& plan : plans) EXPECT_EQ(fault_of(plan, card), "");
+  return plans;
+}
+
+// One element, seen at every index of a shape.
+ConstView repeated(const Dims& shape) {
+  ConstView view = imaginary({1});
+  view.shape = view.strides = shape;
+  for (int axis = 0; axis < shape.size(); ++axis) view.strides[axis] = 0;
+  return view;
+}
+
+constexpr std::int64_t longest = (1 << 30) - 1;
+
+TEST_P(Plans, HoldAtTheLongestSidesAndWindows) {
+  const auto check = [](const auto& call) { checked_plans(card_of(GetParam()), call); };
+  const ConstView small = imaginary({3, 4});
+  const ConstView matrix = imaginary({2, 3});
+  for (const Size size : {Size(longest, 1), Size(1, longest), Size(longest, 9), Size(9, longest)}) {
+    SCOPED_TRACE(fmt::format("({}, {})", size.rows, size.cols));
+    const ConstView line = repeated({size.rows, size.cols});
+    check([&] { return convolve(line, small, {Mode::same}); });
+    check([&] { return convolve(line, line, {Mode::same}); });
+    check([&] { return convolve(small, line, {Mode::same}); });
+    check([&] { return weighted_sum(imaginary({2, size.rows, size.cols}), imaginary({2})); });
+    check([&] { return dot(line, line); });
+    check([&] { return match(line, line); });
+    check([&] { return match(line, repeated({1, 1})); });
+    check([&] { return box_sum(line, 5, {Mode::same}); });
+    check([&] { return box_sum(line, longest, {Mode::same}); });
+    check([&] { return box_sum(small, size, {Mode::same}); });
+    check([&] { return affine_grid(matrix, size); });
+    check([&] { return remap(line, repeated({size.rows, size.cols, 2})); });
+    check([&] { return warp_affine(repeated({longest, longest}), matrix, {.shape = size}); });
+  }
+  check([&] { return weighted_sum(imaginary({8 * longest, 1, 1}), repeated({8 * longest})); });
+}
+
+// Tiles of a chunked mask have the fewest outputs: 17 rows of one column make two.
+TEST_P(Plans, LoseNoBlockOfAHugeBatch) {
+  constexpr std::int64_t items = std::int64_t{1} << 31;
+  const auto call = [] {
+    return convolve(repeated({items, 17, 1}), imaginary({33, 1}), {Mode::same});
+  };
+  std::int64_t blocks = 0;
+  for (const Plan& plan : checked_plans(card_of(GetParam()), call)) blocks += plan.blocks;
+  EXPECT_EQ(blocks, 2 * items);
 }
 
 bool can_compile_for(int arch) {

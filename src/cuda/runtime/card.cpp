@@ -82,7 +82,7 @@ Card open_card(int device) {
           .threads_per_multiprocessor = attribute(handle, api::max_threads_per_multiprocessor),
           .shared_per_multiprocessor = attribute(handle, api::max_shared_per_multiprocessor),
           .shared_per_block = attribute(handle, api::max_shared_per_block_optin)}};
-  // Graphs know early starts only from CUDA 12.3 on, and any launch may be captured.
+  // Any launch may be captured, and an early start then needs the CUgraphEdgeData of CUDA 12.3.
   opened.can_start_early = opened.limits.arch >= 90 && driver().version >= 12030;
   check(driver().cuDevicePrimaryCtxRetain(&opened.context, handle), "start");
 
