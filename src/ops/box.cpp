@@ -21,9 +21,10 @@ DType sum_dtype(DType images, const Context& context) {
 
 void check_exact_sum(const Operand& images, Size size, const BoxOptions& options) {
   const double fill = options.fill;
-  if (!std::isfinite(fill) || fill != std::floor(fill)) {
-    fail_value("fill is {}, but an integer sum needs a whole number; or pass dtype {}", fill,
-               describe(DType::float64));
+  // A larger fill may have been rounded on its way into a double.
+  if (std::abs(fill) >= 0x1p53 || fill != std::floor(fill)) {
+    fail_value("fill is {}, but an integer sum needs a whole number under 2^53; or pass dtype {}",
+               fill, describe(DType::float64));
   }
   // Of a window's terms, only so many can be pixels rather than the fill.
   const std::int64_t area = size.rows * size.cols;

@@ -65,6 +65,8 @@ def _exotic_as(array: NDArray[Any]) -> np.dtype[Any]:
         for item in array.flat:
             if not isinstance(item, numbers.Number) or isinstance(item, complex):
                 raise not_real(type(item).__name__)
+            if isinstance(item, int) and abs(item) > sys.float_info.max:
+                raise ValueError("holds an integer that is too large for float64; scale it down")
         return np.dtype(np.float64)
     for dtype in (np.float32, np.float64):
         if np.can_cast(array.dtype, dtype):
