@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from tilewise import _core
-from tilewise._frameworks import framework_of
+from tilewise._dispatch import is_lazy, run
+from tilewise._frameworks import _numpy, dtype_name, framework_of
+from tilewise._frameworks._shared import not_real
 from tilewise._types import Array, Device, Metric, Model, Refine, Size
 
 
@@ -60,7 +62,7 @@ class Field:
         The shifts are interpolated linearly. A NaN shift is filled in from the nearest good ones,
         and the outermost ones continue to the edges. With no good shift, all points are NaN.
         """
-        return _core.points(self.shift, self._lattice, shape)
+        return run(_core.points, self.shift, self._lattice, shape)
 
 
 def windows(images: Array, size: Size, step: Size | None = None) -> Array:
@@ -72,27 +74,19 @@ def windows(images: Array, size: Size, step: Size | None = None) -> Array:
     >>> windows(np.arange(8).reshape(2, 4), 2)[0, 1].tolist()
     [[2, 3], [6, 7]]
     """
-    kind = framework_of(images).__name__.rpartition("_")[2]
-    if kind == "numpy" and type(images) not in (np.ndarray, np.memmap):
-        try:
-            images = framework_of(images).describe(images, False)
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"windows: images {error}") from error
-    (ny, nx, rows, cols), (down, across) = _core.windows(images.shape, size, step)
-    if kind == "torch":
-        return images.unfold(-2, rows, down).unfold(-2, cols, across)
-    if kind == "jax":
-        y = np.add.outer(np.arange(ny) * down, np.arange(rows))
-        x = np.add.outer(np.arange(nx) * across, np.arange(cols))
-        return images[..., y[:, None, :, None], x[None, :, None, :]]
-    *batch_strides, row_stride, col_stride = images.strides
-    shape = (*images.shape[:-2], ny, nx, rows, cols)
-    strides = (*batch_strides, down * row_stride, across * col_stride, row_stride, col_stride)
-    if kind == "cupy":
-        return framework_of(images).cupy.ndarray(shape, images.dtype, images.data, strides)
-    # A write to overlapping windows would land in several of them.
-    apart = down >= rows and across >= cols
-    return np.lib.stride_tricks.as_strided(images, shape, strides, writeable=apart)
+    if is_lazy(images):
+        from tilewise._dask import lazy_windows
+
+        return lazy_windows(windows, images, size, step)
+    framework = framework_of(images)
+    try:
+        if framework is _numpy and type(images) not in (np.ndarray, np.memmap):
+            images = _numpy.describe(images, False)
+        if "complex" in dtype_name(images.dtype):
+            raise not_real(images.dtype)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"windows: images {error}") from error
+    return framework.windows(images, *_core.windows(images.shape, size, step))
 
 
 def locate(
@@ -114,7 +108,7 @@ def locate(
     >>> found.shift.round(3).tolist(), Status(found.status).name
     ([2.0, -1.0], 'ok')
     """
-    return Location(*_core.locate(regions, templates, metric, refine, device))
+    return Location(*run(_core.locate, regions, templates, metric, refine, device))
 
 
 def track(
@@ -141,7 +135,7 @@ def track(
     ((4, 4, 2), [5.0, 2.0])
     """
     options = window, search, step, metric, refine, validate
-    return Field(*_core.track(images, reference, *options, device))
+    return Field(*run(_core.track, images, reference, *options, device))
 
 
 def align(
@@ -157,4 +151,4 @@ def align(
     >>> align(np.roll(reference, (2, 15), axis=(0, 1)), reference).round(3).tolist()
     [[1.0, 0.0, -15.0], [0.0, 1.0, -2.0]]
     """
-    return _core.align(images, reference, model, device)
+    return run(_core.align, images, reference, model, device)

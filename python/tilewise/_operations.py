@@ -1,21 +1,8 @@
 """The operations' signatures and documentation. The library checks every argument."""
 
-import sys
-from collections.abc import Callable
-from typing import Any
-
 from tilewise import _core
+from tilewise._dispatch import run
 from tilewise._types import Array, Boundary, Device, DType, Interpolation, Metric, Mode, Size
-
-
-def _run(operation: Callable[..., Array], *arguments: Any) -> Array:
-    if "dask.array" in sys.modules:
-        lazy = getattr(sys.modules["dask.array"], "Array", ())
-        if isinstance(arguments[0], lazy) or isinstance(arguments[1], lazy):
-            from tilewise._dask import lazily
-
-            return lazily(operation.__name__, *arguments)
-    return operation(*arguments)
 
 
 def convolve(
@@ -46,7 +33,7 @@ def convolve(
     >>> convolve(images[:, None], bank, "same").shape
     (100, 4, 8, 8)
     """
-    return _run(_core.convolve, images, masks, mode, boundary, fill, dtype, out, device)
+    return run(_core.convolve, images, masks, mode, boundary, fill, dtype, out, device)
 
 
 def correlate(
@@ -65,7 +52,7 @@ def correlate(
     >>> correlate([[1, 2, 3]], [[1, 10]], "valid").tolist()
     [[21.0, 32.0]]
     """
-    return _run(_core.correlate, images, masks, mode, boundary, fill, dtype, out, device)
+    return run(_core.correlate, images, masks, mode, boundary, fill, dtype, out, device)
 
 
 def weighted_sum(
@@ -85,7 +72,7 @@ def weighted_sum(
     >>> weighted_sum([[[1, 2]]], [1, 2, 3]).tolist()
     [[6.0, 12.0]]
     """
-    return _run(_core.weighted_sum, stack, weights, dtype, out, device)
+    return run(_core.weighted_sum, stack, weights, dtype, out, device)
 
 
 def dot(
@@ -101,7 +88,7 @@ def dot(
     >>> dot([[1, 2], [3, 4]], [[[1, 0], [0, 1]], [[1, 1], [1, 1]]]).tolist()
     [5.0, 10.0]
     """
-    return _run(_core.dot, a, b, dtype, out, device)
+    return run(_core.dot, a, b, dtype, out, device)
 
 
 def match(
@@ -125,7 +112,7 @@ def match(
     >>> match([[0, 1, 0], [2, 4, 1]], [[0, 1], [2, 4]]).round(3).tolist()
     [[1.0, 0.169]]
     """
-    return _run(_core.match, regions, templates, metric, dtype, out, device)
+    return run(_core.match, regions, templates, metric, dtype, out, device)
 
 
 def box_sum(
@@ -148,7 +135,7 @@ def box_sum(
     >>> box_sum(np.full((2, 3), 200, np.uint8), 2).tolist()
     [[800, 800]]
     """
-    return _run(_core.box_sum, images, size, mode, boundary, fill, dtype, out, device)
+    return run(_core.box_sum, images, size, mode, boundary, fill, dtype, out, device)
 
 
 def box_mean(
@@ -167,7 +154,7 @@ def box_mean(
     >>> box_mean([[2, 4, 8]], (1, 2), "same", "nearest").tolist()
     [[2.0, 3.0, 6.0]]
     """
-    return _run(_core.box_mean, images, size, mode, boundary, fill, dtype, out, device)
+    return run(_core.box_mean, images, size, mode, boundary, fill, dtype, out, device)
 
 
 def affine_grid(
@@ -186,7 +173,7 @@ def affine_grid(
     >>> affine_grid([[2, 0, 10], [0, 1, 20]], (1, 2)).tolist()
     [[[10.0, 20.0], [12.0, 20.0]]]
     """
-    return _run(_core.affine_grid, matrices, shape, dtype, out, device)
+    return run(_core.affine_grid, matrices, shape, dtype, out, device)
 
 
 def remap(
@@ -208,7 +195,7 @@ def remap(
     >>> remap([[0, 100, 200]], [[[0.25, 0], [2.5, 0]]], fill=1000).tolist()
     [[25.0, 600.0]]
     """
-    return _run(_core.remap, images, points, interpolation, boundary, fill, dtype, out, device)
+    return run(_core.remap, images, points, interpolation, boundary, fill, dtype, out, device)
 
 
 def warp_affine(
@@ -234,7 +221,7 @@ def warp_affine(
     >>> warp_affine([[1, 2, 3]], [[1, 0, 1], [0, 1, 0]]).tolist()
     [[0.0, 1.0, 2.0]]
     """
-    return _run(
+    return run(
         _core.warp_affine,
         images,
         matrices,

@@ -65,6 +65,28 @@ def test_weighted_sum_is_a_tree_along_k(rng, count):
     assert max(map(len, inputs_of_tasks)) <= 16
 
 
+@every(batch=[(), (5,)], emulated=False)
+def test_motion_is_lazy_too(rng, batch):
+    reference = tw.box_mean(random(rng, (64, 70)), 3, "same", "wrap")
+    images = np.roll(reference, (1, 2), (0, 1)) + 0.05 * random(rng, (*batch, 64, 70))
+    images[..., :40, :40] = 0  # So that not every status is ok.
+
+    def results(frames):
+        field = tw.track(frames, reference, 16, 3)
+        found = tw.locate(frames, reference[4:-4, 4:-4])
+        return [
+            *(field.centres, field.shift, field.score, field.status, field.points((9, 30))),
+            *(found.shift, found.score, found.status),
+            tw.align(frames, reference),
+            tw.windows(frames, (8, 6), 5),
+        ]
+
+    lazy = da.from_array(images, (2, 40, 40)[-images.ndim :])
+    for result, expected in zip(results(lazy), results(images), strict=True):
+        assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+        np.testing.assert_allclose(computed(result), expected, atol=1e-4)
+
+
 def test_errors_come_at_once():
     images = da.ones((100, 8, 8), chunks=(10, 8, 8))
     with pytest.raises(ValueError, match=r"convolve: .* images \(100,\) and masks \(4,\)"):
@@ -75,6 +97,10 @@ def test_errors_come_at_once():
         tw.weighted_sum(images, [1])
     with pytest.raises(TypeError, match="box_sum: images is complex"):
         tw.box_sum(images * 1j, 3)
+    with pytest.raises(TypeError, match="windows: images is complex"):
+        tw.windows(images * 1j, 3)
+    with pytest.raises(ValueError, match=r"locate: templates \(8, 8\) .* regions \(100, 8, 8\)"):
+        tw.locate(images, np.ones((8, 8)))
     with pytest.raises(TypeError, match="box_sum: out .* dask.array.store"):
         tw.box_sum(images, 3, out=np.empty((100, 6, 6)))
     with pytest.raises(ValueError, match="box_sum: .* compute_chunk_sizes"):

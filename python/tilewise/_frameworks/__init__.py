@@ -1,6 +1,6 @@
 """What the extension needs to know about each kind of array.
 
-A framework's module is imported only once one of its arrays arrives. It has three functions:
+A framework's module is imported only once one of its arrays arrives. It has four functions:
 
 describe(array, writable)
     Returns a `Description`, after converting what the library cannot read in place. It raises
@@ -9,8 +9,11 @@ empty(like, shape, dtype)
     Returns a dense array on the device of `like`, and its address.
 current_stream(gpu)
     Returns the address of the stream that orders the framework's work, or None if it shows none.
+windows(images, shape, step)
+    Returns the windows of `shape` (ny, nx, rows, columns), `step` (down, across) pixels apart.
 
-NumPy's module has only `describe`, which returns an array for the extension to read as a buffer.
+NumPy's module has only `windows`, and a `describe` that returns an array for the extension to read
+as a buffer.
 """
 
 import functools

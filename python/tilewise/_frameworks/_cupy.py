@@ -11,6 +11,7 @@ from tilewise._frameworks._shared import (
     Description,
     not_real,
     not_writable_in_place,
+    window_layout,
     without_repeats,
 )
 
@@ -47,3 +48,8 @@ def empty(like: cupy.ndarray, shape: tuple[int, ...], dtype: str) -> tuple[cupy.
 def current_stream(gpu: int) -> int:
     stream: int = cupy.cuda.get_current_stream(gpu).ptr
     return stream
+
+
+def windows(images: cupy.ndarray, shape: tuple[int, ...], step: tuple[int, ...]) -> cupy.ndarray:
+    sides, strides = window_layout(images, shape, step)
+    return cupy.ndarray(sides, images.dtype, images.data, strides)

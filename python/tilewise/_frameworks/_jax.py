@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from tilewise._frameworks import dtype_name
 from tilewise._frameworks._shared import HOST, READABLE, Description, not_real
@@ -59,3 +60,10 @@ def empty(like: jax.Array, shape: tuple[int, ...], dtype: str) -> tuple[jax.Arra
 
 def current_stream(gpu: int) -> None:
     return None
+
+
+def windows(images: jax.Array, shape: tuple[int, ...], step: tuple[int, ...]) -> jax.Array:
+    ny, nx, rows, columns = shape
+    y = np.add.outer(np.arange(ny) * step[0], np.arange(rows))
+    x = np.add.outer(np.arange(nx) * step[1], np.arange(columns))
+    return images[..., y[:, None, :, None], x[None, :, None, :]]

@@ -8,7 +8,12 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from tilewise._frameworks._shared import not_real, not_writable_in_place, without_repeats
+from tilewise._frameworks._shared import (
+    not_real,
+    not_writable_in_place,
+    window_layout,
+    without_repeats,
+)
 from tilewise._types import Array
 
 
@@ -50,6 +55,13 @@ def _converted(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     flip = tuple(slice(None, None, -1 if step < 0 else 1) for step in steps)
     frame = as_strided(array[flip], (span,), (array.itemsize,)).astype(dtype)
     return as_strided(frame, array.shape, [abs(step) * dtype.itemsize for step in steps])[flip]
+
+
+def windows(images: NDArray[Any], shape: tuple[int, ...], step: tuple[int, ...]) -> NDArray[Any]:
+    # A write to overlapping windows would land in several of them.
+    apart = step[0] >= shape[2] and step[1] >= shape[3]
+    sides, strides = window_layout(images, shape, step)
+    return np.lib.stride_tricks.as_strided(images, sides, strides, writeable=apart)
 
 
 def _holds_mask(value: Array) -> bool:

@@ -30,3 +30,11 @@ def not_writable_in_place() -> ValueError:
 def without_repeats(array: Array, strides: tuple[int, ...]) -> Array:
     """One item of each broadcast axis, so that a conversion copies nothing twice."""
     return array[(*(slice(1) if stride == 0 else slice(None) for stride in strides), ...)]
+
+
+def window_layout(
+    images: Array, shape: tuple[int, ...], step: tuple[int, ...]
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The shape and the strides in bytes of a view of windows."""
+    *batch, row, column = images.strides
+    return (*images.shape[:-2], *shape), (*batch, step[0] * row, step[1] * column, row, column)

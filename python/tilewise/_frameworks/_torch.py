@@ -72,5 +72,9 @@ def current_stream(gpu: int) -> int:
     return stream
 
 
+def windows(images: torch.Tensor, shape: tuple[int, ...], step: tuple[int, ...]) -> torch.Tensor:
+    return images.unfold(-2, shape[2], step[0]).unfold(-2, shape[3], step[1])
+
+
 if hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
     _core.read_tensors_directly(torch.Tensor, sys.modules[__name__])
