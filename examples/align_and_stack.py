@@ -3,10 +3,11 @@
 import argparse
 from typing import Any
 
+import imageio.v3 as iio
 import numpy as np
 from matplotlib.figure import Figure
 from scipy import ndimage
-from skimage import data, io
+from skimage import data
 
 import tilewise
 
@@ -24,6 +25,12 @@ def made_up(count: int = 12) -> Array:
     return np.array(frames, np.float32)
 
 
+def read_frames(name: str) -> Array:
+    pixels = iio.imread(name)
+    grey = pixels[..., :3].mean(-1) if pixels.shape[-1] in (3, 4) else pixels
+    return grey.reshape(-1, *grey.shape[-2:])
+
+
 def stacked(frames: Array, matrices: Array) -> Array:
     """Each pixel is the mean of just the frames that cover it, so the border stays as bright."""
     aligned = tilewise.warp_affine(frames, matrices, interpolation="cubic", fill=np.nan)
@@ -33,12 +40,11 @@ def stacked(frames: Array, matrices: Array) -> Array:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", help="grey images, or stacks of them")
+    parser.add_argument("files", nargs="*", help="images, or stacks of them; colour becomes grey")
     parser.add_argument("--model", default="rigid", choices=["translation", "rigid", "affine"])
     parser.add_argument("-o", "--output", default="stack.png", help="default: %(default)s")
     options = parser.parse_args()
-    stacks = [np.array(io.imread(name), ndmin=3) for name in options.files]
-    frames = np.concatenate(stacks) if stacks else made_up()
+    frames = np.concatenate([read_frames(name) for name in options.files] or [made_up()])
 
     matrices = tilewise.align(frames, frames[0], options.model)
     # A frame that does not agree has a NaN matrix, and so adds nothing.

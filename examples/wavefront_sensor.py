@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import imageio.v3 as iio
 import numpy as np
 from matplotlib.figure import Figure
 from scipy import ndimage
-from skimage import data, io
+from skimage import data
 
 import tilewise
 
@@ -72,7 +73,10 @@ def main() -> None:
     options = parser.parse_args()
     if len(options.files) not in (0, 3):
         parser.error("give three files or none")
-    frames, dark, flat = map(io.imread, options.files) if options.files else made_up(options.pitch)
+    frames, dark, flat = [iio.imread(name) for name in options.files] or made_up(options.pitch)
+    if dark.ndim != 2 or not frames.shape[-2:] == dark.shape == flat.shape:
+        shapes = f"{frames.shape}, {dark.shape} and {flat.shape}"
+        parser.error(f"the files have the shapes {shapes}; give grey images of one size")
     frames, calibration = frames.reshape(-1, *dark.shape), np.array([dark, flat], np.float32)
 
     if tilewise.info().gpus:

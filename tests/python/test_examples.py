@@ -1,4 +1,4 @@
-"""The examples that measure motion, on their own data and on files."""
+"""The Python examples, on their own data and on files."""
 
 import importlib
 import re
@@ -11,13 +11,14 @@ from skimage import io
 import tilewise as tw
 
 
+# A stack of three frames must not be taken for one image in colour.
 @pytest.mark.parametrize("with_files", [False, True])
 @pytest.mark.parametrize(
     ("name", "make_files", "report"),
     [
-        ("wavefront_sensor", lambda m: m.made_up(26, 8, 2), r"steepest slope is (1\.9|2\.0)"),
+        ("wavefront_sensor", lambda m: m.made_up(26, 8, 3), r"steepest slope is (1\.9|2\.0)"),
         ("piv", lambda m: m.made_up(), r"(9[89]|100)% of .* longest is (5\.9|6\.[0-2])"),
-        ("align_and_stack", lambda m: m.made_up(2), r"^(\d+) of \1 frames"),
+        ("align_and_stack", lambda m: [m.made_up(3)], r"^(3|12) of \1 frames"),
     ],
     ids=["wavefront_sensor", "piv", "align_and_stack"],
 )
@@ -31,6 +32,16 @@ def test_example(name, make_files, report, with_files, tmp_path, monkeypatch, ca
     example.main()
     assert re.search(report, capsys.readouterr().out)
     assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_demo_agrees_with_its_peers(tmp_path, monkeypatch, capsys):
+    from examples import demo
+
+    monkeypatch.setattr(demo, "timed", lambda call: (call(), 1.0))  # Once is enough here.
+    monkeypatch.setattr(sys, "argv", ["demo", "-o", str(tmp_path / "demo.png")])
+    demo.main()  # It exits if a result differs.
+    assert capsys.readouterr().out.count("relative difference") == 6
+    assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_second_pass_of_piv_is_closer_to_the_flow():
