@@ -5,7 +5,8 @@ as in NumPy, without copies. Sizes are (rows, columns), or one number for a squa
 (x, y), with y downwards and pixel centres on whole numbers.
 
 Work runs where the images are. NumPy, PyTorch, CuPy and JAX arrays come back as the same kind, on
-the same device, and Dask arrays stay lazy. Every operation also takes these keywords:
+the same device, and Dask arrays stay lazy. Operations also take these keywords, and those that
+measure motion only `device`:
 
 dtype
     The result's type. By default it is float64 if the images are float64 or integers of 32 bits or
