@@ -29,6 +29,15 @@ class Status(enum.IntEnum):
         plain = (int(each) if isinstance(each, Status) else each for each in inputs)
         return getattr(ufunc, method)(*plain, **keywords)
 
+    # Dask leaves the comparison to an operand that has `__array_ufunc__`.
+    def __eq__(self, other: object) -> Any:
+        return other == int(self)
+
+    def __ne__(self, other: object) -> Any:
+        return other != int(self)
+
+    __hash__ = int.__hash__
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Location:

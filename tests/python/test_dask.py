@@ -77,6 +77,7 @@ def test_motion_is_lazy_too(rng, batch):
         return [
             *(field.centres, field.shift, field.score, field.status, field.points((9, 30))),
             *(found.shift, found.score, found.status),
+            *(field.status == tw.Status.ok, field.status != tw.Status.ok),
             tw.align(frames, reference),
             tw.windows(frames, (8, 6), 5),
         ]
