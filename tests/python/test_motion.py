@@ -1,6 +1,8 @@
 """How well `track` and `align` measure known motion: on public data sets where those are at hand,
 and on synthetic counterparts always."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -173,3 +175,22 @@ def test_the_thread_count_changes_no_bit(rng, restore_threads):
         shift, matrices = tw.track(images, reference).shift, tw.align(images, reference, "affine")
         results.add(shift.tobytes() + matrices.tobytes())
     assert len(results) == 1
+
+
+@large
+def test_the_manuals_table_of_metrics():
+    """docs/motion.md lists these errors, to within a tenth."""
+    scene = shared("solar_granulation/granulation_1000.png")[100:900, 100:900].astype("f8")
+    truth = (0.3, -1.2)
+    moved = shifted(scene, truth)
+    hot = 20 * scene.std() * (np.random.default_rng(0).random(scene.shape) < 1 / 200)
+    templates = tw.windows(scene[4:, 4:], 32, 40)
+    page = (Path(__file__).parents[2] / "docs/motion.md").read_text()
+    table = page.split("| The second image |")[1].split("\n\n")[0].splitlines()[2:]
+    for line, image in zip(table, [moved, 1.05 * moved, 2 * moved, moved + hot], strict=True):
+        listed = [float(cell) for cell in line.split("|")[2:-1]]
+        found = [
+            tw.locate(tw.windows(image, 40), templates, metric).shift - truth
+            for metric in ("zncc", "zssd", "ssd", "sad")
+        ]
+        assert_allclose([rms(errors, None) for errors in found], listed, rtol=0.1)
