@@ -5,7 +5,7 @@ import pytest
 
 import tilewise as tw
 from formulas import BOUNDARIES, INTERPOLATIONS, assert_right
-from samples import every, random
+from samples import IMAGE, arguments, every, random
 
 LONGEST = 2**30 - 1
 
@@ -56,6 +56,16 @@ def test_the_far_edge_of_the_longest_images(device, rng, interpolation, boundary
     assert_right(warped, tw.remap, short, points, *options)
     remapped = device.run(tw.remap, long.T, tw.affine_grid(far[::-1], (9, 12)), *options)
     assert_right(remapped, tw.remap, short.T, points[..., ::-1], *options)
+
+
+@pytest.mark.large
+def test_rows_whose_offsets_overflow_an_int(device, rng):
+    """The memory between the rows is never touched, and so costs the host nothing."""
+    spread = device.zeros((IMAGE[0], 2**28 + 64), "uint8")[:, : IMAGE[1]]
+    for operation in [tw.convolve, tw.dot, tw.match, tw.box_sum, tw.remap, tw.warp_affine]:
+        image, second = arguments(operation, rng, (), dtype="uint8")
+        spread[...] = device.put(image)
+        assert_right(device.run(operation, spread, second), operation, image, second)
 
 
 def test_eight_batch_axes_that_alternate(device, rng):
