@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import torch
@@ -102,6 +103,20 @@ def box_by_cumsum(case: Case, images: Array) -> Run:
     return run
 
 
+@cache
+def _band(side: int, size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.ones(side - size + 1, side, dtype=dtype, device=device).triu().tril(size - 1)
+
+
+def sums_by_matmul(images: Tensor, window: Shape) -> Tensor:
+    """Two products with bands of ones, which on small images is quicker than cumulative sums."""
+    down, across = (
+        _band(side, size, images.dtype, images.device)
+        for side, size in zip(images.shape[-2:], window, strict=True)
+    )
+    return ((images @ across.T).mT @ down.T).mT
+
+
 def scores(
     metric: str,
     regions: Tensor,
@@ -129,7 +144,7 @@ def _match_by(
     if case.metric == "sad":
         return None
     convert = _converter(case)
-    return lambda: scores(case.metric, convert(regions), convert(templates), products)
+    return lambda: scores(case.metric, convert(regions), convert(templates), products, sums_by_matmul)
 
 
 def match_by_conv2d(case: Case, regions: Array, templates: Array) -> Run | None:
