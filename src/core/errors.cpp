@@ -31,3 +31,8 @@ Phrase describe(DType dtype) {
 }
 
 }  // namespace tilewise
+
+fmt::format_context::iterator fmt::formatter<tilewise::Phrase>::format(
+    const tilewise::Phrase& phrase, format_context& context) const {
+  return formatter<std::string_view>::format(phrase.usual, context);
+}

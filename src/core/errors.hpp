@@ -44,7 +44,6 @@ template <class... Args>
 
 template <>
 struct fmt::formatter<tilewise::Phrase> : fmt::formatter<std::string_view> {
-  auto format(const tilewise::Phrase& phrase, format_context& context) const {
-    return formatter<std::string_view>::format(phrase.usual, context);
-  }
+  // Out of line, or every file that can fail would compile fmt's padding and alignment anew.
+  format_context::iterator format(const tilewise::Phrase& phrase, format_context& context) const;
 };
