@@ -149,9 +149,8 @@ class GroupMatcher {
   }
 
   // One shared pixel would do as the pivot, were it not for a hot one: the error grows with the
-  // root
-  // of the template's area over the pivot's.
-  void start_moments(const LaneImage<Real>& pixels, const Rect& first_piece) {
+  // root of the template's area over the pivot's.
+  void choose_pivot(const LaneImage<Real>& pixels, const Rect& first_piece) {
     const Operand& templates = problem_.templates;
     const auto [tile_rows, tile_cols] = plan_.tile;
     const auto side = [](std::int64_t window, std::int64_t tile, std::int64_t piece) {
@@ -160,7 +159,6 @@ class GroupMatcher {
     pivot_ = mean_of<Real>({pixels.at(tile_rows - 1, tile_cols - 1),
                             side(templates.rows, tile_rows, first_piece.rows),
                             side(templates.cols, tile_cols, first_piece.cols), pixels.pitch});
-    for (std::int64_t i = 0; i < outputs_; ++i) moments_[i] = Moments<Real>();
   }
 
   void fetch() {
@@ -178,8 +176,9 @@ class GroupMatcher {
     interleave(problem_.regions, moved(tiles.regions, problem_.regions, piece.top, piece.left),
                pixels);
     if (zero_mean()) {
-      if (piece.top == 0 && piece.left == 0) start_moments(pixels, piece);
-      centre_and_add_moments(pixels, pivot_, {piece.rows, piece.cols}, moments_.data());
+      const bool is_first = piece.top == 0 && piece.left == 0;
+      if (is_first) choose_pivot(pixels, piece);
+      centre_and_measure(pixels, pivot_, {piece.rows, piece.cols}, !is_first, moments_.data());
     }
     const std::int64_t band_rows = even_part(piece.rows, max_band_terms / piece.cols);
     if (piece_count() == 1 && plan_.tiles == Size{1}) {
@@ -225,7 +224,9 @@ class GroupMatcher {
         const auto norm = normaliser_.norm(part);
         Vector<double> score;
         if (zncc) {
-          score = hn::Div(product, hn::Sqrt(spread));  // 0 / 0 for a flat window.
+          // The signed square is at most 1 at any scale of the data, so its root, the slow step,
+          // can be taken in Real. A flat window gives 0 / 0.
+          score = hn::Div(hn::Mul(product, hn::Abs(product)), spread);
           score = hn::IfThenElse(hn::Gt(hn::Abs(score), one), hn::CopySign(one, score), score);
           score = hn::IfThenElse(normaliser_.is_flat(part), hn::NaN(wide), score);
         } else {
@@ -234,6 +235,12 @@ class GroupMatcher {
         }
         store_part(score, scores, part);
       }
+    }
+    // A loop of its own: a vector cannot be loaded quickly right after its halves were stored.
+    const hn::ScalableTag<Real> d;
+    for (std::int64_t i = 0; zncc && i < outputs_; ++i) {
+      const auto square = hn::Load(d, &scores_[i * lanes]);
+      hn::Store(hn::CopySignToAbs(hn::Sqrt(hn::Abs(square)), square), d, &scores_[i * lanes]);
     }
   }
 

@@ -11,6 +11,7 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <type_traits>
 
@@ -70,21 +71,23 @@ struct Moments {
   }
 };
 
-// Adds the moments of `window` terms from each of `outputs` starts to `out`. With no more than
-// window + 1 outputs, a window is the tail of the first one and a run of the terms after that. So
-// nothing is subtracted, and `add_term` sees each term once.
-template <class Real, class AddTerm>
-HWY_INLINE void add_sliding_moments(std::int64_t outputs, std::int64_t window, AddTerm add_term,
-                                    Moments<Real>* out, std::int64_t out_stride) {
-  Moments<Real> tail;
-  for (std::int64_t i = window - 1; i >= 0; --i) {
-    add_term(tail, i);
-    if (i < outputs) out[i * out_stride].add(tail);
+// With no more than window + 1 outputs, a window is the tail of the first one and a run of the
+// terms after that. So nothing is subtracted, and each term is seen once: `restart()` begins a
+// running sum, `add_term(i)` extends it, and `emit(i, is_tail)` hands it to output i.
+template <class Restart, class AddTerm, class Emit>
+HWY_INLINE void slide_sums(std::int64_t outputs, std::int64_t window, const Restart& restart,
+                           const AddTerm& add_term, const Emit& emit) {
+  restart();
+  if (outputs > window) emit(window, true);
+  for (std::int64_t i = window - 1; i >= outputs; --i) add_term(i);
+  for (std::int64_t i = std::min(outputs, window) - 1; i >= 0; --i) {
+    add_term(i);
+    emit(i, true);
   }
-  Moments<Real> run;
+  restart();
   for (std::int64_t i = 1; i < outputs; ++i) {
-    add_term(run, window - 1 + i);
-    out[i * out_stride].add(run);
+    add_term(window - 1 + i);
+    emit(i, false);
   }
 }
 
@@ -101,30 +104,41 @@ Vector<Real> mean_of(const LaneImage<Real>& pixels) {
   return hn::MulAdd(sum, hn::Set(d, 1 / static_cast<Real>(pixels.rows * pixels.cols)), first);
 }
 
-// Subtracts `pivot` from `pixels`, and adds the moments of every window to `out`, which is dense.
+// Subtracts `pivot` from `pixels`, and writes or adds the moments of every window to a dense `out`.
 template <class Real>
-void centre_and_add_moments(const LaneImage<Real>& pixels, Vector<Real> pivot, Size window,
-                            Moments<Real>* out) {
+HWY_FLATTEN void centre_and_measure(const LaneImage<Real>& pixels, Vector<Real> pivot, Size window,
+                                    bool adds, Moments<Real>* out) {
   const hn::ScalableTag<Real> d;
   const Size outputs{pixels.rows - window.rows + 1, pixels.cols - window.cols + 1};
-  const Scratch<Moments<Real>> of_rows(pixels.rows * outputs.cols);
-  for (std::int64_t y = 0; y < pixels.rows; ++y) {
-    Moments<Real>* const of_row = &of_rows[y * outputs.cols];
-    for (std::int64_t x = 0; x < outputs.cols; ++x) of_row[x] = Moments<Real>();
-    const auto add_pixel = [row = pixels.at(y, 0), pivot, d](Moments<Real>& moments, std::int64_t x)
-                               HWY_ATTR {
-                                 Real* const pixel = row + x * full_lanes<Real>;
-                                 hn::Store(hn::Sub(hn::Load(d, pixel), pivot), d, pixel);
-                                 for (int part = 0; part < wide_parts<Real>; ++part)
-                                   moments.add(part, load_part(pixel, part));
-                               };
-    add_sliding_moments(outputs.cols, window.cols, add_pixel, of_row, 1);
-  }
-  for (std::int64_t x = 0; x < outputs.cols; ++x) {
-    const auto add_row = [column = &of_rows[x], outputs](Moments<Real>& moments, std::int64_t y)
-                             HWY_ATTR { moments.add(column[y * outputs.cols]); };
-    add_sliding_moments(outputs.rows, window.rows, add_row, out + x, outputs.cols);
-  }
+  const Scratch<Moments<Real>> scratch(outputs.cols);
+  Moments<Real>* const of_rows =
+      scratch.data();  // For each column of outputs, over the rows so far.
+  const auto add_row = [&](std::int64_t y) HWY_ATTR {
+    Real* const row = pixels.at(y, 0);
+    Moments<Real> running;
+    slide_sums(
+        outputs.cols, window.cols, [&]() HWY_ATTR { running = Moments<Real>(); },
+        [&](std::int64_t x) HWY_ATTR {
+          Real* const pixel = row + x * full_lanes<Real>;
+          hn::Store(hn::Sub(hn::Load(d, pixel), pivot), d, pixel);
+          for (int part = 0; part < wide_parts<Real>; ++part)
+            running.add(part, load_part(pixel, part));
+        },
+        [&](std::int64_t x, bool /*is_tail*/) HWY_ATTR { of_rows[x].add(running); });
+  };
+  slide_sums(
+      outputs.rows, window.rows,
+      [&]() HWY_ATTR {
+        for (std::int64_t x = 0; x < outputs.cols; ++x) of_rows[x] = Moments<Real>();
+      },
+      add_row,
+      [&](std::int64_t y, bool is_tail) HWY_ATTR {
+        for (std::int64_t x = 0; x < outputs.cols; ++x) {
+          Moments<Real> sum = of_rows[x];
+          if (adds || !is_tail) sum.add(out[y * outputs.cols + x]);
+          out[y * outputs.cols + x] = sum;
+        }
+      });
 }
 
 // Turns templates into ones of mean 0 and norm 1; a flat one becomes all zeros. Give every piece of
@@ -152,18 +166,23 @@ class Normaliser {
   void finish() {
     const auto per_pixel = hn::Set(wide, per_pixel_);
     for (int part = 0; part < parts; ++part) {
-      mean_[part] = hn::Mul(moments_.sum[part], per_pixel);
       norm_[part] = hn::Sqrt(moments_.spread(part, per_pixel));
-      scale_[part] = hn::IfThenZeroElse(is_flat(part), hn::Div(hn::Set(wide, 1), norm_[part]));
+      store_part(hn::IfThenZeroElse(is_flat(part), hn::Div(hn::Set(wide, 1), norm_[part])), scale_,
+                 part);
+      const auto mean_less_pivot = hn::Mul(moments_.sum[part], per_pixel);
+      store_part(hn::Add(pivot_[part], mean_less_pivot), mean_, part);
+      store_part(hn::Add(hn::Sub(pivot_[part], load_part(mean_, part)), mean_less_pivot),
+                 mean_rest_, part);
     }
   }
 
   void apply(Real* pixels, std::int64_t count) const {
+    const hn::ScalableTag<Real> d;
+    const auto mean = hn::Load(d, mean_);
+    const auto mean_rest = hn::Load(d, mean_rest_);
+    const auto scale = hn::Load(d, scale_);
     for (std::int64_t i = 0; i < count; ++i, pixels += full_lanes<Real>) {
-      for (int part = 0; part < parts; ++part) {
-        const auto centred = hn::Sub(hn::Sub(load_part(pixels, part), pivot_[part]), mean_[part]);
-        store_part(hn::Mul(centred, scale_[part]), pixels, part);
-      }
+      hn::Store(hn::Mul(hn::Sub(hn::Sub(hn::Load(d, pixels), mean), mean_rest), scale), d, pixels);
     }
   }
 
@@ -176,9 +195,10 @@ class Normaliser {
 
   Moments<Real> moments_;
   Vector<double> pivot_[parts];
-  Vector<double> mean_[parts];  // Less the pivot.
   Vector<double> norm_[parts];
-  Vector<double> scale_[parts];
+  HWY_ALIGN Real mean_[full_lanes<Real>];
+  HWY_ALIGN Real mean_rest_[full_lanes<Real>];  // What rounding the mean to Real has left out.
+  HWY_ALIGN Real scale_[full_lanes<Real>];
   double per_pixel_;
 };
 
