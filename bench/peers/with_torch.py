@@ -144,7 +144,9 @@ def _match_by(
     if case.metric == "sad":
         return None
     convert = _converter(case)
-    return lambda: scores(case.metric, convert(regions), convert(templates), products, sums_by_matmul)
+    return lambda: scores(
+        case.metric, convert(regions), convert(templates), products, sums_by_matmul
+    )
 
 
 def match_by_conv2d(case: Case, regions: Array, templates: Array) -> Run | None:
