@@ -184,7 +184,7 @@ def tracked_field() -> Job:
 
     return Job(
         "track: a swirl, 289 windows",
-        "SciPy",
+        "SciPy in whole pixels",
         (stirred, ground),
         lambda image, reference: tilewise.track(image, reference, validate=False).shift,
         with_scipy,
