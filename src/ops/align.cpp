@@ -198,12 +198,12 @@ Array align(const ConstView& images, const ConstView& reference, Model model,
     const std::int64_t item_pixels =
         moved.item.pixels() + std::max(passes.front().windows() * passes.front().region_pixels(),
                                        passes.back().windows() * passes.back().region_pixels());
-    return call.solve([&](const Arrays& arrays, const cuda::Queue* queue) {
+    return call.solve([&](const Arrays& arrays, const ops::Worker& worker) {
       const DType real = arrays.result.dtype;
       for_each_piece({arrays.batch, arrays.inputs[0], arrays.inputs[1]},
                      scratch_bytes / (item_pixels * size_of(real)), 1,
                      [&](const Pairs& piece, std::int64_t first) {
-                       Aligner(piece, model, real, {queue})
+                       Aligner(piece, model, real, worker)
                            .run(passes, ops::from_item(arrays.result, first).data);
                      });
     });

@@ -55,10 +55,7 @@ Call::Call(Inputs inputs, const Output& output, const Context& context,
   }
   for (const std::int64_t extent : output.shape) shape.push_back(extent);
 
-  if (const std::optional<cuda::Queue> queue = working_queue(inputs, context)) {
-    uses_gpu_ = true;
-    queue_ = *queue;
-  }
+  queue_ = working_queue(inputs, context);
 
   const Device home = inputs.begin()->view->device;
   if (context.out) {
@@ -74,12 +71,12 @@ void Call::substitute(int index, const Input& input) {
 }
 
 Array Call::zeros() const {
-  return solve([](const Arrays& arrays, const cuda::Queue* queue) {
+  return solve([](const Arrays& arrays, const Worker& worker) {
     const Result& result = arrays.result;
     const auto bytes =
         static_cast<std::size_t>(arrays.batch.count() * result.item_size() * size_of(result.dtype));
-    if (queue != nullptr) {
-      cuda::set_to_zero(result.data, bytes, *queue);
+    if (worker.queue != nullptr) {
+      cuda::set_to_zero(result.data, bytes, *worker.queue);
     } else {
       std::memset(result.data, 0, bytes);
     }
@@ -88,7 +85,7 @@ Array Call::zeros() const {
 
 Array Call::scratch(const Dims& shape, DType dtype, Device device) const {
   if (!device.is_cuda()) return {shape, dtype};
-  std::shared_ptr<void> memory = cuda::allocate_scratch(dense_bytes(shape, dtype, device), queue_);
+  std::shared_ptr<void> memory = cuda::allocate_scratch(dense_bytes(shape, dtype, device), *queue_);
   const View view{memory.get(), dtype, device, shape, dense_strides(shape)};
   return Array(view, std::move(memory));
 }
@@ -104,13 +101,13 @@ void Call::solve_dense(const Arrays& arrays, const Solver& solver) const {
       std::span(arrays.inputs).first(arrays.input_count),
       [](const Operand& input) { return input.planes > 0 && input.pixels() > 0; });
   if (result_.device().is_cuda()) {
-    solver(arrays, &queue_);
-  } else if (uses_gpu_ && has_terms) {
-    cuda::run_staged(arrays, queue_, [&solver](const Arrays& chunk, const cuda::Queue& queue) {
-      solver(chunk, &queue);
+    solver(arrays, {&*queue_});
+  } else if (queue_ && has_terms) {
+    cuda::run_staged(arrays, *queue_, [&solver](const Arrays& chunk, const cuda::Queue& queue) {
+      solver(chunk, {&queue});
     });
   } else {
-    solver(arrays, nullptr);
+    solver(arrays, Worker{});
   }
 }
 
@@ -125,7 +122,7 @@ void Call::solve_piece(const Arrays& arrays, const View& to, const Solver& solve
   piece.result.data = buffer.view().data;
   solve_dense(piece, solver);
   if (to.device.is_cuda()) {
-    cuda::scatter(piece.result.data, dtype, to, queue_);
+    cuda::scatter(piece.result.data, dtype, to, *queue_);
   } else {
     scatter(piece.result.data, dtype, to);
   }

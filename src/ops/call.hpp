@@ -4,13 +4,14 @@
 
 #include <initializer_list>
 #include <new>
+#include <optional>
 #include <string_view>
 
 #include "core/errors.hpp"
 #include "core/problem.hpp"
-#include "cpu/backend.hpp"
 #include "cuda/backend.hpp"
 #include "ops/inputs.hpp"
+#include "ops/worker.hpp"
 
 namespace tilewise::ops {
 
@@ -49,17 +50,13 @@ class Call {
   // once for each piece of the batch.
   template <class MakeProblem>
   Array run(const MakeProblem& make_problem) const {
-    return solve([&make_problem](const Arrays& arrays, const cuda::Queue* queue) {
-      if (queue != nullptr) {
-        cuda::run(make_problem(arrays), *queue);
-      } else {
-        cpu::run(make_problem(arrays));
-      }
+    return solve([&make_problem](const Arrays& arrays, const Worker& worker) {
+      worker.run(make_problem(arrays));
     });
   }
 
-  // The same for an operation of several steps. The queue is null on the CPU.
-  using Solver = std::function<void(const Arrays&, const cuda::Queue*)>;
+  // The same for an operation of several steps.
+  using Solver = std::function<void(const Arrays&, const Worker&)>;
   [[nodiscard]] Array solve(const Solver& solver) const;
 
   // For sums of no terms.
@@ -75,8 +72,7 @@ class Call {
 
   Arrays arrays_;  // With every batch axis of the result, not yet merged.
   Array result_;
-  bool uses_gpu_ = false;
-  cuda::Queue queue_;
+  std::optional<cuda::Queue> queue_;  // If a GPU does the work.
 };
 
 }  // namespace tilewise::ops

@@ -1,4 +1,4 @@
-// Lets an operation of several steps be written once for both devices.
+// Lets an operation be written once for both devices.
 #pragma once
 
 #include <cstdint>
