@@ -1,15 +1,11 @@
-// What the CUDA back end offers the operations. Every function is thread-safe, leaves the caller's
-// CUDA context as it was, and throws Error if there is no usable GPU.
+// What the CUDA back end offers the operations: the runtime's interface, and on the same terms a
+// function for each problem.
 #pragma once
 
-#include <cstddef>
-#include <functional>
-#include <memory>
-#include <vector>
+#include <cstdint>
 
 #include "core/problem.hpp"
-#include "tilewise/context.hpp"
-#include "tilewise/runtime.hpp"
+#include "cuda/runtime/runtime.hpp"
 
 namespace tilewise::cuda {
 
@@ -17,13 +13,6 @@ namespace tilewise::cuda {
 // as eight outputs each. So the operations cut larger batches into pieces.
 inline constexpr std::int64_t max_items = std::int64_t{1} << 30;
 inline constexpr std::int64_t max_outputs = std::int64_t{1} << 33;
-
-// Where GPU work goes.
-struct Queue {
-  int device = 0;
-  void* stream = nullptr;
-  const Allocator* scratch = nullptr;  // The caller's allocator, if there is one.
-};
 
 // These queue the work and return.
 void run(const CorrelateProblem& problem, const Queue& queue);
@@ -38,24 +27,5 @@ void run(const WarpProblem& problem, const Queue& queue);
 // Copies a dense array into `to`, which has any strides. The types are equal, or float64 is
 // rounded to float32.
 void scatter(const void* from, DType dtype, const View& to, const Queue& queue);
-
-void set_to_zero(void* data, std::size_t bytes, const Queue& queue);
-
-// Memory that any stream may use. Letting go of it waits for the GPU.
-std::shared_ptr<void> allocate(std::size_t bytes, int device);
-
-// Memory for work on `queue` alone, which may be let go of as soon as that work is queued.
-std::shared_ptr<void> allocate_scratch(std::size_t bytes, const Queue& queue);
-
-// Runs a problem whose arrays are on the host: sends chunks of the batch to the GPU, has `work`
-// queue each one, and returns when all results are back. Inputs already on that GPU stay there.
-using Work = std::function<void(const Arrays& chunk, const Queue& queue)>;
-void run_staged(const Arrays& arrays, const Queue& queue, const Work& work);
-
-// Throws an Error that says what is missing, unless that GPU can run kernels.
-void require_device(int device);
-
-// The GPUs that can run kernels; throws like require_device if there is none.
-std::vector<Gpu> gpus();
 
 }  // namespace tilewise::cuda

@@ -5,7 +5,7 @@
 
 #include "core/problem.hpp"
 #include "cuda/kernels/parameters.hpp"
-#include "cuda/plan.hpp"
+#include "cuda/runtime/plan.hpp"
 
 namespace tilewise::cuda {
 

@@ -11,7 +11,7 @@
 #include "cuda/kernels/match_parameters.hpp"
 #include "cuda/kernels/reduce_parameters.hpp"
 #include "cuda/kernels/sample_parameters.hpp"
-#include "cuda/plan.hpp"
+#include "cuda/runtime/plan.hpp"
 
 namespace tilewise::cuda {
 

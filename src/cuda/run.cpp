@@ -5,8 +5,8 @@
 #include "cuda/backend.hpp"
 #include "cuda/describe.hpp"
 #include "cuda/kernels/scatter_parameters.hpp"
-#include "cuda/launch.hpp"
 #include "cuda/planning.hpp"
+#include "cuda/runtime/launch.hpp"
 #include "cuda/runtime/packing.hpp"
 
 namespace tilewise::cuda {

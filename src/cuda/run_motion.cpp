@@ -1,7 +1,7 @@
 // As run.cpp, for the problems of core/motion.hpp.
-#include "cuda/launch.hpp"
 #include "cuda/motion.hpp"
 #include "cuda/plan_motion.hpp"
+#include "cuda/runtime/launch.hpp"
 
 namespace tilewise::cuda {
 namespace {

@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "cuda/backend.hpp"
-#include "cuda/launch.hpp"
+#include "cuda/runtime/launch.hpp"
 
 namespace tilewise::cuda {
 namespace {

@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "cuda/plan.hpp"
+#include "cuda/runtime/plan.hpp"
 #include "tilewise/tilewise.hpp"
 
 namespace tilewise::cuda {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "checks.hpp"
-#include "cuda/launch.hpp"
+#include "cuda/runtime/launch.hpp"
 #include "emulated.hpp"
 #include "reference.hpp"
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "checks.hpp"
-#include "cuda/launch.hpp"
+#include "cuda/runtime/launch.hpp"
 #include "emulated.hpp"
 
 namespace tilewise::cuda {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "cuda/plan.hpp"
+#include "cuda/runtime/plan.hpp"
 
 namespace emulator {
 

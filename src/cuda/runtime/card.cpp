@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "core/errors.hpp"
-#include "cuda/backend.hpp"
-#include "cuda/launch.hpp"
+#include "cuda/runtime/launch.hpp"
 #include "cuda/runtime/nvrtc.hpp"
+#include "cuda/runtime/runtime.hpp"
 
 namespace tilewise::cuda {
 namespace {

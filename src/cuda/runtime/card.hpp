@@ -1,8 +1,8 @@
 // A GPU that can run kernels, and the scopes within which the driver is called.
 #pragma once
 
-#include "cuda/plan.hpp"
 #include "cuda/runtime/driver.hpp"
+#include "cuda/runtime/plan.hpp"
 
 namespace tilewise::cuda {
 

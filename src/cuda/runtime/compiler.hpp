@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "cuda/plan.hpp"
 #include "cuda/runtime/nvrtc.hpp"
+#include "cuda/runtime/plan.hpp"
 
 namespace tilewise::cuda {
 

@@ -1,5 +1,5 @@
 // The cache of compiled kernels, and their launch.
-#include "cuda/launch.hpp"
+#include "cuda/runtime/launch.hpp"
 
 #include <array>
 #include <atomic>

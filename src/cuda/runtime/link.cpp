@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "core/errors.hpp"
-#include "cuda/launch.hpp"
 #include "cuda/runtime/card.hpp"
+#include "cuda/runtime/launch.hpp"
 
 namespace tilewise::cuda {
 namespace {

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "core/errors.hpp"
-#include "cuda/backend.hpp"
 #include "cuda/runtime/card.hpp"
+#include "cuda/runtime/runtime.hpp"
 
 namespace tilewise::cuda {
 namespace {

@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "core/errors.hpp"
-#include "cuda/backend.hpp"
 #include "cuda/runtime/card.hpp"
 #include "cuda/runtime/chunks.hpp"
 #include "cuda/runtime/link.hpp"
+#include "cuda/runtime/runtime.hpp"
 
 namespace tilewise::cuda {
 namespace {

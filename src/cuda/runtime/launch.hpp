@@ -3,8 +3,8 @@
 
 #include <cstddef>
 
-#include "cuda/backend.hpp"
-#include "cuda/plan.hpp"
+#include "cuda/runtime/plan.hpp"
+#include "cuda/runtime/runtime.hpp"
 
 namespace tilewise::cuda {
 
