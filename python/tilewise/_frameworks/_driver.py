@@ -3,15 +3,26 @@
 import contextlib
 import ctypes
 import functools
+import os
+import sys
+
+# Where NVIDIA's packages put each NVRTC, below a folder of the import path.
+_PACKAGED = {"libnvrtc.so.13": "nvidia/cu13/lib", "libnvrtc.so.12": "nvidia/cuda_nvrtc/lib"}
 
 
 @functools.cache
 def find_nvrtc() -> None:
-    """Load NVRTC from wherever pip, conda or the toolkit put it, so that the library finds it."""
-    from cuda.pathfinder import load_nvidia_dynamic_lib
+    """Load the NVRTCs of pip and conda. The library takes the one that suits the driver.
 
-    with contextlib.suppress(RuntimeError):  # The library then says what to install.
-        load_nvidia_dynamic_lib("nvrtc")
+    cuda-pathfinder would find them too, but its import takes longer than a whole first call.
+    """
+    for name, folder in _PACKAGED.items():
+        folders = [*(f"{path}/{folder}" for path in sys.path if path), f"{sys.prefix}/lib"]
+        places = [(name, os.RTLD_NOLOAD), *((f"{there}/{name}", 0) for there in folders)]
+        for place, mode in places:
+            with contextlib.suppress(OSError):  # The library says what to install.
+                ctypes.CDLL(place, mode)
+                break
 
 
 def synchronize(gpu: int, stream: int) -> None:
