@@ -14,6 +14,7 @@ class Error : public std::runtime_error {
     type,    ///< A bad element type.
     memory,  ///< The host or the GPU is out of memory. Later calls work.
     device,  ///< The GPU, its driver or NVRTC is missing or has failed.
+    system,  ///< Any other exception, which this one nests: a thread that cannot start, say.
   };
 
   Error(Kind kind, const std::string& message) : Error(kind, message, message) {}

@@ -217,6 +217,10 @@ mxArray* dispatch(std::span<const mxArray* const> arguments) {
     return function->run(call);
   } catch (const std::bad_alloc&) {
     throw Error(Error::Kind::memory, fmt::format("{}: out of host memory", name));
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw Error(Error::Kind::system, fmt::format("{}: {}", name, error.what()));
   }
 }
 
@@ -228,8 +232,10 @@ const char* identifier_of(Error::Kind kind) {
       return "tilewise:type";
     case Error::Kind::memory:
       return "tilewise:memory";
-    default:
+    case Error::Kind::device:
       return "tilewise:device";
+    default:
+      return "tilewise:system";
   }
 }
 

@@ -153,6 +153,12 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
     PyErr_SetString(exception_type(error.kind()), error.what());
+    try {
+      std::rethrow_if_nested(error);
+    } catch (nb::python_error& own) {
+      own.restore();  // One from a framework's allocator, such as KeyboardInterrupt, stays itself.
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the Error has its message.
+    }
   }
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <iterator>
+#include <new>
 
 namespace tilewise {
 
@@ -27,6 +28,25 @@ Phrase describe(DType dtype) {
       return {usual, "double"};
     default:
       return {usual, usual};
+  }
+}
+
+void rethrow_named(std::string_view operation) {
+  try {
+    throw;
+  } catch (const Error& error) {
+    fail(error.kind(), "{}: {}", operation, Phrase{error.what(), error.what_in_matlab()});
+  } catch (const std::bad_alloc&) {
+    fail(Error::Kind::memory, "{}: out of host memory", operation);
+  } catch (const std::exception& error) {
+    // oneTBB reports this as a plain runtime_error.
+    const bool lacks_threads = std::string_view(error.what()).starts_with("pthread_create");
+    const std::string_view advice =
+        lacks_threads ? "; the system allows no more threads, so raise its limit or call "
+                        "set_num_threads with fewer"
+                      : "";
+    std::throw_with_nested(
+        Error(Error::Kind::system, fmt::format("{}: {}{}", operation, error.what(), advice)));
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <exception>
 #include <string>
 #include <string_view>
 
@@ -38,6 +39,19 @@ template <class... Args>
 template <class... Args>
 [[noreturn]] void fail_value(fmt::format_string<Args...> format, const Args&... args) {
   fail(Error::Kind::value, format, args...);
+}
+
+// Throws the current exception as an Error whose message starts with the operation's name.
+[[noreturn]] void rethrow_named(std::string_view operation);
+
+// Runs an operation's body. Only Error leaves it.
+template <class Body>
+auto named(std::string_view operation, const Body& body) {
+  try {
+    return body();
+  } catch (const std::exception&) {
+    rethrow_named(operation);
+  }
 }
 
 }  // namespace tilewise

@@ -74,7 +74,8 @@ struct Extension {
   double fill = 0;
 };
 
-// The window of result[y, x] starts at (y - top, x - left) of the extended image.
+// The window of result[y, x] starts at (y - top, x - left) of the extended image. Both may be
+// negative, and the result may end anywhere, as a band of a large one does.
 struct Padding {
   std::int64_t top = 0;
   std::int64_t left = 0;
@@ -170,6 +171,7 @@ struct Arrays {
   std::array<Operand, max_inputs> inputs;
   int input_count = 0;
   Result result;
+  Size first = 0;  // Where the result is a band of a larger one: its first row and column there.
 };
 
 }  // namespace tilewise

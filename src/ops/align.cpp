@@ -179,7 +179,7 @@ class Aligner {
 
 Array align(const ConstView& images, const ConstView& reference, Model model,
             const Context& context) {
-  return ops::named("align", [&] {
+  return named("align", [&] {
     const ops::Input moved = ops::image_input("images", images);
     const ops::Input fixed = ops::image_input("reference", reference);
     ops::check_same_size(moved, fixed);

@@ -49,12 +49,13 @@ Array box(const ConstView& view, Size size, bool mean, const BoxOptions& options
   const DType dtype = mean ? ops::real_dtype(context, ops::natural_dtype({view.dtype}))
                            : sum_dtype(view.dtype, context);
   if (is_integer(dtype)) check_exact_sum(images.item, size, options);
-  return ops::Call({images}, {sliding.shape, dtype}, context).run([&](const Arrays& arrays) {
+  const ops::Output output{.shape = sliding.shape, .dtype = dtype, .allows_bands = true};
+  return ops::Call({images}, output, context).run([&](const Arrays& arrays) {
     return BoxProblem{.batch = arrays.batch,
                       .images = arrays.inputs[0],
                       .result = arrays.result,
                       .window = size,
-                      .padding = sliding.padding,
+                      .padding = sliding.padding_from(arrays.first),
                       .extension = {options.boundary, options.fill},
                       .mean = mean};
   });
@@ -64,12 +65,12 @@ Array box(const ConstView& view, Size size, bool mean, const BoxOptions& options
 
 Array box_sum(const ConstView& images, Size size, const BoxOptions& options,
               const Context& context) {
-  return ops::named("box_sum", [&] { return box(images, size, false, options, context); });
+  return named("box_sum", [&] { return box(images, size, false, options, context); });
 }
 
 Array box_mean(const ConstView& images, Size size, const BoxOptions& options,
                const Context& context) {
-  return ops::named("box_mean", [&] { return box(images, size, true, options, context); });
+  return named("box_mean", [&] { return box(images, size, true, options, context); });
 }
 
 }  // namespace tilewise

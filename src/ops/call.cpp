@@ -10,9 +10,6 @@
 namespace tilewise::ops {
 namespace {
 
-// A strided result is computed in dense pieces of about this size, which bounds its scratch.
-constexpr std::int64_t buffer_bytes = 8 << 20;
-
 void check_out(const View& out, const Dims& shape, DType dtype, Inputs inputs) {
   check_view("out", out);
   const Input& first = *inputs.begin();
@@ -41,7 +38,8 @@ void check_out(const View& out, const Dims& shape, DType dtype, Inputs inputs) {
 }  // namespace
 
 Call::Call(Inputs inputs, const Output& output, const Context& context,
-           std::string_view batch_advice) {
+           std::string_view batch_advice)
+    : allows_bands_(output.allows_bands) {
   Dims shape = broadcast_batches(inputs, batch_advice);
   arrays_ = broadcast(inputs, shape);
 
@@ -91,68 +89,26 @@ Array Call::scratch(const Dims& shape, DType dtype, Device device) const {
 }
 
 Array Call::solve(const Solver& solver) const {
-  if (!is_empty()) solve_in_pieces(arrays_, result_.view(), solver);
-  return result_;
-}
-
-void Call::solve_dense(const Arrays& arrays, const Solver& solver) const {
+  if (is_empty()) return result_;
   // With an empty input there is nothing to send, and the host writes the zeros.
   const bool has_terms = std::ranges::all_of(
-      std::span(arrays.inputs).first(arrays.input_count),
+      std::span(arrays_.inputs).first(arrays_.input_count),
       [](const Operand& input) { return input.planes > 0 && input.pixels() > 0; });
-  if (result_.device().is_cuda()) {
-    solver(arrays, {&*queue_});
-  } else if (queue_ && has_terms) {
-    cuda::run_staged(arrays, *queue_, [&solver](const Arrays& chunk, const cuda::Queue& queue) {
-      solver(chunk, {&queue});
+  if (queue_ && !result_.device().is_cuda() && has_terms) {
+    const Solver staged = [&](const Arrays& arrays, const Worker& /*host*/) {
+      cuda::run_staged(arrays, *queue_, [&solver](const Arrays& chunk, const cuda::Queue& queue) {
+        solver(chunk, {&queue});
+      });
+    };
+    // Items stay whole, since each band would send its item again.
+    Pieces(staged, Worker{}, /*allows_bands=*/false).solve(arrays_, result_.view());
+  } else {
+    const Worker home{result_.device().is_cuda() ? &*queue_ : nullptr};
+    home.run_together([&](const Worker& worker) {
+      Pieces(solver, worker, allows_bands_).solve(arrays_, result_.view());
     });
-  } else {
-    solver(arrays, Worker{});
   }
-}
-
-void Call::solve_piece(const Arrays& arrays, const View& to, const Solver& solver) const {
-  Arrays piece = merged(arrays);
-  const DType dtype = piece.result.dtype;
-  if (is_dense(to) && to.dtype == dtype) {
-    piece.result.data = to.data;
-    return solve_dense(piece, solver);
-  }
-  const Array buffer = scratch(to.shape, dtype, to.device);
-  piece.result.data = buffer.view().data;
-  solve_dense(piece, solver);
-  if (to.device.is_cuda()) {
-    cuda::scatter(piece.result.data, dtype, to, *queue_);
-  } else {
-    scatter(piece.result.data, dtype, to);
-  }
-}
-
-void Call::solve_in_pieces(const Arrays& arrays, const View& to, const Solver& solver) const {
-  const Result& item = arrays.result;
-  const bool needs_buffer = !is_dense(to) || to.dtype != item.dtype;
-  const std::int64_t most_outputs =
-      needs_buffer ? buffer_bytes / size_of(item.dtype) : cuda::max_outputs;
-  const std::int64_t most_items =
-      std::clamp<std::int64_t>(most_outputs / item.item_size(), 1, cuda::max_items);
-  const std::int64_t items = arrays.batch.count();
-  if (items <= most_items) return solve_piece(arrays, to, solver);
-
-  int axis = 0;
-  while (arrays.batch.extents[axis] == 1) ++axis;
-  const std::int64_t extent = arrays.batch.extents[axis];
-  const std::int64_t step = std::max<std::int64_t>(most_items / (items / extent), 1);
-  for (std::int64_t start = 0; start < extent; start += step) {
-    Arrays piece = arrays;
-    View part = to;
-    part.shape[axis] = piece.batch.extents[axis] = std::min(step, extent - start);
-    part.data = static_cast<std::byte*>(to.data) + start * to.strides[axis] * size_of(to.dtype);
-    for (Operand& input : std::span(piece.inputs.data(), piece.input_count)) {
-      input.data = static_cast<const std::byte*>(input.data) +
-                   start * input.batch_strides[axis] * size_of(input.dtype);
-    }
-    solve_in_pieces(piece, part, solver);
-  }
+  return result_;
 }
 
 }  // namespace tilewise::ops

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <initializer_list>
-#include <new>
 #include <optional>
 #include <string_view>
 
@@ -11,27 +10,16 @@
 #include "core/problem.hpp"
 #include "cuda/backend.hpp"
 #include "ops/inputs.hpp"
-#include "ops/worker.hpp"
+#include "ops/pieces.hpp"
 
 namespace tilewise::ops {
-
-// Runs an operation's body, and puts the operation's name before the message of any error.
-template <class Body>
-auto named(std::string_view operation, const Body& body) {
-  try {
-    return body();
-  } catch (const Error& error) {
-    fail(error.kind(), "{}: {}", operation, Phrase{error.what(), error.what_in_matlab()});
-  } catch (const std::bad_alloc&) {
-    fail(Error::Kind::memory, "{}: out of host memory", operation);
-  }
-}
 
 // One item of the result.
 struct Output {
   Dims shape;  // [], [rows, cols] or [rows, cols, channels]
   DType dtype = DType::float32;
   bool computed_in_float64 = false;  // And then rounded to `dtype`.
+  bool allows_bands = false;         // Whether the operation heeds `Arrays::first`.
 };
 
 class Call {
@@ -47,7 +35,7 @@ class Call {
   void substitute(int index, const Input& input);
 
   // `make_problem(const Arrays&)` returns one of the structs of core/problem.hpp. It is called
-  // once for each piece of the batch.
+  // for each piece of the batch, or band of an item.
   template <class MakeProblem>
   Array run(const MakeProblem& make_problem) const {
     return solve([&make_problem](const Arrays& arrays, const Worker& worker) {
@@ -55,8 +43,7 @@ class Call {
     });
   }
 
-  // The same for an operation of several steps.
-  using Solver = std::function<void(const Arrays&, const Worker&)>;
+  // The same for an operation of several steps, which may be repeated.
   [[nodiscard]] Array solve(const Solver& solver) const;
 
   // For sums of no terms.
@@ -66,13 +53,10 @@ class Call {
   [[nodiscard]] Array scratch(const Dims& shape, DType dtype, Device device) const;
 
  private:
-  void solve_in_pieces(const Arrays& arrays, const View& to, const Solver& solver) const;
-  void solve_piece(const Arrays& arrays, const View& to, const Solver& solver) const;
-  void solve_dense(const Arrays& arrays, const Solver& solver) const;
-
   Arrays arrays_;  // With every batch axis of the result, not yet merged.
   Array result_;
   std::optional<cuda::Queue> queue_;  // If a GPU does the work.
+  bool allows_bands_;
 };
 
 }  // namespace tilewise::ops

@@ -23,14 +23,15 @@ Array filter(const ConstView& image_view, const ConstView& mask_view, bool flip,
   const ops::Sliding sliding =
       ops::slide(images, "masks", {masks.item.rows, masks.item.cols}, options.mode);
   const DType dtype = ops::real_dtype(context, ops::natural_dtype({image_view.dtype}));
-  const ops::Call call({images, masks}, {sliding.shape, dtype}, context,
+  const ops::Output output{.shape = sliding.shape, .dtype = dtype, .allows_bands = true};
+  const ops::Call call({images, masks}, output, context,
                        "for a bank of masks pass images[:, None]");
   return call.run([&](const Arrays& arrays) {
     return CorrelateProblem{.batch = arrays.batch,
                             .images = arrays.inputs[0],
                             .masks = flip ? flipped(arrays.inputs[1]) : arrays.inputs[1],
                             .result = arrays.result,
-                            .padding = sliding.padding,
+                            .padding = sliding.padding_from(arrays.first),
                             .extension = {options.boundary, options.fill}};
   });
 }
@@ -39,12 +40,12 @@ Array filter(const ConstView& image_view, const ConstView& mask_view, bool flip,
 
 Array convolve(const ConstView& images, const ConstView& masks, const FilterOptions& options,
                const Context& context) {
-  return ops::named("convolve", [&] { return filter(images, masks, true, options, context); });
+  return named("convolve", [&] { return filter(images, masks, true, options, context); });
 }
 
 Array correlate(const ConstView& images, const ConstView& masks, const FilterOptions& options,
                 const Context& context) {
-  return ops::named("correlate", [&] { return filter(images, masks, false, options, context); });
+  return named("correlate", [&] { return filter(images, masks, false, options, context); });
 }
 
 }  // namespace tilewise

@@ -4,7 +4,7 @@
 namespace tilewise {
 
 Array dot(const ConstView& a, const ConstView& b, const Context& context) {
-  return ops::named("dot", [&] {
+  return named("dot", [&] {
     const ops::Input left = ops::image_input("a", a);
     const ops::Input right = ops::image_input("b", b);
     if (left.item.rows != right.item.rows || left.item.cols != right.item.cols) {

@@ -41,45 +41,37 @@ Finder::Target Finder::target(const Dims& shape, DType dtype, DType computed) co
   return made;
 }
 
-Array Finder::deliver(const Target& target) const {
-  if (target.buffer && home_.is_cuda()) {
-    cuda::scatter(target.data(), target.computed, target.result, *queue_);
-  } else if (target.buffer) {
-    scatter(target.data(), target.computed, target.result);
-  }
-  return target.result;
+void Finder::Target::deliver(const Worker& worker) const {
+  if (buffer) worker.scatter(data(), computed, result);
 }
 
-Array Finder::make(const Dims& shape,
-                   const std::function<void(void*, const Worker&)>& write) const {
-  const Target made = target(shape, dtype_, real_);
-  write(made.data(), at_home());
-  return deliver(made);
-}
-
-Location Finder::find(const Dims& lattice, const Solver& solver) const {
+Location Finder::find(const Dims& lattice, const Solver& solver,
+                      const std::function<void(const Worker&)>& besides) const {
   Dims shape = batch_shape_;
   for (const std::int64_t extent : lattice) shape.push_back(extent);
   Dims with_components = shape;
   with_components.push_back(2);
-  const Target shift = target(with_components, dtype_, real_);
-  const Target score = target(shape, dtype_, real_);
+  const Target shift = target(with_components);
+  const Target score = target(shape);
   const Target status = target(shape, DType::uint8, DType::uint8);
+  const portable::Findings findings{.shifts = shift.data(),
+                                    .scores = score.data(),
+                                    .statuses = static_cast<unsigned char*>(status.data()),
+                                    .shift_bytes = 2 * size_of(real_),
+                                    .score_bytes = size_of(real_),
+                                    .status_bytes = 1};
 
-  if (shape.product() > 0) {
-    const portable::Findings findings{.shifts = shift.data(),
-                                      .scores = score.data(),
-                                      .statuses = static_cast<unsigned char*>(status.data()),
-                                      .shift_bytes = 2 * size_of(real_),
-                                      .score_bytes = size_of(real_),
-                                      .status_bytes = 1};
+  at_home().run_together([&](const Worker& worker) {
+    if (besides) besides(worker);
+    if (shape.product() == 0) return;
     if (queue_ && !home_.is_cuda()) {
       find_staged(lattice.product(), findings, solver);
     } else {
-      solver(pairs_of(arrays_), findings, at_home());
+      solver(pairs_of(arrays_), findings, worker);
     }
-  }
-  return {deliver(shift), deliver(score), deliver(status)};
+    for (const Target* part : {&shift, &score, &status}) part->deliver(worker);
+  });
+  return {shift.result, score.result, status.result};
 }
 
 // A chunk brings one array back from the GPU, so its findings travel as records.

@@ -16,7 +16,7 @@ portable::Findings records_at(void* memory, DType real);
 
 class Finder {
  public:
-  // It is called once for each piece of the batch.
+  // It is called for each piece of the batch, and may be repeated.
   using Solver = std::function<void(const Pairs&, const portable::Findings&, const Worker&)>;
 
   // The first input decides where work runs.
@@ -26,14 +26,6 @@ class Finder {
   // The type to compute in, which holds the pixels exactly.
   [[nodiscard]] DType real() const { return real_; }
 
-  // A result whose shape ignores the batch. `write(dense memory, worker)` gives it `real` values.
-  [[nodiscard]] Array make(const Dims& shape,
-                           const std::function<void(void*, const Worker&)>& write) const;
-
-  // Each item of the batch has findings of the shape `lattice`, which is [] or [rows, cols].
-  [[nodiscard]] Location find(const Dims& lattice, const Solver& solver) const;
-
- private:
   // A result, and where it is computed: in itself, unless its strides or its type forbid that.
   struct Target {
     Array result;
@@ -41,11 +33,20 @@ class Finder {
     DType computed;
 
     [[nodiscard]] void* data() const { return buffer ? buffer.get() : result.view().data; }
+    void deliver(const Worker& worker) const;
   };
 
+  // For `real` values.
+  [[nodiscard]] Target target(const Dims& shape) const { return target(shape, dtype_, real_); }
+
+  // Each item of the batch has findings of the shape `lattice`, which is [] or [rows, cols].
+  // `besides` is a step for the device of the results, whose kernels compile with the solver's.
+  [[nodiscard]] Location find(const Dims& lattice, const Solver& solver,
+                              const std::function<void(const Worker&)>& besides = {}) const;
+
+ private:
   [[nodiscard]] Worker at_home() const { return {home_.is_cuda() ? &*queue_ : nullptr}; }
   [[nodiscard]] Target target(const Dims& shape, DType dtype, DType computed) const;
-  [[nodiscard]] Array deliver(const Target& target) const;
   void find_staged(std::int64_t lattice_size, const portable::Findings& findings,
                    const Solver& solver) const;
 

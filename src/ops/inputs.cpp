@@ -1,6 +1,7 @@
 #include "ops/inputs.hpp"
 
 #include <algorithm>
+#include <cstddef>
 
 #include "core/errors.hpp"
 
@@ -140,6 +141,17 @@ Input matrices_input(const ConstView& view) {
   input.item = item_of(view, {}, axis_of(view, -2), axis_of(view, -1));
   input.may_stay_on_host = true;
   return input;
+}
+
+Operand cropped(Operand images, Size start, Size size) {
+  const std::int64_t offset = start.rows * images.row_stride + start.cols * images.col_stride;
+  images.data = static_cast<const std::byte*>(images.data) + offset * size_of(images.dtype);
+  images.rows = size.rows;
+  images.cols = size.cols;
+  if (size.cols == 1) images.col_stride = 1;
+  if (size.rows == 1) images.row_stride = size.cols;
+  if (images.planes == 1) images.plane_stride = images.pixels();
+  return images;
 }
 
 DType natural_dtype(std::initializer_list<DType> images) {

@@ -17,8 +17,7 @@ std::size_t dense_bytes(const Dims& shape, DType dtype, Device device);
 bool overlap(const ConstView& a, const ConstView& b);
 bool overlaps_itself(const ConstView& view);
 
-// Copies a dense array into host memory of any strides. The types are equal, or float64 is rounded
-// to float32.
+// As Worker::scatter, into host memory.
 void scatter(const void* from, DType dtype, const View& to);
 
 }  // namespace tilewise::ops

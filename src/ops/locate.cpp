@@ -1,4 +1,4 @@
-#include "ops/call.hpp"
+#include "core/errors.hpp"
 #include "ops/findings.hpp"
 #include "ops/pairs.hpp"
 #include "tilewise/motion.hpp"
@@ -7,7 +7,7 @@ namespace tilewise {
 
 Location locate(const ConstView& regions, const ConstView& templates, const LocateOptions& options,
                 const Context& context) {
-  return ops::named("locate", [&] {
+  return named("locate", [&] {
     const ops::Input region = ops::image_input("regions", regions);
     const ops::Input pattern = ops::image_input("templates", templates);
     ops::check_fits(region, pattern);

@@ -30,16 +30,6 @@ void append_axis(Pairs& pairs, std::int64_t extent, std::int64_t region_stride,
   pairs.templates.batch_strides[axis] = template_stride;
 }
 
-Operand cropped(Operand images, Size start, Size size) {
-  const std::int64_t offset = start.rows * images.row_stride + start.cols * images.col_stride;
-  images.data = static_cast<const std::byte*>(images.data) + offset * size_of(images.dtype);
-  images.rows = size.rows;
-  images.cols = size.cols;
-  if (size.cols == 1) images.col_stride = 1;
-  if (size.rows == 1) images.row_stride = size.cols;
-  return images;
-}
-
 Result from_item(Result result, std::int64_t item) {
   result.data =
       static_cast<std::byte*>(result.data) + item * result.item_size() * size_of(result.dtype);

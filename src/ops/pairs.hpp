@@ -18,9 +18,6 @@ void check_metric(Metric metric);
 void append_axis(Pairs& pairs, std::int64_t extent, std::int64_t region_stride,
                  std::int64_t template_stride);
 
-// The part of each image that has this size and starts at this row and column.
-Operand cropped(Operand images, Size start, Size size);
-
 // The results from that item of the batch on.
 Result from_item(Result result, std::int64_t item);
 

@@ -42,7 +42,7 @@ void spread(const Batch& batch, const Operand& shift, const Lattice& lattice, co
 }  // namespace
 
 Array points(const ConstView& shift, const Lattice& lattice, Size shape, const Context& context) {
-  return ops::named("points", [&] {
+  return named("points", [&] {
     const ops::Input vectors = ops::points_input(shift, "shift");
     ops::check_not_empty(vectors);
     if (shift.dtype != DType::float32 && shift.dtype != DType::float64) {

@@ -13,17 +13,19 @@ void set_num_threads(int count) {
 }
 
 Info info() {
-  Info about;
-  about.version = TILEWISE_VERSION;
-  about.simd_target = cpu::simd_target();
-  about.simd_targets = cpu::simd_targets();
-  about.threads = thread_count();
-  try {
-    about.gpus = cuda::gpus();
-  } catch (const Error& error) {
-    about.why_no_gpu = error.what();
-  }
-  return about;
+  return named("info", [] {
+    Info about;
+    about.version = TILEWISE_VERSION;
+    about.simd_target = cpu::simd_target();
+    about.simd_targets = cpu::simd_targets();
+    about.threads = thread_count();
+    try {
+      about.gpus = cuda::gpus();
+    } catch (const Error& error) {
+      about.why_no_gpu = error.what();
+    }
+    return about;
+  });
 }
 
 }  // namespace tilewise

@@ -11,6 +11,11 @@ namespace tilewise::ops {
 struct Sliding {
   Dims shape;
   Padding padding;
+
+  // For a band of the outputs.
+  [[nodiscard]] Padding padding_from(Size first) const {
+    return {padding.top - first.rows, padding.left - first.cols};
+  }
 };
 
 // Throws if, in `valid` mode, the window does not fit in the images.

@@ -2,7 +2,7 @@
 #include <array>
 #include <limits>
 
-#include "ops/call.hpp"
+#include "core/errors.hpp"
 #include "ops/findings.hpp"
 #include "ops/pairs.hpp"
 #include "tilewise/motion.hpp"
@@ -60,23 +60,23 @@ struct Layout {
   }
 };
 
-Array centres_of(const Layout& layout, const ops::Finder& finder) {
+void write_centres(const Layout& layout, const ops::Finder::Target& centres,
+                   const ops::Worker& worker) {
   const Lattice lattice = layout.lattice();
   const std::array<double, 6> matrix{static_cast<double>(lattice.step.cols), 0,        lattice.x, 0,
                                      static_cast<double>(lattice.step.rows), lattice.y};
   const auto [rows, cols] = layout.count;
-  return finder.make({rows, cols, 2}, [&](void* centres, const ops::Worker& worker) {
-    worker.run(GridProblem{.batch = {},
-                           .matrices = ops::matrices_input(view(matrix.data(), {2, 3})).item,
-                           .result = {centres, finder.real(), rows, cols, 2}});
-  });
+  worker.run(GridProblem{.batch = {},
+                         .matrices = ops::matrices_input(view(matrix.data(), {2, 3})).item,
+                         .result = {centres.data(), centres.computed, rows, cols, 2}});
+  centres.deliver(worker);
 }
 
 }  // namespace
 
 Field track(const ConstView& images, const ConstView& reference, const TrackOptions& options,
             const Context& context) {
-  return ops::named("track", [&] {
+  return named("track", [&] {
     const ops::Input moved = ops::image_input("images", images);
     const ops::Input fixed = ops::image_input("reference", reference);
     ops::check_same_size(moved, fixed);
@@ -100,9 +100,11 @@ Field track(const ConstView& images, const ConstView& reference, const TrackOpti
       if (options.validate) worker.run(FieldProblem{portable::MarkOutliers{cells, findings}, real});
       worker.run(FieldProblem{portable::DropFailures{cells, findings}, real});
     };
-    const Array centres = centres_of(layout, finder);
-    const Location found = finder.find({count.rows, count.cols}, solve);
-    return Field{centres, found.shift, found.score, found.status, layout.lattice()};
+    const ops::Finder::Target centres = finder.target({count.rows, count.cols, 2});
+    const Location found =
+        finder.find({count.rows, count.cols}, solve,
+                    [&](const ops::Worker& worker) { write_centres(layout, centres, worker); });
+    return Field{centres.result, found.shift, found.score, found.status, layout.lattice()};
   });
 }
 

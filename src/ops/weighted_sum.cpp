@@ -5,7 +5,9 @@ namespace tilewise {
 namespace {
 
 WeightedSumProblem make_problem(const Arrays& arrays) {
-  return {arrays.batch, arrays.inputs[0], arrays.inputs[1], arrays.result};
+  const Size size(arrays.result.rows, arrays.result.cols);
+  return {arrays.batch, ops::cropped(arrays.inputs[0], arrays.first, size), arrays.inputs[1],
+          arrays.result};
 }
 
 // Σ weights[..., k] as an array [..., 1], computed where the weights are. It is itself a weighted
@@ -49,7 +51,9 @@ Array sum_stack(const ConstView& stack_view, const ConstView& weight_view, const
                describe(stack_view.shape), stack.item.planes, describe(weight_view.shape), terms);
   }
   const DType dtype = ops::real_dtype(context, ops::natural_dtype({stack_view.dtype}));
-  ops::Call call({stack, weights}, {{stack.item.rows, stack.item.cols}, dtype}, context);
+  const ops::Output output{
+      .shape = {stack.item.rows, stack.item.cols}, .dtype = dtype, .allows_bands = true};
+  ops::Call call({stack, weights}, output, context);
   if (terms == 0 || call.is_empty()) return call.zeros();
 
   const bool repeats_one_matrix = stack.item.planes == 1 || stack.item.plane_stride == 0;
@@ -67,7 +71,7 @@ Array sum_stack(const ConstView& stack_view, const ConstView& weight_view, const
 }  // namespace
 
 Array weighted_sum(const ConstView& stack, const ConstView& weights, const Context& context) {
-  return ops::named("weighted_sum", [&] { return sum_stack(stack, weights, context); });
+  return named("weighted_sum", [&] { return sum_stack(stack, weights, context); });
 }
 
 }  // namespace tilewise

@@ -1,10 +1,11 @@
-#include "ops/call.hpp"
+#include "core/errors.hpp"
+#include "ops/inputs.hpp"
 #include "tilewise/motion.hpp"
 
 namespace tilewise {
 
 ConstView windows(const ConstView& images, Size size, std::optional<Size> step) {
-  return ops::named("windows", [&] {
+  return named("windows", [&] {
     const ops::Input input = ops::image_input("images", images);
     const Size apart = step.value_or(size);
     ops::check_size("size", size, 1);

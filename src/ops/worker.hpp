@@ -7,6 +7,7 @@
 #include "cpu/backend.hpp"
 #include "cpu/motion.hpp"
 #include "cuda/motion.hpp"
+#include "ops/layout.hpp"
 
 namespace tilewise::ops {
 
@@ -19,6 +20,23 @@ struct Worker {
       cuda::run(problem, *queue);
     } else {
       cpu::run(problem);
+    }
+  }
+
+  // Calls `steps(worker)`, and a second time if they lack kernels: see cuda::compile_together.
+  template <class Steps>
+  void run_together(const Steps& steps) const {
+    if (queue == nullptr) return steps(*this);
+    cuda::compile_together(*queue, [&steps](const cuda::Queue& own) { steps(Worker{&own}); });
+  }
+
+  // Copies a dense array into `to`, which has any strides. The types are equal, or float64 is
+  // rounded to float32.
+  void scatter(const void* from, DType dtype, const View& to) const {
+    if (queue != nullptr) {
+      cuda::scatter(from, dtype, to, *queue);
+    } else {
+      ops::scatter(from, dtype, to);
     }
   }
 

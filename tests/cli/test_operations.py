@@ -140,11 +140,12 @@ def test_warp_affine(tilewise, images):
     assert_same(tilewise.array(*words, "--inverse", "--shape", "3,4"), images[:, 1:4, 2:6])
 
 
-def test_device_cuda_on_the_emulator(tilewise, images, monkeypatch):
+def test_device_cuda(tilewise, images, monkeypatch):
     emulator = Path(tilewise.path).parents[1] / "emulator"
-    if not (emulator / "libcuda.so.1").exists():
-        pytest.skip("the GPU emulator is not built")
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(emulator))
+    if "\ncuda:0: " not in tilewise("info"):
+        if not (emulator / "libcuda.so.1").exists():
+            pytest.skip("no GPU, and the emulator is not built")
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(emulator))
     assert "\ncuda:0: " in tilewise("info")
     result = tilewise.array("convolve", "images.npy", "1 2; 3 4", "--device", "cuda")
     assert_same(result, scipy.signal.convolve(images, [[[1, 2], [3, 4]]]))

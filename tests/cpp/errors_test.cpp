@@ -1,4 +1,6 @@
 // Bad arguments that only a C++ caller can pass, and the form of the messages.
+#include <exception>
+#include <stdexcept>
 #include <vector>
 
 #include "checks.hpp"
@@ -55,6 +57,20 @@ TEST_F(Errors, AResultTooLargeForAnyMachineIsAMemoryError) {
   const Array matrices = random_array<double>({2, 3});
   EXPECT_THAT([&] { affine_grid(matrices, 1 << 29); }, throws(Kind::memory, "affine_grid: "));
   EXPECT_EQ(affine_grid(matrices, 2).shape(), Dims({2, 2, 2}));
+}
+
+TEST_F(Errors, OtherExceptionsAreNestedInAnError) {
+  const Context context{.allocate_result = [](const Dims&, DType, Device) -> Array {
+    throw std::length_error("too long");
+  }};
+  try {
+    convolve(images, mask, {}, context);
+    ADD_FAILURE();
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), Kind::system);
+    EXPECT_STREQ(error.what(), "convolve: too long");
+    EXPECT_THROW(std::rethrow_if_nested(error), std::length_error);
+  }
 }
 
 TEST_F(Errors, ValuesAreGivenOnlyInTheirOwnType) {

@@ -36,8 +36,7 @@ std::string fault_of(RandomCall& call, const Limits& card) {
     if (std::string fault = fault_of(plan, card); !fault.empty()) return fault;
   }
   const std::int64_t operand_bytes = call.input_bytes() + recording.result_bytes;
-  if (recording.scratch_bytes >
-      call.buffered_bytes() + std::max<std::int64_t>(operand_bytes / 10, 16 << 20)) {
+  if (recording.scratch_bytes > std::max<std::int64_t>(operand_bytes / 10, 16 << 20)) {
     return fmt::format("{} bytes of scratch for {} of operands", recording.scratch_bytes,
                        operand_bytes);
   }

@@ -41,9 +41,6 @@ class RandomCall {
   [[nodiscard]] const std::string& text() const { return text_; }
   [[nodiscard]] std::int64_t input_bytes() const { return input_bytes_; }
 
-  // Of one item of a strided `out`, which is computed in a dense buffer first.
-  [[nodiscard]] std::int64_t buffered_bytes() const { return buffered_bytes_; }
-
  private:
   static constexpr std::int64_t most_elements = std::int64_t{1} << 33;
 
@@ -109,6 +106,17 @@ class RandomCall {
     return {any(fits ? Mode::valid : Mode::same), any(Boundary::wrap), one_in(2) ? 0.0 : 3.0};
   }
 
+  // Now and then with an `out` whose last axis is reversed.
+  template <class Operation, class... Arguments>
+  Array into_any_out(const Operation& operation, const Arguments&... arguments) {
+    const Array dense = operation(arguments..., Context{});
+    if (!one_in(5)) return dense;
+    View out = dense;
+    out.strides[-1] = -1;
+    text_ += " into a reversed out";
+    return operation(arguments..., Context{.dtype = out.dtype, .out = out});
+  }
+
   Array call_convolve() {
     text_ = "convolve";
     const Size image = image_size();
@@ -116,7 +124,7 @@ class RandomCall {
     const auto [count, bank] = batch(area(grown(image, mask)));
     const ConstView images = input({count, one_in(4) ? bank : 1, image.rows, image.cols});
     const ConstView masks = input({one_in(4) ? count : 1, bank, mask.rows, mask.cols});
-    return convolve(images, masks, edge_options<FilterOptions>(image, mask));
+    return into_any_out(convolve, images, masks, edge_options<FilterOptions>(image, mask));
   }
 
   Array call_weighted_sum() {
@@ -126,7 +134,7 @@ class RandomCall {
     const auto [outer, inner] = batch(terms * area(image));
     const ConstView stack =
         input({outer, or_shared(inner), one_in(9) ? 1 : terms, image.rows, image.cols});
-    return weighted_sum(stack, input({or_shared(outer), inner, terms}));
+    return into_any_out(weighted_sum, stack, input({or_shared(outer), inner, terms}));
   }
 
   Array call_dot() {
@@ -134,7 +142,7 @@ class RandomCall {
     const Size image = image_size();
     const auto [outer, inner] = batch(area(image));
     const ConstView a = input({outer, or_shared(inner), image.rows, image.cols});
-    return dot(a, input({or_shared(outer), inner, image.rows, image.cols}));
+    return into_any_out(dot, a, input({or_shared(outer), inner, image.rows, image.cols}));
   }
 
   Array call_match() {
@@ -144,7 +152,7 @@ class RandomCall {
     const auto [outer, inner] = batch(area(region));
     const ConstView regions = input({outer, or_shared(inner), region.rows, region.cols});
     const ConstView templates = input({or_shared(outer), inner, pattern.rows, pattern.cols});
-    return match(regions, templates, any(Metric::zncc));
+    return into_any_out(match, regions, templates, any(Metric::zncc));
   }
 
   Array call_box() {
@@ -154,14 +162,7 @@ class RandomCall {
     const auto [outer, inner] = batch(area(grown(image, window)));
     const ConstView images = input({outer, inner, image.rows, image.cols});
     const auto options = edge_options<BoxOptions>(image, window);
-    if (!one_in(5)) return (one_in(2) ? box_sum : box_mean)(images, window, options, {});
-
-    const DType dtype = DType::float32;
-    View out = imaginary(box_mean(images, window, options).shape(), dtype);
-    out.strides[-1] = -1;
-    buffered_bytes_ = out.shape[-2] * out.shape[-1] * size_of(dtype);
-    text_ += " into a reversed out";
-    return box_mean(images, window, options, {.dtype = dtype, .out = out});
+    return into_any_out(one_in(2) ? box_sum : box_mean, images, window, options);
   }
 
   Array call_remap() {
@@ -171,7 +172,8 @@ class RandomCall {
     const auto [outer, inner] = batch(std::max(area(image), area(out)));
     const ConstView images = input({outer, or_shared(inner), image.rows, image.cols});
     const ConstView points = input({or_shared(outer), inner, out.rows, out.cols, 2});
-    return remap(images, points, {any(Interpolation::cubic), any(Boundary::wrap)});
+    return into_any_out(remap, images, points,
+                        RemapOptions{any(Interpolation::cubic), any(Boundary::wrap)});
   }
 
   Array call_with_matrices() {
@@ -180,17 +182,17 @@ class RandomCall {
     text_ = fmt::format("grid or warp to ({}, {})", out.rows, out.cols);
     const auto [outer, inner] = batch(std::max(area(image), area(out)));
     const ConstView matrices = input({or_shared(outer), inner, one_in(2) ? 2 : 3, 3});
-    if (one_in(3)) return affine_grid(matrices, out);
+    if (one_in(3)) return into_any_out(affine_grid, matrices, out);
     const ConstView images = input({outer, or_shared(inner), image.rows, image.cols});
-    return warp_affine(images, matrices,
-                       {out, one_in(2), any(Interpolation::cubic), any(Boundary::wrap)});
+    return into_any_out(
+        warp_affine, images, matrices,
+        WarpOptions{out, one_in(2), any(Interpolation::cubic), any(Boundary::wrap)});
   }
 
   std::mt19937 random_;
   int operation_;
   std::string text_;
   std::int64_t input_bytes_ = 0;
-  std::int64_t buffered_bytes_ = 0;
 };
 
 }  // namespace tilewise::cuda

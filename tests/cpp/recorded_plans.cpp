@@ -40,6 +40,10 @@ void launch(const Plan& plan, const void* /*arguments*/, const void* /*host_byte
   recording.plans.push_back(plan);
 }
 
+void compile_together(const Queue& queue, const std::function<void(const Queue&)>& steps) {
+  steps(queue);
+}
+
 std::shared_ptr<void> allocate(std::size_t bytes, int /*device*/) {
   return {next_address(bytes), [](void*) {}};
 }

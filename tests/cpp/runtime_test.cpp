@@ -6,6 +6,8 @@
 #include "checks.hpp"
 #include "cuda/runtime/launch.hpp"
 #include "emulated.hpp"
+#include "ops/band_matrix.hpp"
+#include "ops/inputs.hpp"
 #include "reference.hpp"
 
 namespace tilewise::cuda {
@@ -111,6 +113,41 @@ TEST(Runtime, EightThreadsCompileAKernelOnce) {
   }
   threads.clear();
   EXPECT_EQ(modules.growth(), 1);
+}
+
+TEST(Runtime, StepsAreRepeatedOnlyWhileTheyLackKernels) {
+  const Array from = array_of<double>({2}, {1, 2});
+  const Array same({2}, DType::float64, Device::cuda(1));
+  const Array rounded({2}, DType::float32, Device::cuda(1));
+  int runs = 0;
+  const auto steps = [&](const Queue& queue) {
+    ++runs;
+    scatter(from.view().data, DType::float64, same, queue);
+    scatter(same.view().data, DType::float64, rounded, queue);
+  };
+  const Counter modules("modules");
+  const Counter launches("launches");
+  compile_together({.device = 1}, steps);
+  EXPECT_EQ(runs, 2);
+  EXPECT_EQ(launches.growth(), 2);
+  EXPECT_EQ(at(rounded, {0}), 1);
+  EXPECT_EQ(at(rounded, {1}), 2);
+  compile_together({.device = 1}, steps);
+  EXPECT_EQ(runs, 3);
+  EXPECT_EQ(modules.growth(), 2);
+}
+
+TEST(Runtime, MovesAMatrixOnTheGpuToABand) {
+  const Array matrix = array_of<float>({3, 3}, {1, 2, 3, 4, 5, 6, 0, 0, 1});
+  const Queue queue;
+  const auto moved = [&](bool invert) {
+    const ops::BandMatrix band(ops::matrices_input(on_gpu(matrix)).item, {10, 100}, invert,
+                               {&queue});
+    const auto* values = static_cast<const double*>(band.matrices.data);
+    return std::vector(values, values + 9);
+  };
+  EXPECT_THAT(moved(false), testing::ElementsAre(1, 2, 123, 4, 5, 456, 0, 0, 1));
+  EXPECT_THAT(moved(true), testing::ElementsAre(1, 2, -97, 4, 5, -4, 0, 0, 1));
 }
 
 TEST(Runtime, AColdCallCanBeCaptured) {

@@ -171,9 +171,20 @@ TEST(Staging, StreamsItemsLargerThanThePinnedMemory) {
   crops.dtype = DType::float64;
   crops.row_stride = cols + 3;
   const ScopedVariable limit = cap(1000);
+  const int threads = info().threads;
+  set_num_threads(2);  // More would pin more.
   const Traffic traffic = expect_same_as_on_host(arrays_of({1, {2}}, {crops}, rows * cols));
+  set_num_threads(threads);
   EXPECT_EQ(traffic.peak, 2 * rows * cols * 8);
   EXPECT_LT(emulator_count("pinned"), traffic.peak);
+}
+
+TEST(Staging, GathersManyChunksInEachPinnedPiece) {
+  const Bytes frames = random_bytes(1000 * 4);
+  const ScopedVariable limit = cap(3'000'000);
+  const LazyStream stream;
+  const Arrays arrays = arrays_of({1, {1000}}, {images(frames, 2, 2, {4})}, 2001);
+  EXPECT_GT(expect_same_as_on_host(arrays, stream.queue()).chunks, 20);
 }
 
 TEST(Staging, WaitsUntilTheCallersScratchIsFree) {

@@ -4,9 +4,11 @@ import ctypes
 import dataclasses
 import importlib.util
 import os
+import resource
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -170,6 +172,10 @@ def is_emulated():
 def need_gpu():
     if not tw.info().gpus:
         pytest.skip("no GPU")
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
 
 def run_python(code, **variables):

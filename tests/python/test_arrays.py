@@ -17,6 +17,8 @@ from samples import (
     every,
     laid_out,
     random,
+    random_points,
+    turn,
 )
 
 
@@ -129,6 +131,33 @@ def test_a_large_strided_out(device, rng):
     tw.box_sum(device.put(images), 3, "same", out=out[..., :40], **device.keywords)
     formulas.assert_right(device.get(out)[..., :40], tw.box_sum, images, 3, "same")
     assert not device.get(out)[..., 40].any()
+
+
+@pytest.mark.large
+@every(shape=[(1100, 1001), (2, 1_100_001)], emulated=False)
+def test_a_large_image_fills_a_strided_out_in_bands(device, rng, shape):
+    """Its values are those of the dense result, which other tests compare with the formulas."""
+    image, mask = device.put(random(rng, shape, "f8")), random(rng, (2, 4))
+    turned, squeezed = turn(1e-6, (5, 1)), np.array([[0.75, 1, 3], [1e-6, 0.5, 0], [0, 0, 1]])
+    points = device.put(random_points(rng, shape, shape, "f8"))
+    for operation, *given in [
+        *((tw.convolve, image, mask, "full", boundary, 3) for boundary in formulas.BOUNDARIES),
+        *((tw.box_sum, image, (5, 3), "same", boundary, 3) for boundary in formulas.BOUNDARIES),
+        (tw.box_mean, image, (201, 2), "same", "wrap"),
+        (tw.match, image, device.put(mask[:1])),
+        (tw.weighted_sum, device.put(random(rng, (2, *shape), "f8")), [2, 3]),
+        (tw.remap, image, points),
+        (tw.affine_grid, device.put(squeezed), shape),
+        (tw.warp_affine, image, turned, None, False, "cubic", "wrap"),
+        (tw.warp_affine, image, device.put(squeezed), None, False, "linear", "mirror"),
+        (tw.warp_affine, image, device.put(squeezed), None, True),
+    ]:
+        dense = device.get(operation(*given, **device.keywords))
+        memory = device.put(np.full((*dense.shape[:-1], dense.shape[-1] + 1), 77.0))
+        operation(*given, out=memory[..., :-1], **device.keywords)
+        after = device.get(memory)
+        assert abs(after[..., :-1] - dense).max() < 1e-7, (operation.__name__, given[2:])
+        assert (after[..., -1] == 77).all()
 
 
 @every(operation=WITH_HOST_OPERANDS, count=[1, 3, 150], layout=["dense", "reversed"])

@@ -1,5 +1,11 @@
 """What only a GPU has: streams, graphs, the framework's allocator, and more than one place."""
 
+import ctypes
+import gc
+import os
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -7,7 +13,7 @@ from numpy.testing import assert_array_equal
 import devices
 import formulas
 import tilewise as tw
-from devices import is_emulated, need_gpu, run_python
+from devices import is_emulated, need_gpu, resident_bytes, run_python
 from samples import OPERATIONS, WITH_HOST_OPERANDS, arguments, every, random
 from tilewise._frameworks import synchronize
 
@@ -265,6 +271,63 @@ def test_results_of_over_2_to_the_31_elements(torch):
     assert grid[-1, -2].tolist() == [2**15 - 1, 2**15]
     del grid
     torch.cuda.empty_cache()
+
+
+def device_bytes():
+    """What is in use on the GPU. On a real one, that includes other processes' memory."""
+    driver = ctypes.CDLL("libcuda.so.1")
+    if is_emulated():
+        return driver.emulator_count(b"memory") + driver.emulator_count(b"pinned")
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    assert driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)) == 0
+    return total.value - free.value
+
+
+@pytest.mark.emulated
+def test_many_calls_grow_neither_host_nor_gpu_memory(gpu, rng):
+    images, out = gpu.put(ONES[:9, :9].copy()), gpu.put(ONES[:7, :14].copy())
+    calls = [
+        lambda: tw.box_sum(images, 3),
+        lambda: tw.box_sum(images, 3, out=out[:, ::2]),  # Scratch from the framework.
+        lambda: tw.box_sum(ONES[:9, :9], 3, device="cuda"),  # And from the library's pool.
+    ]
+    if not is_emulated():
+        stack, frame = gpu.put(random(rng, (40_000, 2, 2))), gpu.put(random(rng, (64, 64)))
+        weights = random(rng, 40_000)  # Too many for a kernel's parameters.
+        calls += [lambda: tw.weighted_sum(stack, weights), lambda: tw.track(frame, frame)]
+
+    def memory_after(count):
+        for index in range(count):
+            calls[index % len(calls)]()
+        gc.collect()
+        gpu.get(images)
+        return np.array([resident_bytes(), device_bytes()])
+
+    count, allowed = (30, [1e7, 0]) if is_emulated() else (100_000, [1e6, 0])
+    # A leak grows in every round, but other processes may take GPU memory during one.
+    before = memory_after(count // 10)
+    for _ in range(3):
+        after = memory_after(count)
+        growth, before = after - before, after
+        if (growth <= allowed).all():
+            break
+    print(f"{count} calls: {growth[0]} bytes more on the host, and {growth[1]} on the GPU")
+    assert (growth <= allowed).all()
+
+
+def test_nvidias_package_needs_no_toolkit():
+    if not any(list(Path(folder).glob("nvidia/*/lib/libnvrtc.so.*")) for folder in sys.path):
+        pytest.skip("NVIDIA's NVRTC package is not installed")
+    folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    others = [folder for folder in folders if not list(Path(folder).glob("libnvrtc*"))]
+    code = """
+        import tilewise as tw
+        assert tw.box_sum([[1, 2], [3, 4]], 2, device="cuda") == 10
+        print(*{line.split()[-1] for line in open("/proc/self/maps") if "libnvrtc" in line})
+    """
+    loaded = run_python(code, LD_LIBRARY_PATH=":".join(others), CUDA_HOME="/nowhere").split()
+    print(*loaded, sep="\n")
+    assert {Path(library).parents[2].name for library in loaded} == {"nvidia"}
 
 
 @pytest.mark.emulated

@@ -2,18 +2,18 @@
 
 import gc
 import inspect
+import re
 import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import formulas
 import tilewise as tw
-from devices import run_python
+from devices import resident_bytes, run_python
 from samples import OPERATIONS, every, random, random_points, turn
 
 
@@ -144,10 +144,6 @@ def test_overlapping_windows_are_never_expanded(rng):
     assert peak < 1e6
 
 
-def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
-
-
 @pytest.mark.large
 def test_many_calls_leak_nothing(device):
     images, mask = device.put(np.ones((2, 8, 8), "f4")), np.ones((3, 3))
@@ -165,6 +161,24 @@ def test_many_calls_leak_nothing(device):
     call(10_000 if device.keywords else 100_000)
     assert resident_bytes() - before[0] < 1e6
     assert (sys.getrefcount(images), sys.getrefcount(mask)) == before[1:]
+
+
+def test_a_thread_that_cannot_start_is_an_error():
+    code = """
+        import os, resource, numpy as np, tilewise as tw
+        image, out = np.ones((600, 600), "f4"), np.empty((598, 598), "f4")
+        tw.set_num_threads(2)
+        if os.getuid() == 0:
+            os.setuid(65534)  # The limit does not bind root.
+        resource.setrlimit(resource.RLIMIT_NPROC, (0, 0))
+        try:
+            tw.box_sum(image, 3, out=out)
+        except RuntimeError as error:
+            print(error)
+        tw.set_num_threads(1)
+        assert (tw.box_sum(image, 3, out=out) == 9).all()
+    """
+    assert re.match("box_sum: .*no more threads.*set_num_threads", run_python(code))
 
 
 def test_a_clean_exit_while_threads_compute():

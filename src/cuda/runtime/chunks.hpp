@@ -8,7 +8,8 @@
 namespace tilewise::cuda {
 
 // A chunk has one index along the batch axes before some axis, a range along that, and all of the
-// later ones, so its results are one run of memory. The first chunk is the largest.
+// later ones, so its results are one run of memory, which the next chunk's continue. The first
+// chunk is the largest.
 class Chunks {
  public:
   // As few chunks as keep each one's packed host inputs and result within `max_bytes`. A single

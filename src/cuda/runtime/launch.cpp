@@ -1,12 +1,15 @@
 // The cache of compiled kernels, and their launch.
 #include "cuda/runtime/launch.hpp"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <future>
 #include <mutex>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "cuda/runtime/card.hpp"
 #include "cuda/runtime/compiler.hpp"
@@ -49,15 +52,33 @@ Entry& entry_of(const Key& key) {
   return cache.entries[key];
 }
 
-api::Function load(const Kernel& kernel, int arch) {
+void load(const Kernel& kernel, int device, Entry& entry) {
+  const std::scoped_lock lock(entry.compiling);
+  if (entry.function != nullptr) return;
+  const Card& gpu = card(device);
+  const ContextScope scope(gpu);
   const OutsideCapture outside_capture;
-  const Compiled compiled = compile(nvrtc(), kernel.name, source_of(kernel), arch);
+  const Compiled compiled = compile(nvrtc(), kernel.name, source_of(kernel), gpu.limits.arch);
   api::Module loaded = nullptr;
   api::Function function = nullptr;
   check(driver().cuModuleLoadData(&loaded, compiled.cubin.data()), "load a kernel");
   check(driver().cuModuleGetFunction(&function, loaded, std::string(kernel.name).c_str()),
         "load a kernel");
-  return function;
+  entry.function = function;
+}
+
+// NVRTC parses one program at a time, but optimises them side by side, which takes far longer.
+void load_all(const std::vector<Kernel>& kernels, int device) {
+  std::vector<std::future<void>> loads;
+  for (const Kernel& kernel : kernels) {
+    // The first is this thread's, as is any for which no thread can start.
+    const auto where =
+        loads.empty() ? std::launch::deferred : std::launch::async | std::launch::deferred;
+    loads.push_back(std::async(where, [&kernel, device] {
+      load(kernel, device, entry_of({.device = device, .kernel = kernel}));
+    }));
+  }
+  for (std::future<void>& loaded : loads) loaded.get();
 }
 
 // Asks for the card's maximum, so that plans which share a kernel cannot undo each other's request.
@@ -71,25 +92,36 @@ void opt_in_to_shared_memory(api::Function function, const Limits& limits) {
         "reserve shared memory");
 }
 
-api::Function function_for(const Plan& plan, int device, const Limits& limits) {
-  Entry& entry = entry_of({.device = device, .kernel = plan.kernel});
-  if (entry.function == nullptr) {
-    const std::scoped_lock lock(entry.compiling);
-    if (entry.function == nullptr) entry.function = load(plan.kernel, limits.arch);
-  }
-  if (plan.shared_bytes > shared_bytes_without_opt_in && !entry.has_opted_in) {
-    opt_in_to_shared_memory(entry.function, limits);
-    entry.has_opted_in = true;
-  }
-  return entry.function;
-}
-
 }  // namespace
+
+void compile_together(const Queue& queue, const std::function<void(const Queue&)>& steps) {
+  std::vector<Kernel> missing;
+  Queue noting = queue;
+  noting.missing = &missing;
+  steps(noting);
+  if (missing.empty()) return;
+  load_all(missing, queue.device);
+  steps(queue);
+}
 
 void launch(const Plan& plan, const void* arguments, const void* host_bytes, const Queue& queue) {
   const Card& gpu = card(queue.device);
+  Entry& entry = entry_of({.device = queue.device, .kernel = plan.kernel});
+  if (entry.function == nullptr) {
+    if (queue.missing == nullptr) {
+      load(plan.kernel, queue.device, entry);
+    } else if (std::ranges::count(*queue.missing, plan.kernel) == 0) {
+      queue.missing->push_back(plan.kernel);
+    }
+  }
+  if (queue.missing != nullptr && !queue.missing->empty()) return;
+
   const ContextScope scope(gpu);
-  const api::Function function = function_for(plan, queue.device, gpu.limits);
+  const api::Function function = entry.function;
+  if (plan.shared_bytes > shared_bytes_without_opt_in && !entry.has_opted_in) {
+    opt_in_to_shared_memory(function, gpu.limits);
+    entry.has_opted_in = true;
+  }
 
   api::LaunchAttribute early{.id = api::programmatic_stream_serialization, .value = {1}};
   const bool starts_early = plan.starts_early && gpu.can_start_early;

@@ -1,11 +1,12 @@
 // Copies between pageable host memory and a GPU. The driver's own copies of such memory are several
-// times slower than those of pinned memory, so ours pass through rings of pinned pieces: while the
-// GPU transfers one piece, the host's threads fill or empty another.
+// times slower than those of pinned memory, so ours pass through pinned pieces that take turns:
+// while the GPU transfers one, the host's threads fill or empty another.
 //
 // Everything here needs the GPU's context to be current, and an OutsideCapture.
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 
@@ -31,38 +32,59 @@ class Event {
   Handle event_;
 };
 
-// A ring serves one direction.
-class PinnedRing {
+// Pinned memory, which is kept from call to call, since pinning is slow.
+class Piece {
  public:
-  PinnedRing() = default;
-  ~PinnedRing();
-  PinnedRing(const PinnedRing&) = delete;
-  PinnedRing& operator=(const PinnedRing&) = delete;
+  Piece() = default;
+  ~Piece();
+  Piece(const Piece&) = delete;
+  Piece& operator=(const Piece&) = delete;
 
+  // Waits for the piece's transfers, and makes room for that many bytes.
+  void take(std::int64_t bytes);
+
+  [[nodiscard]] std::byte* data() const { return static_cast<std::byte*>(memory_.get()); }
+
+  Event transferred;
+
+ private:
+  Handle memory_;
+  std::int64_t capacity_ = 0;
+};
+
+class Sender {
+ public:
   // The source has been read when this returns.
   void send(void* device_data, const Source& source, api::Stream stream);
 
-  // The last pieces reach `host_data` only during later calls, or during `finish`.
-  void receive(void* host_data, void* device_data, std::int64_t bytes, api::Stream stream);
-  void finish();
-
-  // Forgets the pieces that have not reached the host.
-  void abandon();
+  // Once the stream has finished. Small calls then only ever pin the first piece.
+  void rewind() { next_ = 0; }
 
  private:
-  struct Piece {
-    Handle memory;  // Pinned when first used, since pinning is slow.
-    Event transferred;
-    void* destination = nullptr;  // Of received bytes that are still here.
-    std::int64_t bytes = 0;
-  };
-
-  // Waits for the oldest piece, and delivers what it holds.
-  Piece& take_oldest();
-  Piece& take_free();
-
   std::array<Piece, 4> pieces_;
-  std::size_t oldest_ = 0;
+  std::size_t next_ = 0;
+};
+
+// Fills one run of host memory from its start. Small transfers share a piece.
+class Receiver {
+ public:
+  using Pieces = std::array<Piece, 2>;
+
+  Receiver(Pieces& pieces, void* host_data, std::int64_t bytes);
+
+  // The last of these bytes reach the host only during later calls, or during `finish`.
+  void receive(void* device_data, std::int64_t bytes, api::Stream stream);
+  void finish();
+
+ private:
+  [[nodiscard]] Piece& piece_at(std::int64_t byte) const;
+  void deliver_oldest();
+
+  Pieces& pieces_;
+  std::byte* host_data_;
+  std::int64_t piece_bytes_;
+  std::int64_t queued_ = 0;
+  std::int64_t delivered_ = 0;
 };
 
 // What one caller at a time needs to keep both directions busy.
@@ -73,8 +95,8 @@ struct Link {
 
   Handle upload_stream;
   Handle download_stream;
-  PinnedRing outgoing;
-  PinnedRing incoming;
+  Sender outgoing;
+  Receiver::Pieces incoming;
   Event uploaded;
   std::array<Event, depth> computed;
   std::array<Event, depth> downloaded;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/problem.hpp"
+#include "cuda/runtime/plan.hpp"
 #include "tilewise/context.hpp"
 #include "tilewise/runtime.hpp"
 
@@ -17,8 +18,14 @@ namespace tilewise::cuda {
 struct Queue {
   int device = 0;
   void* stream = nullptr;
-  const Allocator* scratch = nullptr;  // The caller's allocator, if there is one.
+  const Allocator* scratch = nullptr;      // The caller's allocator, if there is one.
+  std::vector<Kernel>* missing = nullptr;  // For `compile_together`.
 };
+
+// Runs `steps`, and compiles the kernels that they lack side by side. From the first such kernel
+// on, the steps launch nothing, and they are run again once all are compiled. So they must give the
+// same result when they are repeated, and must not wait for their own results.
+void compile_together(const Queue& queue, const std::function<void(const Queue&)>& steps);
 
 void set_to_zero(void* data, std::size_t bytes, const Queue& queue);
 

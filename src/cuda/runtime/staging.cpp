@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <span>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "core/errors.hpp"
@@ -17,7 +16,7 @@
 namespace tilewise::cuda {
 namespace {
 
-// A few pieces of a link: larger chunks would only delay the first download.
+// Larger chunks would only delay the first download.
 constexpr std::int64_t best_chunk_bytes = 16 << 20;
 
 // The most device memory that a call holds, unless one item needs more. It does not follow the free
@@ -52,7 +51,7 @@ class Pipeline {
     for (const api::Stream stream : {upload_stream(), queue_.stream, download_stream()}) {
       driver().cuStreamSynchronize(stream);
     }
-    link_->incoming.abandon();
+    link_->outgoing.rewind();
   }
 
   // A quarter of the cap goes to each input that stays, and to each of the two chunks in flight.
@@ -68,11 +67,11 @@ class Pipeline {
     const bool has_room = held_bytes_ + Link::depth * staged_bytes(chunks[0]) <= cap;
     const int depth = chunks.count() > 1 && has_room ? Link::depth : 1;
     allocate_slots(chunks[0], depth);
+    Receiver receiver(link_->incoming, arrays.result.data, result_bytes(arrays));
     for (std::int64_t i = 0; i < chunks.count(); ++i) {
-      queue_chunk(chunks[i], static_cast<int>(i % depth), work);
+      queue_chunk(chunks[i], static_cast<int>(i % depth), work, receiver);
     }
-    link_->incoming.finish();
-    link_->outgoing.finish();
+    receiver.finish();
   }
 
  private:
@@ -115,7 +114,7 @@ class Pipeline {
     return packing.at(slots.buffers.front());
   }
 
-  void queue_chunk(Arrays chunk, int slot, const Work& work) {
+  void queue_chunk(Arrays chunk, int slot, const Work& work, Receiver& receiver) {
     link_->computed[slot].hold_back(upload_stream());
     for (int i = 0; i < chunk.input_count; ++i) {
       if (chunk.inputs[i].on_host) chunk.inputs[i] = send(chunk.batch, chunk.inputs[i], inputs_[i]);
@@ -124,12 +123,12 @@ class Pipeline {
 
     link_->uploaded.hold_back(queue_.stream);
     link_->downloaded[slot].hold_back(queue_.stream);
-    void* host_result = std::exchange(chunk.result.data, results_[slot]);
-    work(chunk, queue_);
+    chunk.result.data = results_[slot];
+    compile_together(queue_, [&](const Queue& queue) { work(chunk, queue); });
     link_->computed[slot].record(queue_.stream);
 
     link_->computed[slot].hold_back(download_stream());
-    link_->incoming.receive(host_result, results_[slot], result_bytes(chunk), download_stream());
+    receiver.receive(results_[slot], result_bytes(chunk), download_stream());
     link_->downloaded[slot].record(download_stream());
   }
 
