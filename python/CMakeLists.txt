@@ -28,3 +28,7 @@ foreach(entry IN LISTS entries)
 endforeach()
 
 install(TARGETS tilewise_python LIBRARY DESTINATION tilewise COMPONENT python EXCLUDE_FROM_ALL)
+if(TILEWISE_BUNDLED_LICENCES)  # A folder, from `./dev wheel`.
+  install(DIRECTORY ${TILEWISE_BUNDLED_LICENCES} DESTINATION ${SKBUILD_METADATA_DIR}/licenses
+          COMPONENT python EXCLUDE_FROM_ALL)
+endif()

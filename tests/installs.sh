@@ -35,10 +35,15 @@ TILEWISE_PYTHON=$python source/dev wheel "$work/dist" >/dev/null
 wheel=$(echo dist/*.whl)
 pip_install from-wheel "$wheel"
 
-say "The wheel carries its native dependencies and its types"
+say "The wheel carries its native dependencies, their licences and its types"
 package=$(echo from-wheel/lib/python*/site-packages/tilewise)
 if ldd "$package"/_core*.so | grep -E 'lib(tbb|hwy|fmt)' | grep -v 'tilewise\.libs/'; then exit 1; fi
 ls "$package/py.typed" "$package/_core.pyi"
+licences=$(echo "$package"-*.dist-info/licenses/bundled)
+for library in $(ls "$package.libs" | sed 's/^lib\([a-z]*\).*/\1/') nanobind robin_map; do
+  grep -qi copyright "$licences/$library"
+done
+grep -q 'TERMS AND CONDITIONS' "$licences/Apache-2.0"
 
 for major in 12 13; do
   pip_install "with-cuda$major" "${wheel}[cuda$major]"
