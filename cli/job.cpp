@@ -70,7 +70,8 @@ Job track_job(const Arguments& given, const std::vector<Operand>& operands) {
           .parts = {{.name = "centres", .columns = {"x", "y"}, .has_batch = false},
                     {.name = "shift", .columns = {"dx", "dy"}},
                     {.name = "score", .columns = {"score"}},
-                    {.name = "status", .columns = {"status"}}}};
+                    {.name = "status", .columns = {"status"}}},
+          .motion = given.aligned ? std::optional(1) : std::nullopt};
 }
 
 Job align_job(const Arguments& given, const std::vector<Operand>& operands) {
@@ -83,7 +84,8 @@ Job align_job(const Arguments& given, const std::vector<Operand>& operands) {
                 if (aligns) results.push_back(warp_affine(in[0], results[0], sampling, context));
                 return results;
               },
-          .parts = {{.name = "matrices", .columns = {"m00", "m01", "m02", "m10", "m11", "m12"}}}};
+          .parts = {{.name = "matrices", .columns = {"m00", "m01", "m02", "m10", "m11", "m12"}}},
+          .motion = 0};
 }
 
 Job locate_job(const Arguments& given, const std::vector<Operand>& operands) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "arguments.hpp"
@@ -34,6 +35,9 @@ struct Job {
 
   // The result is a sum over the first axis of both operands' items, so those may be split too.
   bool sums_along_items = false;
+
+  // The part that is all NaN for an image that cannot be aligned, if aligning is the job.
+  std::optional<int> motion{};
 };
 
 // Opens the arrays, has the library check the call, and learns from it each part's shape and type.

@@ -16,9 +16,20 @@
 #include "outputs.hpp"
 #include "stream.hpp"
 #include "tilewise/runtime.hpp"
+#include "unaligned.hpp"
 
 namespace tilewise::cli {
 namespace {
+
+// Unlike after an error, every output has been written.
+constexpr int exit_unaligned = 2;
+
+// Messages quote files and their names, which may hold line breaks and escape codes.
+[[noreturn]] void exit_with(std::string message, int code = EXIT_FAILURE) {
+  std::ranges::replace_if(message, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
+  std::fprintf(stderr, "tilewise: %s\n", message.c_str());
+  std::_Exit(code);  // After a failed write, HDF5's exit handler prints or crashes.
+}
 
 void describe_machine() {
   const Info about = info();
@@ -43,16 +54,14 @@ void run_operation(const Arguments& arguments) {
   if (arguments.threads) set_num_threads(*arguments.threads);
   const Job job = make_job(arguments);
   Outputs outputs(arguments, job.parts);
-  Progress progress(!outputs.prints() || isatty(STDOUT_FILENO) == 0);
-  stream(job, [&outputs](const Arrays& arrays) { outputs.write(arrays); }, progress);
+  Unaligned unaligned(job.parts[job.motion.value_or(0)]);
+  const auto write = [&](const Arrays& arrays) {
+    outputs.write(arrays);
+    if (job.motion) unaligned.note(arrays[*job.motion]);
+  };
+  stream(job, write, Progress(!outputs.prints() || isatty(STDOUT_FILENO) == 0));
   outputs.commit();
-}
-
-// Messages quote files and their names, which may hold line breaks and escape codes.
-[[noreturn]] void exit_with(std::string message) {
-  std::ranges::replace_if(message, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
-  std::fprintf(stderr, "tilewise: %s\n", message.c_str());
-  std::_Exit(EXIT_FAILURE);  // After a failed write, HDF5's exit handler prints or crashes.
+  if (unaligned.any()) exit_with(unaligned.message(), exit_unaligned);
 }
 
 }  // namespace

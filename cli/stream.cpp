@@ -162,7 +162,7 @@ class Loader {
 
 }  // namespace
 
-void stream(const Job& job, const std::function<void(const Arrays&)>& write, Progress& progress) {
+void stream(const Job& job, const std::function<void(const Arrays&)>& write, Progress progress) {
   const Dims batch = job.parts.back().batch;
   const std::int64_t items = batch.product();
   Loader loader(job.operands);

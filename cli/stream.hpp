@@ -9,6 +9,6 @@
 namespace tilewise::cli {
 
 // Calls `write` with each chunk's results, in the order of the batch, and at least once.
-void stream(const Job& job, const std::function<void(const Arrays&)>& write, Progress& progress);
+void stream(const Job& job, const std::function<void(const Arrays&)>& write, Progress progress);
 
 }  // namespace tilewise::cli

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -253,6 +254,18 @@ def test_align(tilewise, frames):
     assert_same(numbers(printed, "m00", "m01", "m02", "m10", "m11", "m12"), matrices.reshape(3, 6))
     assert "--aligned" in tilewise.refusal(*words, "-o", "aligned.tif")
     assert "two outputs" in tilewise.refusal(*words, "-o", "a.npy", "--aligned", "./a.npy")
+
+
+@pytest.mark.parametrize("command", ["align", "track"])
+def test_images_that_cannot_be_aligned_are_named_and_the_rest_are_kept(tilewise, frames, command):
+    blank = np.zeros_like(frames[0])
+    np.save("some.npy", [frames[1], blank, frames[2], blank])
+    done = tilewise.attempt(command, "some.npy", "frames.npy:0", "--aligned", "aligned.tif")
+    assert done.returncode == 2
+    assert re.fullmatch(r"tilewise: .* 2 of 4 images .*: 1, 3\n", done.stderr)
+    aligned = load("aligned.tif")
+    assert np.isnan(aligned[1::2]).all()
+    assert abs(aligned[::2] - frames[0])[:, 5:-5, 5:-5].max() < 1e-3
 
 
 @public("seq_pc12/pc12-unreg.tif")
