@@ -4,7 +4,7 @@ function found = locate(varargin)
 %
 %   REGIONS is HxWx... and TEMPLATES, which is smaller, is hxwx.... FOUND has:
 %     shift   2x1x...: [x; y] of the template in the region, from the centred position.
-%     score   1x1x...: the best whole-pixel score. Ties go to the first in column order.
+%     score   1x1x...: the best whole-pixel score. Ties go to the first in row order.
 %     status  1x1x...: tilewise.Status.ok; edge, if the best lies on the rim of the
 %             search, where shift then stays; or undefined, and shift is NaN.
 %

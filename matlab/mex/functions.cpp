@@ -52,6 +52,28 @@ Array box(const ConstView& images, Size size, BoxOptions options, const Context&
   });
 }
 
+// Ties go to the first in row order, so `locate` and `track` must see the images as MATLAB shows
+// them, which costs a tenth of their speed. Messages take images to be transposed, so a call that
+// fails is made again that way.
+template <class Operation, class Options>
+auto upright(const Operation& operation, const ConstView& first, const ConstView& second,
+             const Options& options, const Options& transposed_options, const Context& context) {
+  const Context inner = library_context(context, {first.dtype, second.dtype});
+  try {
+    return operation(transposed(Item::image, pages(first)), transposed(Item::image, pages(second)),
+                     options, inner);
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::value) {
+      operation(pages(first), pages(second), transposed_options, inner);
+    }
+    throw;
+  }
+}
+
+Array from_upright(Item item, const ConstView& result, const Context& context) {
+  return to_matlab(item, transposed(item, result), context.allocate_result);
+}
+
 }  // namespace
 
 Array convolve(const ConstView& images, const ConstView& masks, FilterOptions options,
@@ -124,26 +146,25 @@ Array windows(const ConstView& images, Size size, std::optional<Size> step,
 
 Location locate(const ConstView& regions, const ConstView& templates, const LocateOptions& options,
                 const Context& context) {
-  const Location found =
-      tilewise::locate(pages(regions), pages(templates), options,
-                       library_context(context, {regions.dtype, templates.dtype}));
-  return {.shift = to_matlab(Item::shift, found.shift, context.allocate_result),
-          .score = to_matlab(Item::number, found.score, context.allocate_result),
-          .status = to_matlab(Item::number, found.status, context.allocate_result)};
+  const Location found = upright(tilewise::locate, regions, templates, options, options, context);
+  return {.shift = from_upright(Item::shift, found.shift, context),
+          .score = from_upright(Item::number, found.score, context),
+          .status = from_upright(Item::number, found.status, context)};
 }
 
 Field track(const ConstView& images, const ConstView& reference, TrackOptions options,
             const Context& context) {
-  options.window = to_library(options.window);
-  options.search = to_library(options.search);
-  if (options.step) options.step = to_library(*options.step);
-  const Field field = tilewise::track(pages(images), pages(reference), options,
-                                      library_context(context, {images.dtype, reference.dtype}));
-  return {.centres = points_to_matlab(field.centres, context.allocate_result),
-          .shift = to_matlab(Item::pairs, field.shift, context.allocate_result),
-          .score = to_matlab(Item::image, field.score, context.allocate_result),
-          .status = to_matlab(Item::image, field.status, context.allocate_result),
-          .lattice = {}};
+  TrackOptions swapped = options;
+  swapped.window = to_library(options.window);
+  swapped.search = to_library(options.search);
+  if (options.step) swapped.step = to_library(*options.step);
+  const Field field = upright(tilewise::track, images, reference, options, swapped, context);
+  return {
+      .centres = points_to_matlab(transposed(Item::pairs, field.centres), context.allocate_result),
+      .shift = from_upright(Item::pairs, field.shift, context),
+      .score = from_upright(Item::image, field.score, context),
+      .status = from_upright(Item::image, field.status, context),
+      .lattice = {}};
 }
 
 Array points(const ConstView& shift, const ConstView& centres, Size shape, const Context& context) {

@@ -48,6 +48,13 @@ void store(const View& array, std::int64_t index, double value) {
 // The library's name for element (row, col) of a matrix in MATLAB, and the reverse.
 int swap_x_and_y(int index) { return index < 2 ? 1 - index : index; }
 
+// In a view whose last axis holds them.
+void exchange_x_and_y(View& view) {
+  if (view.shape.product() == 0) return;
+  view.data = static_cast<std::byte*>(view.data) + view.strides[-1] * size_of(view.dtype);
+  view.strides[-1] = -view.strides[-1];
+}
+
 // Copies along `axis` and those after it, between views of one shape whose elements have this size.
 template <int bytes>
 void copy(const std::byte* from, std::byte* to, const ConstView& source, const View& target,
@@ -130,14 +137,21 @@ View to_library(Item item, const View& array) {
       std::swap((*dims)[-2], (*dims)[-1]);
     }
   }
-  if ((item == Item::pairs || item == Item::shift) && shape.product() > 0) {
-    view.data = static_cast<std::byte*>(view.data) + view.strides[-1] * size_of(view.dtype);
-    view.strides[-1] = -view.strides[-1];
-  }
+  if (item == Item::pairs || item == Item::shift) exchange_x_and_y(view);
   return view;
 }
 
 Size to_library(Size size) { return {size.cols, size.rows}; }
+
+ConstView transposed(Item item, const ConstView& array) {
+  View view{const_cast<void*>(array.data), array.dtype, array.device, array.shape, array.strides};
+  if (item == Item::pairs || item == Item::shift) exchange_x_and_y(view);
+  if (item == Item::pairs || item == Item::image) {
+    const int cols = item == Item::pairs ? -2 : -1;
+    for (Dims* dims : {&view.shape, &view.strides}) std::swap((*dims)[cols - 1], (*dims)[cols]);
+  }
+  return view;
+}
 
 Dims size_in_matlab(Item item, const Dims& shape) {
   Dims size = item == Item::number ? Dims{1, 1} : Dims{};

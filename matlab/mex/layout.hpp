@@ -34,6 +34,9 @@ ConstView to_library(Item item, const ConstView& array);
 View to_library(Item item, const View& array);
 Size to_library(Size size);
 
+// The same memory with rows and columns, and x and y, exchanged.
+ConstView transposed(Item item, const ConstView& array);
+
 // MATLAB's size for a result of the library.
 Dims size_in_matlab(Item item, const Dims& shape);
 

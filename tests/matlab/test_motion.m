@@ -39,6 +39,20 @@ expect(found.shift, cat(3, [3; 0], [NaN; NaN]))
 expect(found.status, cat(3, tilewise.Status.edge, tilewise.Status.undefined))
 end
 
+function test_ties_go_to_the_first_in_row_order
+template = [1 5 2; 7 3 9; 4 8 6];
+region = zeros(11);
+region(2:4, 8:10) = template;
+region(8:10, 2:4) = template;
+found = tilewise.locate(region, template, 'metric', 'ssd', 'refine', 'none');
+expect(found.shift, [3; -3])
+reference = zeros(11);
+reference(5:7, 5:7) = template;
+field = tilewise.track(region, reference, 'window', 3, 'search', 3, 'metric', 'ssd', ...
+                       'refine', 'none');
+expect(field.shift, cat(3, 3, -3))
+end
+
 function test_track_and_points
 [x, y] = meshgrid(1:110, 1:80);
 stretch = @(x, y) cat(3, 0.02 * (x - 20), -0.01 * y);
