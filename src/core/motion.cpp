@@ -1,7 +1,8 @@
 #include "core/motion.hpp"
 
 #include <algorithm>
-#include <cstddef>
+
+#include "core/cutting.hpp"
 
 namespace tilewise {
 namespace {
@@ -12,8 +13,7 @@ Pairs slice(Pairs pairs, std::int64_t start, std::int64_t length) {
     *std::shift_left(values.begin(), values.end(), 1) = 0;
   };
   for (Operand* operand : {&pairs.regions, &pairs.templates}) {
-    operand->data = static_cast<const std::byte*>(operand->data) +
-                    start * operand->batch_strides[0] * size_of(operand->dtype);
+    advance(*operand, start * operand->batch_strides[0]);
     if (length == 1) drop_first(operand->batch_strides);
   }
   pairs.batch.extents[0] = length;
@@ -36,9 +36,7 @@ void for_each_piece(const Pairs& pairs, std::int64_t most_items, int most_axes,
   const std::int64_t inner = batch.count() / extent;
   const std::int64_t longest =
       batch.rank > most_axes ? 1 : std::max<std::int64_t>(most_items / inner, 1);
-  // Pieces of nearly equal size tend to share a plan, and so a compiled kernel.
-  const std::int64_t pieces = (extent + longest - 1) / longest;
-  const std::int64_t length = (extent + pieces - 1) / pieces;
+  const std::int64_t length = part_length(extent, longest);
   for (std::int64_t start = 0; start < extent; start += length) {
     for_each_piece(
         slice(pairs, start, std::min(length, extent - start)), most_items, most_axes,

@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/cutting.hpp"
 #include "ops/call.hpp"
 #include "ops/findings.hpp"
 #include "ops/pairs.hpp"
@@ -200,12 +201,12 @@ Array align(const ConstView& images, const ConstView& reference, Model model,
                                        passes.back().windows() * passes.back().region_pixels());
     return call.solve([&](const Arrays& arrays, const ops::Worker& worker) {
       const DType real = arrays.result.dtype;
-      for_each_piece({arrays.batch, arrays.inputs[0], arrays.inputs[1]},
-                     scratch_bytes / (item_pixels * size_of(real)), 1,
-                     [&](const Pairs& piece, std::int64_t first) {
-                       Aligner(piece, model, real, worker)
-                           .run(passes, ops::from_item(arrays.result, first).data);
-                     });
+      for_each_piece(
+          {arrays.batch, arrays.inputs[0], arrays.inputs[1]},
+          scratch_bytes / (item_pixels * size_of(real)), 1,
+          [&](const Pairs& piece, std::int64_t first) {
+            Aligner(piece, model, real, worker).run(passes, from_item(arrays.result, first).data);
+          });
     });
   });
 }

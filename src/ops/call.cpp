@@ -4,7 +4,9 @@
 #include <cstring>
 #include <span>
 
+#include "core/cutting.hpp"
 #include "ops/layout.hpp"
+#include "ops/overlap.hpp"
 #include "ops/placement.hpp"
 
 namespace tilewise::ops {
@@ -71,8 +73,7 @@ void Call::substitute(int index, const Input& input) {
 Array Call::zeros() const {
   return solve([](const Arrays& arrays, const Worker& worker) {
     const Result& result = arrays.result;
-    const auto bytes =
-        static_cast<std::size_t>(arrays.batch.count() * result.item_size() * size_of(result.dtype));
+    const auto bytes = static_cast<std::size_t>(result_bytes(arrays.batch, result));
     if (worker.queue != nullptr) {
       cuda::set_to_zero(result.data, bytes, *worker.queue);
     } else {

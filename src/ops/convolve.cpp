@@ -1,5 +1,4 @@
-#include <cstddef>
-
+#include "core/cutting.hpp"
 #include "ops/call.hpp"
 #include "ops/sliding.hpp"
 #include "tilewise/operations.hpp"
@@ -8,9 +7,7 @@ namespace tilewise {
 namespace {
 
 Operand flipped(Operand masks) {
-  const std::int64_t last =
-      (masks.rows - 1) * masks.row_stride + (masks.cols - 1) * masks.col_stride;
-  masks.data = static_cast<const std::byte*>(masks.data) + last * size_of(masks.dtype);
+  advance(masks, (masks.rows - 1) * masks.row_stride + (masks.cols - 1) * masks.col_stride);
   if (masks.rows > 1) masks.row_stride = -masks.row_stride;
   if (masks.cols > 1) masks.col_stride = -masks.col_stride;
   return masks;

@@ -1,8 +1,8 @@
 #include "ops/inputs.hpp"
 
 #include <algorithm>
-#include <cstddef>
 
+#include "core/cutting.hpp"
 #include "core/errors.hpp"
 
 namespace tilewise::ops {
@@ -144,8 +144,7 @@ Input matrices_input(const ConstView& view) {
 }
 
 Operand cropped(Operand images, Size start, Size size) {
-  const std::int64_t offset = start.rows * images.row_stride + start.cols * images.col_stride;
-  images.data = static_cast<const std::byte*>(images.data) + offset * size_of(images.dtype);
+  advance(images, start.rows * images.row_stride + start.cols * images.col_stride);
   images.rows = size.rows;
   images.cols = size.cols;
   if (size.cols == 1) images.col_stride = 1;

@@ -1,7 +1,5 @@
 #include "ops/pairs.hpp"
 
-#include <cstddef>
-
 #include "core/errors.hpp"
 
 namespace tilewise::ops {
@@ -28,12 +26,6 @@ void append_axis(Pairs& pairs, std::int64_t extent, std::int64_t region_stride,
   pairs.batch.extents.at(axis) = extent;
   pairs.regions.batch_strides[axis] = region_stride;
   pairs.templates.batch_strides[axis] = template_stride;
-}
-
-Result from_item(Result result, std::int64_t item) {
-  result.data =
-      static_cast<std::byte*>(result.data) + item * result.item_size() * size_of(result.dtype);
-  return result;
 }
 
 }  // namespace tilewise::ops

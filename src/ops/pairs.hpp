@@ -18,7 +18,4 @@ void check_metric(Metric metric);
 void append_axis(Pairs& pairs, std::int64_t extent, std::int64_t region_stride,
                  std::int64_t template_stride);
 
-// The results from that item of the batch on.
-Result from_item(Result result, std::int64_t item);
-
 }  // namespace tilewise::ops

@@ -1,9 +1,9 @@
 #include "ops/pieces.hpp"
 
 #include <algorithm>
-#include <cstddef>
 #include <span>
 
+#include "core/cutting.hpp"
 #include "ops/layout.hpp"
 #include "ops/placement.hpp"
 
@@ -13,15 +13,9 @@ namespace {
 // A strided result is computed in dense pieces of about this size, which bounds its scratch.
 constexpr std::int64_t buffer_bytes = 8 << 20;
 
-// The length of as few and as equal parts of `total` as have at most `most`.
-std::int64_t even_part(std::int64_t total, std::int64_t most) {
-  const std::int64_t parts = (total + most - 1) / most;
-  return (total + parts - 1) / parts;
-}
-
 // At most `length` steps along an axis.
 View slice(View view, int axis, std::int64_t start, std::int64_t length) {
-  view.data = static_cast<std::byte*>(view.data) + start * view.strides[axis] * size_of(view.dtype);
+  advance(view, start * view.strides[axis]);
   view.shape[axis] = std::min(length, view.shape[axis] - start);
   return view;
 }
@@ -47,12 +41,12 @@ void Pieces::solve_piece(const Arrays& arrays, const View& to) {
   worker_.scatter(buffer_.get(), dtype, to);
 }
 
-// A band is whole rows, or else a part of one. Bands of nearly equal size tend to share a kernel.
+// A band is whole rows, or else a part of one.
 void Pieces::solve_in_bands(const Arrays& item, const View& to, std::int64_t most_outputs) {
   const Result& whole = item.result;
   const std::int64_t most_pixels = most_outputs / whole.channels;
-  const std::int64_t cols = even_part(whole.cols, most_pixels);
-  const std::int64_t rows = even_part(whole.rows, most_pixels / cols);
+  const std::int64_t cols = part_length(whole.cols, most_pixels);
+  const std::int64_t rows = part_length(whole.rows, most_pixels / cols);
   const int row_axis = item.batch.rank;
   Arrays band = item;
   for (band.first.rows = 0; band.first.rows < whole.rows; band.first.rows += rows) {
@@ -88,8 +82,7 @@ void Pieces::solve(const Arrays& arrays, const View& to) {
     const View part = slice(to, axis, start, step);
     piece.batch.extents[axis] = part.shape[axis];
     for (Operand& input : std::span(piece.inputs.data(), piece.input_count)) {
-      input.data = static_cast<const std::byte*>(input.data) +
-                   start * input.batch_strides[axis] * size_of(input.dtype);
+      advance(input, start * input.batch_strides[axis]);
     }
     solve(piece, part);
   }

@@ -2,8 +2,8 @@
 #include <cstddef>
 #include <limits>
 
+#include "core/cutting.hpp"
 #include "ops/call.hpp"
-#include "ops/pairs.hpp"
 #include "ops/worker.hpp"
 #include "tilewise/motion.hpp"
 
@@ -56,12 +56,11 @@ Array points(const ConstView& shift, const Lattice& lattice, Size shape, const C
     const DType dtype = ops::real_dtype(context, shift.dtype);
     const ops::Call call({vectors}, {{shape.rows, shape.cols, 2}, dtype}, context);
     return call.solve([&](const Arrays& arrays, const ops::Worker& worker) {
-      for_each_piece({arrays.batch, arrays.inputs[0], arrays.inputs[0]},
-                     std::numeric_limits<std::int64_t>::max(), 1,
-                     [&](const Pairs& piece, std::int64_t first) {
-                       spread(piece.batch, piece.regions, lattice,
-                              ops::from_item(arrays.result, first), worker);
-                     });
+      for_each_piece(
+          {arrays.batch, arrays.inputs[0], arrays.inputs[0]},
+          std::numeric_limits<std::int64_t>::max(), 1, [&](const Pairs& piece, std::int64_t first) {
+            spread(piece.batch, piece.regions, lattice, from_item(arrays.result, first), worker);
+          });
     });
   });
 }

@@ -7,7 +7,6 @@
 #include "cpu/backend.hpp"
 #include "cpu/motion.hpp"
 #include "cuda/motion.hpp"
-#include "ops/layout.hpp"
 
 namespace tilewise::ops {
 
@@ -32,13 +31,7 @@ struct Worker {
 
   // Copies a dense array into `to`, which has any strides. The types are equal, or float64 is
   // rounded to float32.
-  void scatter(const void* from, DType dtype, const View& to) const {
-    if (queue != nullptr) {
-      cuda::scatter(from, dtype, to, *queue);
-    } else {
-      ops::scatter(from, dtype, to);
-    }
-  }
+  void scatter(const void* from, DType dtype, const View& to) const;
 
   // Memory for the steps that are run while it is held.
   [[nodiscard]] std::shared_ptr<void> scratch(std::int64_t bytes) const {

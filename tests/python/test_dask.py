@@ -141,3 +141,11 @@ def test_cupy_chunks(rng):
     values, total = da.compute(smooth, tw.weighted_sum(smooth, weights))
     assert_right(values.get(), tw.convolve, stack, mask)
     assert_right(total.get(), tw.weighted_sum, values.get(), weights)
+
+
+@pytest.mark.emulated
+def test_host_chunks_go_through_the_gpu(rng):
+    need_gpu()
+    images = random(rng, (6, 9, 9))
+    lazy = tw.box_sum(da.from_array(images, (3, 9, 9)), 3, device="cuda")
+    assert_right(computed(lazy), tw.box_sum, images, 3)

@@ -242,6 +242,14 @@ def test_host_arrays_go_through_the_gpu(rng, operation):
     devices.Staged().check(operation, *arguments(operation, rng))
 
 
+@pytest.mark.emulated
+def test_a_memory_map_many_times_the_cap_goes_through_the_gpu(rng, tmp_path, monkeypatch):
+    np.save(tmp_path / "images.npy", random(rng, (60, 9, 9)))
+    images = np.load(tmp_path / "images.npy", mmap_mode="r")
+    monkeypatch.setenv("TILEWISE_STAGING_BYTES", str(images.nbytes // 4))
+    devices.Staged().check(tw.box_sum, images, 3)
+
+
 def test_host_tensors_come_back_to_the_host(torch):
     sums = tw.convolve(torch.ones(5, 5), torch.ones(3, 3, device="cuda"), "valid", device="cuda")
     assert sums.is_cpu

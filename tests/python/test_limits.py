@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tilewise as tw
+from devices import run_python
 from formulas import BOUNDARIES, INTERPOLATIONS, assert_right
 from samples import IMAGE, arguments, every, random
 
@@ -87,3 +88,32 @@ def test_empty_results_take_no_time_whatever_their_other_sides():
     assert tw.weighted_sum(ones(1, 0, 3), ones(2**50)).shape == (0, 3)
     assert tw.affine_grid(ones(2**50, 2, 3), 0).shape == (2**50, 0, 0, 2)
     assert tw.warp_affine(ones(0, LONGEST), np.eye(3)).shape == (0, LONGEST)
+
+
+def test_the_limits_hold_silently_under_a_cap_on_memory_and_time():
+    code = """
+        import os, resource, numpy as np, tilewise as tw
+        os.dup2(1, 2)
+        tw.set_num_threads(1)
+        room = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + 2**26
+        resource.setrlimit(resource.RLIMIT_AS, (room, room))
+        resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+        ones = lambda *shape: np.broadcast_to(np.float32(1), shape)
+        longest = ones(2**30 - 1, 2**30 - 1)
+        for call in [
+            lambda: tw.box_sum(ones(2**30, 1), 1),
+            lambda: tw.box_sum(ones(*[2] * 9, 1, 1), 1),
+            lambda: tw.box_sum(longest, 1),
+            lambda: tw.box_sum(ones(5000, 5000), 1),
+            lambda: tw.box_mean(ones(1, 1), 2**30 - 1, "same", "wrap"),
+            lambda: tw.warp_affine(longest, np.eye(3), 1),
+        ]:
+            try:
+                print(round(call().item(), 4))
+            except (ValueError, MemoryError) as error:
+                print(type(error).__name__)
+        # A strided `out` of most of the room needs no buffer of its size.
+        out = np.empty((3000, 3501), "f4")[:, 1:]
+        print(tw.box_sum(ones(3000, 3500), 1, out=out).min())
+    """
+    assert run_python(code).split() == ["ValueError"] * 2 + ["MemoryError"] * 2 + ["1.0"] * 3

@@ -1,15 +1,13 @@
 #include "cuda/runtime/chunks.hpp"
 
 #include <algorithm>
-#include <cstddef>
 #include <span>
 
+#include "core/cutting.hpp"
 #include "cuda/runtime/packing.hpp"
 
 namespace tilewise::cuda {
 namespace {
-
-std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 std::int64_t items_from(const Batch& batch, int first_axis) {
   std::int64_t items = 1;
@@ -36,17 +34,15 @@ Chunks::Chunks(const Arrays& arrays, std::int64_t max_bytes) : arrays_(arrays) {
     const std::int64_t middle = (length_ + too_long) / 2;
     (fits(middle) ? length_ : too_long) = middle;
   }
-  // Chunks of nearly equal size tend to share a plan, and so a compiled kernel.
-  const std::int64_t along_axis = divide_up(extent, length_);
-  length_ = divide_up(extent, along_axis);
-  count_ = along_axis * (batch.count() / items_from(batch, axis_));
+  length_ = part_length(extent, length_);
+  count_ = part_count(extent, length_) * (batch.count() / items_from(batch, axis_));
 }
 
 Arrays Chunks::operator[](std::int64_t index) const {
   const Batch& batch = arrays_.batch;
   if (batch.rank == 0) return arrays_;
   const std::int64_t extent = batch.extents[axis_];
-  const std::int64_t along_axis = divide_up(extent, length_);
+  const std::int64_t along_axis = part_count(extent, length_);
   const std::int64_t start = index % along_axis * length_;
   return slice((index / along_axis * extent + start) * items_from(batch, axis_ + 1),
                std::min(length_, extent - start));
@@ -59,22 +55,15 @@ Arrays Chunks::slice(std::int64_t first, std::int64_t length) const {
   chunk.batch.rank -= dropped;
   drop_axes(chunk.batch.extents, dropped);
   for (Operand& input : std::span(chunk.inputs).first(chunk.input_count)) {
-    input.data = static_cast<const std::byte*>(input.data) +
-                 arrays_.batch.offset(input.batch_strides, first) * size_of(input.dtype);
+    advance(input, arrays_.batch.offset(input.batch_strides, first));
     drop_axes(input.batch_strides, dropped);
   }
-  Result& result = chunk.result;
-  result.data =
-      static_cast<std::byte*>(result.data) + first * result.item_size() * size_of(result.dtype);
+  chunk.result = from_item(chunk.result, first);
   return chunk;
 }
 
-std::int64_t result_bytes(const Arrays& arrays) {
-  return arrays.batch.count() * arrays.result.item_size() * size_of(arrays.result.dtype);
-}
-
 std::int64_t staged_bytes(const Arrays& arrays) {
-  std::int64_t bytes = result_bytes(arrays);
+  std::int64_t bytes = result_bytes(arrays.batch, arrays.result);
   for (const Operand& input : std::span(arrays.inputs).first(arrays.input_count)) {
     if (input.on_host) bytes += Packing(arrays.batch, input).source.bytes();
   }

@@ -29,8 +29,6 @@ class Chunks {
   std::int64_t count_ = 1;
 };
 
-std::int64_t result_bytes(const Arrays& arrays);
-
 // What the GPU must hold to solve these arrays at once, beyond the inputs that it has already.
 std::int64_t staged_bytes(const Arrays& arrays);
 

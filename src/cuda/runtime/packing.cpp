@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/cutting.hpp"
 #include "core/parallel.hpp"
 
 namespace tilewise::cuda {
@@ -84,7 +85,7 @@ void Source::gather(void* to, std::int64_t first, std::int64_t count) const {
   // Threads take whole blocks, which are long enough for memcpy to reach its speed.
   constexpr std::int64_t block = 64 << 10;
   constexpr double block_nanoseconds = 8'000;
-  parallel_for((count + block - 1) / block, block_nanoseconds,
+  parallel_for(part_count(count, block), block_nanoseconds,
                [&](std::int64_t begin, std::int64_t end) {
                  const std::int64_t skipped = begin * block;
                  gather_elements(*this, static_cast<std::byte*>(to) + skipped,
@@ -133,7 +134,8 @@ Packing::Packing(const Batch& batch, const Operand& operand)
 
 Operand Packing::at(const void* device_data) const {
   Operand operand = packed_;
-  operand.data = static_cast<const std::byte*>(device_data) + first_element_ * source.element_bytes;
+  operand.data = device_data;
+  advance(operand, first_element_);
   operand.on_host = false;
   return operand;
 }

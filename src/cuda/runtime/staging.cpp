@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/cutting.hpp"
 #include "core/errors.hpp"
 #include "cuda/runtime/card.hpp"
 #include "cuda/runtime/chunks.hpp"
@@ -67,7 +68,8 @@ class Pipeline {
     const bool has_room = held_bytes_ + Link::depth * staged_bytes(chunks[0]) <= cap;
     const int depth = chunks.count() > 1 && has_room ? Link::depth : 1;
     allocate_slots(chunks[0], depth);
-    Receiver receiver(link_->incoming, arrays.result.data, result_bytes(arrays));
+    Receiver receiver(link_->incoming, arrays.result.data,
+                      result_bytes(arrays.batch, arrays.result));
     for (std::int64_t i = 0; i < chunks.count(); ++i) {
       queue_chunk(chunks[i], static_cast<int>(i % depth), work, receiver);
     }
@@ -95,7 +97,7 @@ class Pipeline {
 
   void allocate_slots(const Arrays& largest, int depth) {
     for (int slot = 0; slot < depth; ++slot) {
-      results_[slot] = allocate_buffer(result_bytes(largest));
+      results_[slot] = allocate_buffer(result_bytes(largest.batch, largest.result));
       for (int i = 0; i < largest.input_count; ++i) {
         if (!largest.inputs[i].on_host) continue;
         const Packing packing(largest.batch, largest.inputs[i]);
@@ -128,7 +130,7 @@ class Pipeline {
     link_->computed[slot].record(queue_.stream);
 
     link_->computed[slot].hold_back(download_stream());
-    receiver.receive(results_[slot], result_bytes(chunk), download_stream());
+    receiver.receive(results_[slot], result_bytes(chunk.batch, chunk.result), download_stream());
     link_->downloaded[slot].record(download_stream());
   }
 
