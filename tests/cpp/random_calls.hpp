@@ -109,7 +109,7 @@ class RandomCall {
   // Now and then with an `out` whose last axis is reversed.
   template <class Operation, class... Arguments>
   Array into_any_out(const Operation& operation, const Arguments&... arguments) {
-    const Array dense = operation(arguments..., Context{});
+    Array dense = operation(arguments..., Context{});
     if (!one_in(5)) return dense;
     View out = dense;
     out.strides[-1] = -1;
