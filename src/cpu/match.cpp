@@ -63,7 +63,8 @@ class GroupMatcher {
     } else {
       sum_pieces(tiles);
     }
-    if (zero_mean()) finish_zero_mean();
+    if (problem_.metric == Metric::zncc) finish_zncc();
+    if (problem_.metric == Metric::zssd) finish_zssd();
     store(tiles);
   }
 
@@ -212,35 +213,51 @@ class GroupMatcher {
   }
 
   // Turns products with the normalised template into scores. Comparisons clamp, as they keep NaN.
-  void finish_zero_mean() {
+  void finish_zssd() {
     const auto per_pixel = hn::Set(wide, 1 / static_cast<double>(problem_.templates.pixels()));
-    const auto one = hn::Set(wide, 1);
-    const bool zncc = problem_.metric == Metric::zncc;
     for (std::int64_t i = 0; i < outputs_; ++i) {
-      Real* const scores = &scores_[i * lanes];
       for (int part = 0; part < wide_parts<Real>; ++part) {
-        const auto product = load_part(scores, part);
-        const auto spread = moments_[i].spread(part, per_pixel);
+        const auto product = load_part(&scores_[i * lanes], part);
         const auto norm = normaliser_.norm(part);
-        Vector<double> score;
-        if (zncc) {
-          // The signed square is at most 1 at any scale of the data, so its root, the slow step,
-          // can be taken in Real. A flat window gives 0 / 0.
-          score = hn::Div(hn::Mul(product, hn::Abs(product)), spread);
-          score = hn::IfThenElse(hn::Gt(hn::Abs(score), one), hn::CopySign(one, score), score);
-          score = hn::IfThenElse(normaliser_.is_flat(part), hn::NaN(wide), score);
-        } else {
-          score = hn::MulAdd(norm, hn::Sub(norm, hn::Add(product, product)), spread);
-          score = hn::IfThenZeroElse(hn::Lt(score, hn::Zero(wide)), score);
-        }
-        store_part(score, scores, part);
+        const auto score = hn::MulAdd(norm, hn::Sub(norm, hn::Add(product, product)),
+                                      moments_[i].spread(part, per_pixel));
+        store_part(hn::IfThenZeroElse(hn::Lt(score, hn::Zero(wide)), score), &scores_[i * lanes],
+                   part);
       }
     }
-    // A loop of its own: a vector cannot be loaded quickly right after its halves were stored.
-    const hn::ScalableTag<Real> d;
-    for (std::int64_t i = 0; zncc && i < outputs_; ++i) {
-      const auto square = hn::Load(d, &scores_[i * lanes]);
-      hn::Store(hn::CopySignToAbs(hn::Sqrt(hn::Abs(square)), square), d, &scores_[i * lanes]);
+  }
+
+  // The score is product / √spread. Both are first brought into the range of Real, where the
+  // division and the root are quicker.
+  void finish_zncc() {
+    const auto per_pixel = hn::Set(wide, 1 / static_cast<double>(problem_.templates.pixels()));
+    Real* const products = scores_.data();
+    Real* const spreads = pixels_.data();  // No longer needed, and never smaller than a tile.
+    const auto rescale = [&](std::int64_t i) HWY_ATTR {
+      for (int part = 0; part < wide_parts<Real>; ++part) {
+        const auto spread = moments_[i].spread(part, per_pixel);
+        const auto scale = near_inverse_root(spread);
+        const auto defined = hn::And(is_measurable<Real>(spread), normaliser_.is_defined(part));
+        store_part(hn::Mul(load_part(products + i * lanes, part), scale), products + i * lanes,
+                   part);
+        store_part(hn::IfThenElse(defined, hn::Mul(hn::Mul(spread, scale), scale), hn::NaN(wide)),
+                   spreads + i * lanes, part);
+      }
+    };
+    const auto divide = [&](std::int64_t i) HWY_ATTR {
+      const hn::ScalableTag<Real> d;
+      const auto one = hn::Set(d, 1);
+      const auto score =
+          hn::Div(hn::Load(d, products + i * lanes), hn::Sqrt(hn::Load(d, spreads + i * lanes)));
+      const auto clamped =
+          hn::IfThenElse(hn::Gt(hn::Abs(score), one), hn::CopySign(one, score), score);
+      hn::Store(hn::IfThenElse(hn::IsInf(score), hn::NaN(d), clamped), d, products + i * lanes);
+    };
+    // A vector cannot be loaded quickly right after its halves were stored, so `divide` lags.
+    constexpr std::int64_t lag = 6;
+    for (std::int64_t i = 0; i < outputs_ + lag; ++i) {
+      if (i < outputs_) rescale(i);
+      if (i >= lag) divide(i - lag);
     }
   }
 

@@ -71,6 +71,21 @@ struct Moments {
   }
 };
 
+// False for a flat window, for NaN, where the squares have overflowed, and where they or the
+// products in Real have lost digits to underflow.
+template <class Real>
+HWY_INLINE auto is_measurable(Vector<double> spread) {
+  constexpr double least = std::is_same_v<Real, float> ? 0x1p-252 : 0x1p-990;
+  return hn::And(hn::Ge(spread, hn::Set(wide, least)), hn::Lt(spread, hn::Inf(wide)));
+}
+
+// A power of two within a factor of 2 of 1 / √value: the exponent, halved and negated.
+HWY_INLINE Vector<double> near_inverse_root(Vector<double> value) {
+  const hn::RebindToUnsigned<decltype(wide)> bits;
+  const auto half_exponent = hn::ShiftRight<53>(hn::BitCast(bits, value));
+  return hn::BitCast(wide, hn::ShiftLeft<52>(hn::Sub(hn::Set(bits, 1023 + 511), half_exponent)));
+}
+
 // With no more than window + 1 outputs, a window is the tail of the first one and a run of the
 // terms after that. So nothing is subtracted, and each term is seen once: `restart()` begins a
 // running sum, `add_term(i)` extends it, and `emit(i, is_tail)` hands it to output i.
@@ -166,9 +181,10 @@ class Normaliser {
   void finish() {
     const auto per_pixel = hn::Set(wide, per_pixel_);
     for (int part = 0; part < parts; ++part) {
-      norm_[part] = hn::Sqrt(moments_.spread(part, per_pixel));
-      store_part(hn::IfThenZeroElse(is_flat(part), hn::Div(hn::Set(wide, 1), norm_[part])), scale_,
-                 part);
+      spread_[part] = moments_.spread(part, per_pixel);
+      norm_[part] = hn::Sqrt(spread_[part]);
+      store_part(hn::IfThenElseZero(is_defined(part), hn::Div(hn::Set(wide, 1), norm_[part])),
+                 scale_, part);
       const auto mean_less_pivot = hn::Mul(moments_.sum[part], per_pixel);
       store_part(hn::Add(pivot_[part], mean_less_pivot), mean_, part);
       store_part(hn::Add(hn::Sub(pivot_[part], load_part(mean_, part)), mean_less_pivot),
@@ -188,13 +204,14 @@ class Normaliser {
 
   // √Σ (t - mean)²
   [[nodiscard]] Vector<double> norm(int part) const { return norm_[part]; }
-  [[nodiscard]] auto is_flat(int part) const { return hn::Eq(norm_[part], hn::Zero(wide)); }
+  [[nodiscard]] auto is_defined(int part) const { return is_measurable<Real>(spread_[part]); }
 
  private:
   static constexpr int parts = wide_parts<Real>;
 
   Moments<Real> moments_;
   Vector<double> pivot_[parts];
+  Vector<double> spread_[parts];
   Vector<double> norm_[parts];
   HWY_ALIGN Real mean_[full_lanes<Real>];
   HWY_ALIGN Real mean_rest_[full_lanes<Real>];  // What rounding the mean to Real has left out.

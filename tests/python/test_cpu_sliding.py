@@ -77,6 +77,21 @@ def test_templates_cut_into_pieces(rng, metric, sizes):
     check(tw.match, regions, random(rng, (17, *sizes[1])) + 100, metric)
 
 
+@each("scaled", ["regions", "templates", "both"])
+@each("dtype, sure", [("float32", 110), ("float64", 480)])
+def test_zncc_at_any_scale_is_right_or_nan(rng, dtype, sure, scaled):
+    # Small whole numbers stay exact under every power of two, even as denormals.
+    region, template = (rng.integers(-15, 16, shape).astype(dtype) for shape in [(9, 11), (5, 6)])
+    limits = np.finfo(dtype)
+    exponents = np.arange(limits.minexp - limits.nmant, limits.maxexp - 3)[:, None, None]
+    scores = tw.match(
+        region if scaled == "templates" else np.ldexp(region, exponents),
+        template if scaled == "regions" else np.ldexp(template, exponents),
+    )
+    right = abs(scores - check(tw.match, region, template)) < 100 * limits.eps
+    assert (right | (np.isnan(scores) & (abs(exponents) > sure))).all()
+
+
 def test_threads_that_split_a_bank_give_the_same_bits(rng, restore_threads):
     calls = [
         (tw.convolve, random(rng, (130, 1, 30, 9)), random(rng, (17, 5, 4))),
