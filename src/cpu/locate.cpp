@@ -1,20 +1,23 @@
 // `locate` matches a piece of the batch at a time, and reads the scores while they are in the
-// cache.
-#include <cstddef>
+// cache. Threads take pieces of their own if there are enough, and else share each piece's work.
+// How the batch is cut changes no bit.
+#include <algorithm>
 #include <cstdint>
 
 #include "core/dispatch.hpp"
 #include "core/parallel.hpp"
-#include "cpu/backend.hpp"
 #include "cpu/motion.hpp"
 #include "cpu/refine.hpp"
 #include "cpu/scratch.hpp"
+#include "cpu/sliding.hpp"
 
 namespace tilewise::cpu {
 namespace {
 
-// Enough work for many threads. The pieces decide the rounding, so they ignore the thread count.
-constexpr std::int64_t piece_bytes = 4 << 20;
+constexpr std::int64_t group_items = 16;  // They fill the lanes on every target.
+constexpr std::int64_t min_groups_a_thread = 4;
+constexpr std::int64_t own_piece_bytes = 128 << 10;
+constexpr std::int64_t shared_piece_bytes = 1 << 20;
 
 template <class Real>
 auto pixels_of(const Batch& batch, const Operand& image, std::int64_t item) {
@@ -27,37 +30,59 @@ auto pixels_of(const Batch& batch, const Operand& image, std::int64_t item) {
   };
 }
 
+double peak_nanoseconds(const LocateProblem& problem) {
+  const std::int64_t refined = problem.refine == Refine::gradient ? 5 : 0;
+  return static_cast<double>(30 + problem.matching(nullptr).result.item_size() +
+                             refined * problem.pairs.templates.pixels());
+}
+
 template <class Real>
-void locate_piece(const LocateProblem& problem) {
+void locate_piece(const LocateProblem& problem, Items items) {
   const Pairs& pairs = problem.pairs;
   const portable::Search search = problem.search();
   const std::int64_t map_size = std::int64_t{search.rows} * search.cols;
-  const Scratch<Real> scores(pairs.batch.count() * map_size);
-  run(problem.matching(scores.data()));
+  const Scratch<Real> scores(items.count * map_size);
+  match_items(problem.matching(scores.data()), items);
 
-  const bool refines = problem.refine == Refine::gradient;
-  const std::int64_t nanoseconds = 30 + map_size + (refines ? 5 * pairs.templates.pixels() : 0);
-  parallel_for(pairs.batch.count(), static_cast<double>(nanoseconds),
-               [&](std::int64_t begin, std::int64_t end) {
-                 for (std::int64_t item = begin; item < end; ++item) {
-                   portable::PeakFinder(portable::Solo{}, search, &scores[item * map_size],
-                                        pixels_of<Real>(pairs.batch, pairs.regions, item),
-                                        pixels_of<Real>(pairs.batch, pairs.templates, item))
-                       .report(problem.findings, item);
-                 }
-                 if (refines) refine_shifts(problem, begin, end);
-               });
+  parallel_for(items.count, peak_nanoseconds(problem), [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) {
+      const std::int64_t item = items.first + i;
+      portable::PeakFinder(portable::Solo{}, search, &scores[i * map_size],
+                           pixels_of<Real>(pairs.batch, pairs.regions, item),
+                           pixels_of<Real>(pairs.batch, pairs.templates, item))
+          .report(problem.findings, item);
+    }
+    if (problem.refine == Refine::gradient) {
+      refine_shifts(problem, items.first + begin, items.first + end);
+    }
+  });
+}
+
+void locate_range(const LocateProblem& problem, std::int64_t begin, std::int64_t end,
+                  std::int64_t piece_items) {
+  for (; begin < end; begin += piece_items) {
+    const Items items{begin, std::min(piece_items, end - begin)};
+    problem.real == DType::float32 ? locate_piece<float>(problem, items)
+                                   : locate_piece<double>(problem, items);
+  }
 }
 
 }  // namespace
 
 void run(const LocateProblem& problem) {
-  for_each_piece(problem.pairs, piece_bytes / problem.map_bytes(), max_batch_axes,
-                 [&](const Pairs& piece, std::int64_t first) {
-                   with_real_type(problem.real, [&]<class Real>(std::type_identity<Real>) {
-                     locate_piece<Real>(problem.part(piece, first));
-                   });
-                 });
+  const std::int64_t count = problem.pairs.batch.count();
+  const std::int64_t groups = divide_up(count, group_items);
+  const std::int64_t group_bytes = group_items * problem.map_bytes();
+  if (groups < min_groups_a_thread * thread_count() || group_bytes > shared_piece_bytes) {
+    return locate_range(problem, 0, count, divide_up(shared_piece_bytes, problem.map_bytes()));
+  }
+  const double nanoseconds = cycles_to_match(problem.matching(nullptr)) * nanoseconds_a_cycle +
+                             static_cast<double>(count) * peak_nanoseconds(problem);
+  parallel_for(groups, nanoseconds / static_cast<double>(groups),
+               [&](std::int64_t begin, std::int64_t end) {
+                 locate_range(problem, begin * group_items, std::min(end * group_items, count),
+                              divide_up(own_piece_bytes, group_bytes) * group_items);
+               });
 }
 
 }  // namespace tilewise::cpu

@@ -38,10 +38,11 @@ constexpr std::int64_t max_band_terms = 128;
 template <class Real>
 class GroupMatcher {
  public:
-  GroupMatcher(const MatchProblem& problem, const MatchPlan& plan)
+  GroupMatcher(const MatchProblem& problem, const MatchPlan& plan, Items items)
       : normaliser_(problem.templates.pixels()),
         problem_(problem),
         plan_(plan),
+        items_(items),
         pieces_{divide_up(problem.templates.rows, max_piece_side),
                 divide_up(problem.templates.cols, max_piece_side)},
         max_piece_{divide_up(problem.templates.rows, pieces_.rows),
@@ -106,18 +107,18 @@ class GroupMatcher {
     const Result& result = problem_.result;
     const auto [tile_rows, tile_cols] = plan_.tile;
     const auto [down, across] = plan_.tiles;
-    std::int64_t item = group * lanes / (down * across);
+    std::int64_t item = items_.first + group * lanes / (down * across);
     std::int64_t y = group * lanes / across % down;
     std::int64_t x = group * lanes % across;
     Group tiles;
-    tiles.used_lanes = std::min(lanes, batch.count() * down * across - group * lanes);
+    tiles.used_lanes = std::min(lanes, items_.count * down * across - group * lanes);
     for (std::int64_t lane = 0; lane < lanes; ++lane) {
       const std::int64_t top = std::min(y * tile_rows, result.rows - tile_rows);
       const std::int64_t left = std::min(x * tile_cols, result.cols - tile_cols);
       tiles.regions[lane] = batch.offset(regions.batch_strides, item) + top * regions.row_stride +
                             left * regions.col_stride;
       tiles.templates[lane] = batch.offset(problem_.templates.batch_strides, item);
-      tiles.results[lane] = item * result.item_size() + top * result.cols + left;
+      tiles.results[lane] = (item - items_.first) * result.item_size() + top * result.cols + left;
       tiles.overlaps[lane] = {y * tile_rows - top, x * tile_cols - left};
       if (lane + 1 >= tiles.used_lanes || ++x < across) continue;
       x = 0;
@@ -289,6 +290,7 @@ class GroupMatcher {
   Vector<Real> pivot_;
   const MatchProblem& problem_;
   const MatchPlan& plan_;
+  Items items_;
   Size pieces_;
   Size max_piece_;
   std::int64_t outputs_;  // Of a tile.
@@ -303,18 +305,14 @@ class GroupMatcher {
 };
 
 template <class Real>
-void match_groups(const MatchProblem& problem, const MatchPlan& plan, std::int64_t begin,
-                  std::int64_t end) {
-  GroupMatcher<Real> matcher(problem, plan);
-  for (std::int64_t group = begin; group < end; ++group) matcher.run(group);
-}
-
-template <class Real>
-void match(const MatchProblem& problem) {
+void match(const MatchProblem& problem, Items items) {
   const MatchPlan plan = plan_match(problem, full_lanes<Real>);
-  parallel_for(
-      plan.groups, plan.group_cycles * nanoseconds_a_cycle,
-      [&](std::int64_t begin, std::int64_t end) { match_groups<Real>(problem, plan, begin, end); });
+  parallel_for(divide_up(items.count * plan.tiles.rows * plan.tiles.cols, full_lanes<Real>),
+               plan.group_cycles * nanoseconds_a_cycle,
+               [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
+                 GroupMatcher<Real> matcher(problem, plan, items);
+                 for (std::int64_t group = begin; group < end; ++group) matcher.run(group);
+               });
 }
 
 }  // namespace
@@ -325,8 +323,9 @@ double estimate_match(const MatchProblem& problem) {
   return static_cast<double>(plan.groups) * plan.group_cycles;
 }
 
-void run_match(const MatchProblem& problem) {
-  problem.result.dtype == DType::float32 ? match<float>(problem) : match<double>(problem);
+void run_match(const MatchProblem& problem, Items items) {
+  problem.result.dtype == DType::float32 ? match<float>(problem, items)
+                                         : match<double>(problem, items);
 }
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE
@@ -342,7 +341,11 @@ double cycles_to_match(const MatchProblem& problem) {
   return TILEWISE_DISPATCH(estimate_match)(problem);
 }
 
-void run(const MatchProblem& problem) { TILEWISE_DISPATCH(run_match)(problem); }
+void match_items(const MatchProblem& problem, Items items) {
+  TILEWISE_DISPATCH(run_match)(problem, items);
+}
+
+void run(const MatchProblem& problem) { match_items(problem, {0, problem.batch.count()}); }
 
 }  // namespace tilewise::cpu
 #endif

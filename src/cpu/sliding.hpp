@@ -38,6 +38,16 @@ void correlate_across_batch(const CorrelateProblem& problem);
 
 double cycles_to_match(const MatchProblem& problem);
 
+// Consecutive items of a batch.
+struct Items {
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+};
+
+// Writes the scores of some items to the start of the result, with the bits that they get as part
+// of the whole batch.
+void match_items(const MatchProblem& problem, Items items);
+
 constexpr double nanoseconds_a_cycle = 0.35;
 
 }  // namespace tilewise::cpu

@@ -92,6 +92,25 @@ def test_zncc_at_any_scale_is_right_or_nan(rng, dtype, sure, scaled):
     assert (right | (np.isnan(scores) & (abs(exponents) > sure))).all()
 
 
+@each("count, side", [(300, 30), (1100, 9), (9, 300)])
+def test_pieces_of_a_search_change_no_bit(rng, restore_threads, count, side):
+    regions = random(rng, (count, side, side))
+    corners = rng.integers(1, side - 5, (count, 2))
+    templates = np.array(
+        [r[y : y + 5, x : x + 5] for r, (x, y) in zip(regions, corners, strict=True)]
+    )
+    templates += random(rng, templates.shape) / 100
+    best = tw.match(regions, templates).max((1, 2))
+    refined = set()
+    for threads in (1, 3, 16):
+        tw.set_num_threads(threads)
+        found = tw.locate(regions, templates, refine="none")
+        np.testing.assert_array_equal(found.shift, corners - (side - 5) / 2)
+        np.testing.assert_array_equal(found.score, best)
+        refined.add(tw.locate(regions, templates).shift.tobytes())
+    assert len(refined) == 1
+
+
 def test_threads_that_split_a_bank_give_the_same_bits(rng, restore_threads):
     calls = [
         (tw.convolve, random(rng, (130, 1, 30, 9)), random(rng, (17, 5, 4))),
