@@ -5,6 +5,7 @@
 // neighbouring lines.
 #pragma once
 
+#include "box_parameters.hpp"
 #include "indexing.cuh"
 #include "sums.cuh"
 #include "window_sums.cuh"

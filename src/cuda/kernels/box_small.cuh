@@ -5,6 +5,7 @@
 // large the window.
 #pragma once
 
+#include "box_parameters.hpp"
 #include "load_stack.cuh"
 #include "store_run.cuh"
 #include "window_sums.cuh"

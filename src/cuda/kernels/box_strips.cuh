@@ -6,6 +6,7 @@
 // prefix sum of the rows since.
 #pragma once
 
+#include "box_parameters.hpp"
 #include "load_extended.cuh"
 #include "window_sums.cuh"
 

@@ -70,7 +70,8 @@ TILEWISE_DEVICE To convert(From value) {
   } else if constexpr (is_same<From, BFloat16>) {
     return static_cast<To>(float_from_bits(static_cast<unsigned>(value.bits) << 16));
   } else if constexpr (is_same<To, float> && is_short_integer<From>) {
-    return float_from_word<From>(value, 0);
+    // From sm_86 on, the adders convert a whole int.
+    return static_cast<float>(opaque(int{value}));
   } else {
     return static_cast<To>(value);
   }
@@ -136,7 +137,13 @@ TILEWISE_DEVICE void store_result(T* global, const Pack<T, width>& pack) {
   store_whole(reinterpret_cast<Pack<T, width>*>(global), pack);
 }
 
+template <class To, int width>
+TILEWISE_DEVICE Pack<To, width> convert_pack(const Pack<To, width>& from) {
+  return from;
+}
+
 template <class To, class From, int width>
+  requires(!is_same<To, From>)
 TILEWISE_DEVICE Pack<To, width> convert_pack(const Pack<From, width>& from) {
   Pack<To, width> to;
   TILEWISE_UNROLL

@@ -54,6 +54,23 @@ TILEWISE_DEVICE unsigned select_bytes(unsigned low, unsigned high, unsigned sele
   return __byte_perm(low, high, selector);
 }
 
+// These take words as four unsigned bytes.
+TILEWISE_DEVICE unsigned add_byte_products(unsigned sum, unsigned a, unsigned b) {
+  asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+}
+
+TILEWISE_DEVICE unsigned add_byte_distances(unsigned sum, unsigned a, unsigned b) {
+  asm("vabsdiff4.u32.u32.u32.add %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+}
+
+TILEWISE_DEVICE unsigned byte_distances(unsigned a, unsigned b) {
+  unsigned distances;
+  asm("vabsdiff4.u32.u32.u32 %0, %1, %2, %3;" : "=r"(distances) : "r"(a), "r"(b), "r"(0));
+  return distances;
+}
+
 // The floor of a position under 2^31 in size, as a number and as an int.
 TILEWISE_DEVICE float round_down(float position, int& whole) {
   whole = __float2int_rd(position);
@@ -112,6 +129,18 @@ TILEWISE_DEVICE void prefetch(const void* global) {
 
 TILEWISE_DEVICE unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
+// The same value, of whose origin the compiler knows nothing more.
+TILEWISE_DEVICE int opaque(int value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
+template <class T>
+TILEWISE_DEVICE const T* opaque(const T* shared) {
+  const auto address = static_cast<unsigned>(opaque(static_cast<int>(shared_address(shared))));
+  return static_cast<const T*>(__cvta_shared_to_generic(address));
 }
 
 // Starts a copy of 4, 8 or 16 aligned bytes from global to shared memory. A thread's copies have

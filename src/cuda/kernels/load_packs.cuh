@@ -17,11 +17,24 @@ struct Move {
 template <int count, int width, class T, Access access, class MakeMove>
 TILEWISE_DEVICE void load_packs(const MakeMove& move) {
   using Element = TypeOf<access.type>;
-  if constexpr (same_bits<T, Element> && access.in_parameters == 0) {
+  if constexpr (same_bits<T, Element> && sizeof(T) * width >= 4 && access.in_parameters == 0) {
     TILEWISE_UNROLL
     for (int k = 0; k < count; ++k) {
       const auto [wanted, from, to] = move(k);
       if (wanted) load_async<sizeof(T) * width>(to, from);
+    }
+  } else if constexpr (width == 1 && is_short_integer<Element>) {
+    // As shorts, they would be masked again after the load has widened them.
+    int loaded[count];
+    TILEWISE_UNROLL
+    for (int k = 0; k < count; ++k) {
+      const auto [wanted, from, to] = move(k);
+      loaded[k] = wanted ? opaque(int{*from}) : 0;
+    }
+    TILEWISE_UNROLL
+    for (int k = 0; k < count; ++k) {
+      const auto [wanted, from, to] = move(k);
+      if (wanted) *to = static_cast<T>(loaded[k]);
     }
   } else {
     Pack<Element, width> loaded[count];

@@ -42,8 +42,9 @@ TILEWISE_DEVICE void load_stack(T* shared, const Reader<access>& reader, int cou
   constexpr int down = team / across;
   constexpr int col_step = across * access.width;
   constexpr int col_rounds = divide_up(stack.cols, col_step);
-  constexpr int rows_at_once =
-      divide_up(loads_at_once(divide_up(max_rows, down) * col_rounds, access.width), col_rounds);
+  constexpr int row_rounds = divide_up(max_rows, down);
+  constexpr int rows_at_once = smaller(
+      divide_up(loads_at_once(row_rounds * col_rounds, access.width), col_rounds), row_rounds);
 
   const Division member = is_one_image ? Division{0, thread_index()} : divide<team>(thread_index());
   const Division place = divide<across>(member.remainder);
@@ -57,18 +58,29 @@ TILEWISE_DEVICE void load_stack(T* shared, const Reader<access>& reader, int cou
   int rows_left =
       (is_one_image && stack.items > 1 ? count * stack.rows : stack.rows) - place.quotient;
 
-  TILEWISE_UNROLL_BY(1)
-  for (int row = 0; row < max_rows; row += rows_at_once * down) {
-    load_packs<rows_at_once * col_rounds, access.width, T, access>([&](int k) {
+  // Only the last rounds of a known number of rows need a test.
+  constexpr int sure_rounds = is_one_image && stack.items > 1 ? 0 : max_rows / down;
+  const auto load_rounds = [&](auto rounds, auto sure) {
+    load_packs<rounds.value * col_rounds, access.width, T, access>([&](int k) {
       const int y = k / col_rounds * down;
       const int x = k % col_rounds * col_step;
+      const bool has_row = k / col_rounds < sure.value || y < rows_left;
       const bool has_col = x + col_step <= stack.cols || col + x < stack.cols;
-      return Move<T, TypeOf<access.type>>{y < rows_left && has_col, from + offset(y, x),
+      return Move<T, TypeOf<access.type>>{has_row && has_col, from + offset(y, x),
                                           to + (y * stack.pitch + x)};
     });
+  };
+  constexpr int batches = (row_rounds - 1) / rows_at_once;  // Before the last.
+  TILEWISE_UNROLL_BY(1)
+  for (int batch = 0; batch < (sure_rounds > 0 ? batches : batches + 1); ++batch) {
+    load_rounds(Constant<rows_at_once>{}, Constant<sure_rounds>{});
     from += offset(rows_at_once * down, 0);
     to += rows_at_once * down * stack.pitch;
     rows_left -= rows_at_once * down;
+  }
+  if constexpr (sure_rounds > 0) {
+    constexpr int done = batches * rows_at_once;
+    load_rounds(Constant<row_rounds - done>{}, Constant<sure_rounds - done>{});
   }
 }
 

@@ -1,7 +1,6 @@
 // Sliding sums that never subtract, so that a NaN or a huge value stays in its own windows.
 #pragma once
 
-#include "box_parameters.hpp"
 #include "elements.cuh"
 
 namespace tilewise::device {

@@ -92,6 +92,30 @@ T load_with_neighbours(const T* global) {
   return *global;
 }
 
+inline unsigned add_byte_products(unsigned sum, unsigned a, unsigned b) {
+  for (int bit = 0; bit < 32; bit += 8) sum += (a >> bit & 0xFF) * (b >> bit & 0xFF);
+  return sum;
+}
+
+inline unsigned byte_distances(unsigned a, unsigned b) {
+  unsigned distances = 0;
+  for (int bit = 0; bit < 32; bit += 8) {
+    const unsigned first = a >> bit & 0xFF;
+    const unsigned second = b >> bit & 0xFF;
+    distances |= (first < second ? second - first : first - second) << bit;
+  }
+  return distances;
+}
+
+inline unsigned add_byte_distances(unsigned sum, unsigned a, unsigned b) {
+  return add_byte_products(sum, byte_distances(a, b), 0x01010101);
+}
+
+template <class T>
+T opaque(T value) {
+  return value;
+}
+
 inline void prefetch(const void* global) {
   static_cast<void>(*static_cast<const volatile char*>(global));
 }
