@@ -10,11 +10,10 @@ namespace {
 using device::SampleArguments;
 using device::SampleShape;
 
-// Tuned on an H100: over random warps, blocks of 128 threads lose four points of the floor, and
-// blocks of 34 KB one.
+// Tuned on an H100: over random warps, blocks of 128 threads lose four points of the floor.
 constexpr int sample_threads = 256;
 constexpr int sample_registers = 48;
-constexpr int sample_block_bytes = 20000;
+constexpr int sample_block_bytes = 28000;
 constexpr int max_sample_small_bytes = 70000;
 constexpr int least_team_threads = 16;
 constexpr int max_block_pixels = 32768;
@@ -39,8 +38,9 @@ int registers_of(const SampleShape& shape) {
 
 // Picks the teams' height that leaves the fewest threads idle, and a number of images that gives
 // each team as many. A team writes at least two sectors at a time, and starting on an image costs a
-// thread about half a pixel's work.
-void choose_teams(SampleArguments& arguments, int threads, int most_images) {
+// thread about half a pixel's work. Finding taps that several images share costs about three
+// pixels'.
+void choose_teams(SampleArguments& arguments, int threads, int most_images, bool same_positions) {
   const int rows = arguments.out_rows.value;
   const int cols = arguments.out_cols.value;
   const int most_rows = std::min(threads / cols, rows);
@@ -48,14 +48,17 @@ void choose_teams(SampleArguments& arguments, int threads, int most_images) {
   for (int team_rows = std::min(divide_up(least_team_threads, cols), most_rows);
        team_rows <= most_rows; ++team_rows) {
     const int teams = std::min(threads / (team_rows * cols), most_images);
-    const double speed = teams / (divide_up(rows, team_rows) + 0.5);
+    const int rounds = divide_up(rows, team_rows);
+    const double speed =
+        same_positions ? 1 / (rounds * (1.0 / teams + 3.0 / most_images)) : teams / (rounds + 0.5);
     if (speed <= best_speed) continue;
     best_speed = speed;
-    arguments.teams = teams;
+    arguments.teams.value = teams;
     arguments.team_rows.value = team_rows;
   }
   arguments.team_rows = divisor(arguments.team_rows.value);
-  arguments.block_images = most_images / arguments.teams * arguments.teams;
+  arguments.teams = divisor(arguments.teams.value);
+  arguments.block_images = most_images - most_images % arguments.teams.value;
 }
 
 std::optional<Job<SampleArguments>> plan_small(const SampleShape& common, SampleArguments arguments,
@@ -74,10 +77,10 @@ std::optional<Job<SampleArguments>> plan_small(const SampleShape& common, Sample
       shape.shared_bytes() > 2 * sample_block_bytes ? 2 * sample_threads : sample_threads;
   shape.bounds = bounds(limits, threads, shape.shared_bytes(), registers_of(shape));
 
-  choose_teams(
-      arguments, threads,
-      narrow(std::min<std::int64_t>({shape.max_block_images, max_block_pixels / out_pixels,
-                                     divide_up(arguments.items, limits.multiprocessors)})));
+  choose_teams(arguments, threads,
+               narrow(std::min<std::int64_t>({shape.max_block_images, max_block_pixels / out_pixels,
+                                              divide_up(arguments.items, limits.multiprocessors)})),
+               shape.same_positions());
   return {{make_plan("sample_small", shape, divide_up(arguments.items, arguments.block_images)),
            arguments}};
 }

@@ -34,6 +34,17 @@ def test_warp_affine(device, rng, interpolation, boundary, inverse):
     device.check(tw.warp_affine, images, matrices, (20, 35), inverse, interpolation, boundary, 2.5)
 
 
+@every(operation=[tw.remap, tw.warp_affine], interpolation=INTERPOLATIONS, boundary=BOUNDARIES)
+def test_many_images_with_the_same_positions(device, rng, operation, interpolation, boundary):
+    if operation is tw.remap:
+        positions = random_points(rng, (6, 9), (5, 7))
+        positions[0, :3] = (np.nan, 1), (-40.5, 2), (3, 2)
+    else:
+        positions = random_matrices(rng, (), (5, 7))
+    options = {"interpolation": interpolation, "boundary": boundary, "fill": 2.5}
+    device.check(operation, random(rng, (1001, 5, 7)), positions, **options)
+
+
 @every(interpolation=INTERPOLATIONS, dtype=["uint8", "float32", "float64"], emulated=False)
 def test_warp_of_a_larger_image(device, rng, interpolation, dtype):
     images = random(rng, (130, 203), dtype)

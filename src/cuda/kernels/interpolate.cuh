@@ -51,36 +51,45 @@ struct Interpolator {
     });
   }
 
-  // `row_at(row)(col)` reads inside the image only.
-  template <class Coordinate, class RowAt>
-  TILEWISE_DEVICE static Real sample(Point<Coordinate> point, int rows, int cols, Real fill,
-                                     const RowAt& row_at) {
-    if (!is_near(point)) {
+  // Finds the taps of a point, and calls `use(sample)`. That may call `sample(row_at)` for any
+  // number of images, whose pixels are `row_at(row)(col)` and are read inside the image only.
+  template <bool known_near = false, class Coordinate, class Use>
+  TILEWISE_DEVICE static void prepare(Point<Coordinate> point, int rows, int cols, Real fill,
+                                      const Use& use) {
+    if (!known_near && !is_near(point)) {
       point = {bring_near(point.x, cols), bring_near(point.y, rows)};
-      if (point.x != point.x || point.y != point.y) return not_a_number<Real>();
+      if (point.x != point.x || point.y != point.y) {
+        return use([](const auto&) { return not_a_number<Real>(); });
+      }
     }
-    return sample_near(point, rows, cols, fill, row_at);
-  }
-
-  template <class Coordinate, class RowAt>
-  TILEWISE_DEVICE static Real sample_near(Point<Coordinate> point, int rows, int cols, Real fill,
-                                          const RowAt& row_at) {
     const Span x = span_at(point.x);
     const Span y = span_at(point.y);
-    if (is_all_fill(x, y, rows, cols)) return fill;
+    if (is_all_fill(x, y, rows, cols)) return use([fill](const auto&) { return fill; });
     if constexpr (has_fill(shape.boundary)) {
-      return blend(x, y, [&](int i, int j) {
-        const bool inside = is_inside(y.first + i, rows) && is_inside(x.first + j, cols);
-        return inside ? row_at(y.first + i)(x.first + j)
-                      : (shape.boundary == boundaries::zero ? 0 : fill);
+      use([&](const auto& row_at) {
+        return blend(x, y, [&](int i, int j) {
+          const bool inside = is_inside(y.first + i, rows) && is_inside(x.first + j, cols);
+          return inside ? row_at(y.first + i)(x.first + j)
+                        : (shape.boundary == boundaries::zero ? 0 : fill);
+        });
       });
     } else {
       int source_rows[taps];
       int source_cols[taps];
       extend(y.first, rows, source_rows);
       extend(x.first, cols, source_cols);
-      return blend(x, y, [&](int i, int j) { return row_at(source_rows[i])(source_cols[j]); });
+      use([&](const auto& row_at) {
+        return blend(x, y, [&](int i, int j) { return row_at(source_rows[i])(source_cols[j]); });
+      });
     }
+  }
+
+  template <bool known_near = false, class Coordinate, class RowAt>
+  TILEWISE_DEVICE static Real sample(const Point<Coordinate>& point, int rows, int cols, Real fill,
+                                     const RowAt& row_at) {
+    Real value = 0;
+    prepare<known_near>(point, rows, cols, fill, [&](const auto& take) { value = take(row_at); });
+    return value;
   }
 
  private:

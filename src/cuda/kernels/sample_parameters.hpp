@@ -45,6 +45,11 @@ struct SampleSmallShape : SampleShape {
 
   [[nodiscard]] constexpr int pitch() const { return (cols / images.width | 1) * images.width; }
 
+  // Whether a block has enough images with the same positions to gain by it.
+  [[nodiscard]] constexpr bool same_positions() const {
+    return coordinates.batch_rank == 0 && max_block_images >= 3;
+  }
+
   // Shared memory holds the matrices, then the images.
   [[nodiscard]] constexpr int images_start() const {
     return matrix_rows != 0 ? max_block_images * matrix_bytes : 0;
@@ -77,7 +82,7 @@ struct SampleArguments {
 
   // For sample_small.
   int block_images = 0;
-  int teams = 0;
+  Divisor teams{};
   Divisor team_rows{};
 
   // For the kernels with tiles.

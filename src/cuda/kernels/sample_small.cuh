@@ -2,7 +2,8 @@
 //
 // A block loads a few whole images, whose size is a constant. Its threads form teams, each a few
 // rows of the result in size, that take the images in turn. A thread keeps to one column, so a
-// position costs two multiply-adds.
+// position costs two multiply-adds. If all images have the same positions, it finds a pixel's taps
+// once, and reads them from each of its images.
 #pragma once
 
 #include "interpolate.cuh"
@@ -13,10 +14,22 @@ namespace tilewise::device {
 constexpr SampleSmallShape shape = TILEWISE_CONSTANTS;
 constexpr int threads = shape.bounds.threads;
 constexpr bool has_matrices = shape.matrix_rows != 0;
+constexpr bool same_positions = shape.same_positions();
+constexpr int images_at_once = shape.interpolation == interpolations::cubic ? 1 : 2;
 using Real = TypeOf<shape.real>;
 using Blender = Interpolator<shape>;
 constexpr Stack stack{shape.max_block_images, shape.rows, shape.cols, shape.pitch(),
                       shape.rows * shape.pitch()};
+
+// With the address of each row in a register, a tap takes one more instruction and not three. With
+// a fill, taps are adjacent and take none.
+TILEWISE_DEVICE auto rows_of(const Real* image) {
+  return [image](int row) {
+    const Real* pixels = image + row * shape.pitch();
+    if constexpr (!has_fill(shape.boundary)) pixels = opaque(pixels);
+    return [pixels](int col) { return pixels[col]; };
+  };
+}
 
 // A thread's pixels of one image: `count` of them, from (x, y) down in steps of `row_step` rows.
 struct Column {
@@ -29,20 +42,13 @@ struct Column {
   int to_step;
   Real fill;
 
-  TILEWISE_DEVICE auto rows() const {
-    return [this](int row) {
-      return [pixels = image + row * shape.pitch()](int col) { return pixels[col]; };
-    };
-  }
-
   template <bool all_near>
   TILEWISE_DEVICE void warp(const Matrix& matrix) {
     double row = y;
     TILEWISE_UNROLL_BY(1)
     for (int left = count; left > 0; --left, row += row_step, to += to_step) {
-      const Point<double> point = matrix.times(x, row);
-      *to = all_near ? Blender::sample_near(point, shape.rows, shape.cols, fill, rows())
-                     : Blender::sample(point, shape.rows, shape.cols, fill, rows());
+      *to = Blender::sample<all_near>(matrix.times(x, row), shape.rows, shape.cols, fill,
+                                      rows_of(image));
     }
   }
 
@@ -61,8 +67,26 @@ struct Column {
       TILEWISE_UNROLL
       for (int k = 0; k < at_once; ++k, to += to_step) {
         if (k >= left) break;
-        *to = Blender::sample(points[k], shape.rows, shape.cols, fill, rows());
+        *to = Blender::sample(points[k], shape.rows, shape.cols, fill, rows_of(image));
       }
+    }
+  }
+
+  // The same pixels of `images` images, each `item_step` after the last.
+  template <class PointAt>
+  TILEWISE_DEVICE void repeat(int images, int item_step, int item_pixels, const PointAt& point_at) {
+    TILEWISE_UNROLL_BY(1)
+    for (int left = count; left > 0; --left, y += row_step, to += to_step) {
+      Blender::prepare(point_at(x, y), shape.rows, shape.cols, fill, [&](const auto& sample) {
+        const Real* pixels = image;
+        Real* result = to;
+        TILEWISE_UNROLL_BY(images_at_once)
+        for (int i = 0; i < images; ++i) {
+          *result = sample(rows_of(pixels));
+          pixels += item_step * stack.item_pitch;
+          result += item_step * item_pixels;
+        }
+      });
     }
   }
 };
@@ -83,7 +107,7 @@ TILEWISE_DEVICE void sample_block(const SampleArguments& arguments, const void* 
   load_stack<stack, threads>(images, reader, count, [&](int i) { return reader.item(first + i); });
   const Reader<shape.coordinates> coordinates(arguments.coordinates, host_bytes);
   bool goes_far = false;
-  if (has_matrices && thread_index() < count) {
+  if (has_matrices && thread_index() < (same_positions ? 1 : count)) {
     const Matrix matrix =
         read_matrix<shape.matrix_rows, shape.invert != 0>(coordinates, first + thread_index());
     matrices[thread_index()] = matrix;
@@ -95,7 +119,7 @@ TILEWISE_DEVICE void sample_block(const SampleArguments& arguments, const void* 
 
   const Division across = divide(thread_index(), arguments.out_cols);
   const Division down = divide(across.quotient, arguments.team_rows);
-  if (down.quotient >= arguments.teams) return;
+  if (down.quotient >= arguments.teams.value) return;
   const int x = across.remainder;
   const int y = down.remainder;
   const int row_step = arguments.team_rows.value;
@@ -105,9 +129,8 @@ TILEWISE_DEVICE void sample_block(const SampleArguments& arguments, const void* 
   Real* results = static_cast<Real*>(arguments.result) + Long{first} * item_pixels +
                   (y * arguments.out_cols.value + x);
 
-  TILEWISE_UNROLL_BY(1)
-  for (int item = down.quotient; item < count; item += arguments.teams) {
-    Column column{.image = images + item * stack.item_pitch,
+  const auto column_of = [&](int item) {
+    return Column{.image = images + item * stack.item_pitch,
                   .to = results + item * item_pixels,
                   .x = x,
                   .y = y,
@@ -115,12 +138,28 @@ TILEWISE_DEVICE void sample_block(const SampleArguments& arguments, const void* 
                   .row_step = row_step,
                   .to_step = row_step * arguments.out_cols.value,
                   .fill = static_cast<Real>(arguments.fill)};
-    if constexpr (!has_matrices) {
-      column.remap(coordinates, first + item);
-    } else if (goes_far) {
-      column.warp<false>(Matrix(matrices[item]));
-    } else {
-      column.warp<true>(Matrix(matrices[item]));
+  };
+  const int teams = arguments.teams.value;
+  if constexpr (same_positions) {
+    const int own_images = divide(count - down.quotient + teams - 1, arguments.teams).quotient;
+    column_of(down.quotient).repeat(own_images, teams, item_pixels, [&](int col, int row) {
+      if constexpr (has_matrices) {
+        return matrices->times(col, row);
+      } else {
+        return read_point<PointCoordinate<shape>, shape.origin>(
+            coordinates, coordinates.item(0) + coordinates.offset(row, col));
+      }
+    });
+  } else {
+    TILEWISE_UNROLL_BY(1)
+    for (int item = down.quotient; item < count; item += teams) {
+      if constexpr (!has_matrices) {
+        column_of(item).remap(coordinates, first + item);
+      } else if (goes_far) {
+        column_of(item).warp<false>(Matrix(matrices[item]));
+      } else {
+        column_of(item).warp<true>(Matrix(matrices[item]));
+      }
     }
   }
 }
