@@ -13,18 +13,18 @@ using device::WeightedSumArguments;
 constexpr int sum_bytes_at_once = 128;
 constexpr int max_planes_at_once = 16;
 
-// Blocks with many threads along the stack are larger, and so leave fewer partial sums.
+// Blocks with many threads along the stack are larger, and so leave fewer partial sums: 40,000
+// planes of 25 x 20 take 0.8 us less with 1024 threads than with 512.
 constexpr int sum_block_threads = 256;
-constexpr int deep_block_threads = 512;
+constexpr int deep_block_threads = 1024;
 constexpr int deep_lanes = 128;
-constexpr int parts_lanes = 8;
-constexpr int spare_share = 8;  // One in this many multiprocessors keeps room for a block.
+constexpr int deep_bytes_at_once = 64;  // Leaves registers in which add_parts can start and wait.
 
 // Threads along the stack make up this much contiguous memory, where a plane has less.
 constexpr int coalesced_bytes = 256;
 
 device::WeightedSumShape choose_shape(const WeightedSumProblem& problem, const Described& stack,
-                                      const Described& weights) {
+                                      const Described& weights, int bytes_at_once) {
   device::WeightedSumShape shape{
       .stack = {stack.access, is_aligned(problem.stack, stack.access.width)},
       .weights = weights.access,
@@ -44,8 +44,8 @@ device::WeightedSumShape choose_shape(const WeightedSumProblem& problem, const D
   const int plane_bytes = shape.thread_pixels() == 1
                               ? pack_bytes
                               : shape.thread_pixels() * size_of(problem.result.dtype);
-  shape.planes_at_once = std::clamp(
-      sum_bytes_at_once / plane_bytes / (shape.thread_packs > 1 ? 2 : 1), 2, max_planes_at_once);
+  shape.planes_at_once = std::clamp(bytes_at_once / plane_bytes / (shape.thread_packs > 1 ? 2 : 1),
+                                    2, max_planes_at_once);
   while (shape.planes_at_once > 2 && shape.planes_at_once > problem.stack.planes) {
     shape.planes_at_once /= 2;
   }
@@ -62,26 +62,25 @@ int registers_of(const device::WeightedSumShape& shape) {
          sums * shape.thread_pixels() * words_of(shape.real);
 }
 
-Job<WeightedSumArguments> plan_sum(const WeightedSumProblem& problem, bool weighted,
-                                   const Limits& limits) {
+}  // namespace
+
+Job<WeightedSumArguments> plan(const WeightedSumProblem& problem, const Limits& limits) {
   const Described stack = describe_as_if_aligned(problem.batch, flattened(problem.stack), 8);
   const Described weights = describe(problem.batch, problem.weights, 1);
-  device::WeightedSumShape shape = choose_shape(problem, stack, weights);
+  device::WeightedSumShape shape = choose_shape(problem, stack, weights, sum_bytes_at_once);
   WeightedSumArguments arguments{.stack = stack.source,
                                  .weights = weights.source,
                                  .result = problem.result.data,
-                                 .weighted = weighted,
                                  .planes = problem.stack.planes,
                                  .plane_packs = problem.stack.pixels() / shape.stack.width,
                                  .row_packs = problem.stack.cols / shape.stack.width,
                                  .items = narrow(problem.batch.count())};
 
   // Threads go along the stack if the planes alone cannot fill the GPU or a cache line.
-  const int registers = registers_of(shape);
   const std::int64_t plane_threads = divide_up(arguments.plane_packs, shape.thread_packs);
   const std::int64_t gpu_threads =
       std::int64_t{limits.multiprocessors} *
-      std::min(limits.threads_per_multiprocessor, threads_with(registers));
+      std::min(limits.threads_per_multiprocessor, threads_with(registers_of(shape)));
   const std::int64_t most_depth =
       std::max<std::int64_t>(arguments.planes / shape.planes_at_once, 1);
   const std::int64_t wanted_depth = std::clamp<std::int64_t>(
@@ -89,11 +88,12 @@ Job<WeightedSumArguments> plan_sum(const WeightedSumProblem& problem, bool weigh
                coalesced_bytes / (problem.stack.pixels() * size_of(problem.stack.dtype))),
       1, most_depth);
   const bool is_deep =
-      !weighted ||
       wanted_depth * std::min<std::int64_t>(plane_threads, deep_lanes) > sum_block_threads;
+  if (is_deep) shape = choose_shape(problem, stack, weights, deep_bytes_at_once);
+  const int registers = registers_of(shape);
   const int threads = is_deep && registers <= 64 ? deep_block_threads : sum_block_threads;
 
-  const int most_lanes = wanted_depth == 1 ? threads : (weighted ? deep_lanes : parts_lanes);
+  const int most_lanes = wanted_depth == 1 ? threads : deep_lanes;
   int lanes = even_share(plane_threads, most_lanes);
   if (lanes < plane_threads) lanes = round_up(lanes, 8);
   const int depth = narrow(std::min<std::int64_t>(threads / lanes, wanted_depth));
@@ -106,55 +106,24 @@ Job<WeightedSumArguments> plan_sum(const WeightedSumProblem& problem, bool weigh
   shape.bounds = bounds(limits, threads, threads * thread_bytes, registers);
   const std::int64_t blocks =
       std::int64_t{divide_up(arguments.items, arguments.block_items)} * arguments.tiles.value;
-  // Some room stays free, in which the launch that adds the parts can start early and wait.
   const std::int64_t gpu_blocks =
-      std::int64_t{limits.multiprocessors} * shape.bounds.resident_blocks -
-      limits.multiprocessors / spare_share;
+      std::int64_t{limits.multiprocessors} * shape.bounds.resident_blocks;
   // A second launch costs as much as a few rounds of loads.
-  const bool splits = weighted && most_depth / depth >= 4;
+  const bool splits = most_depth / depth >= 4;
   const std::int64_t parts =
       splits ? std::clamp<std::int64_t>(gpu_blocks / blocks, 1, most_depth / depth) : 1;
   arguments.parts = divisor(parts);
-  arguments.round_planes = parts * shape.planes_at_once * depth;
-  const auto step = [&](std::int64_t planes) {
-    return device::Step{planes * problem.stack.plane_stride * size_of(problem.stack.dtype),
-                        planes * problem.weights.col_stride * size_of(problem.weights.dtype)};
-  };
-  arguments.next_plane = step(depth);
-  arguments.next_round =
-      step(arguments.round_planes - std::int64_t{shape.planes_at_once - 1} * depth);
+  const std::int64_t apart = depth * parts;
+  arguments.apart = divisor(apart);
+  arguments.step = {apart * problem.stack.plane_stride * size_of(problem.stack.dtype),
+                    apart * problem.weights.col_stride * size_of(problem.weights.dtype)};
 
   const int launched = round_up(arguments.block_items * depth * lanes, warp_size);
   return {{.kernel = specialise("weighted_sum", shape),
            .blocks = narrow(blocks * arguments.parts.value),
            .threads = launched,
-           .shared_bytes = depth > 1 ? launched * thread_bytes : 0,
-           .starts_early = !weighted},
+           .shared_bytes = depth > 1 ? launched * thread_bytes : 0},
           arguments};
-}
-
-}  // namespace
-
-Job<WeightedSumArguments> plan(const WeightedSumProblem& problem, const Limits& limits) {
-  return plan_sum(problem, true, limits);
-}
-
-Job<WeightedSumArguments> plan_parts(const void* partial_sums, std::int64_t items, int parts,
-                                     const Result& result, const Limits& limits) {
-  const std::int64_t pixels = result.item_size();
-  const Operand stack{.data = partial_sums,
-                      .dtype = result.dtype,
-                      .on_host = false,
-                      .planes = parts,
-                      .cols = pixels,
-                      .plane_stride = pixels,
-                      .row_stride = pixels,
-                      .batch_strides = {parts * pixels}};
-  return plan_sum({.batch = {.rank = 1, .extents = {items}},
-                   .stack = stack,
-                   .weights = {.dtype = result.dtype, .on_host = false, .col_stride = 0},
-                   .result = result},
-                  false, limits);
 }
 
 }  // namespace tilewise::cuda

@@ -42,8 +42,8 @@ std::optional<TiledMatch> tile_match(const MatchProblem& problem, MatchBlocks bl
 // With more than one part, these write partial sums, which `plan_parts` adds into the result.
 Job<device::WeightedSumArguments> plan(const WeightedSumProblem& problem, const Limits& limits);
 Job<device::DotArguments> plan(const DotProblem& problem, const Limits& limits);
-Job<device::WeightedSumArguments> plan_parts(const void* partial_sums, std::int64_t items,
-                                             int parts, const Result& result, const Limits& limits);
+Job<device::PartsArguments> plan_parts(const void* partial_sums, std::int64_t items, int parts,
+                                       const Result& result, const Limits& limits);
 
 // Gives nothing for a window too large for one pass. Such a problem is solved a piece at a time,
 // by two passes through scratch memory.

@@ -1,5 +1,5 @@
 // For the kernels that sum over a long axis. If there are too few outputs to fill the GPU, they
-// cut that axis into parts and write partial[item, part, pixel], which weighted_sum then adds up.
+// cut that axis into parts and write partial[item, part, pixel], which add_parts then adds up.
 #pragma once
 
 #include "parameters.hpp"
@@ -34,17 +34,13 @@ struct WeightedSumArguments {
   Source stack{};
   Source weights{};
   void* result = nullptr;
-  // False to add partial sums. It is no constant, so that they are often added by the kernel that
-  // made them, which is compiled and in the cache already.
-  bool weighted = true;
   Long planes = 0;
-  Long round_planes = 0;  // That all parts read in one round.
-  Step next_plane{};
-  Step next_round{};  // From a round's last plane.
+  Step step{};  // From one of a thread's planes to the next.
   Long plane_packs = 0;
   Long row_packs = 0;
   int items = 0;
   int block_items = 1;
+  Divisor apart{};  // The planes in a step.
   Divisor lanes{};  // Threads along a plane.
   Divisor depth{};  // Threads along the stack.
   Divisor tiles{};  // Blocks along a plane.
@@ -71,6 +67,25 @@ struct DotArguments {
   Divisor row_packs{};
   Divisor groups{};  // Blocks for each part.
   Divisor parts{};
+};
+
+struct PartsShape {
+  int real = types::float32;
+  int width = 1;  // Pixels in a pack.
+  int lanes = 1;  // Threads to a pack: a power of two.
+  Bounds bounds{};
+
+  [[nodiscard]] constexpr int shared_bytes() const {
+    return widest_access * bounds.threads / warp_size;
+  }
+};
+
+struct PartsArguments {
+  const void* partial_sums = nullptr;
+  void* result = nullptr;
+  int parts = 0;
+  int packs = 0;  // Of all items.
+  Divisor item_packs{};
 };
 
 }  // namespace tilewise::device

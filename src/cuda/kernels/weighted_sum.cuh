@@ -3,7 +3,8 @@
 // A thread owns a few packs of pixels and walks down the stack, several planes at a time. A block
 // is `block_items` x `depth` x `lanes` threads: where a plane is small, the threads that follow it
 // take the next planes, so that loads stay coalesced, and a tree in shared memory joins them.
-// Parts take turns along the stack, so that the whole GPU reads one moving stretch of memory.
+// Parts take turns along the stack, so that the whole GPU reads one moving stretch of memory, and
+// all end together.
 #pragma once
 
 #include "indexing.cuh"
@@ -17,7 +18,7 @@ constexpr int width = shape.stack.width;
 using Real = TypeOf<shape.real>;
 using Element = TypeOf<shape.stack.type>;
 using Weight = TypeOf<shape.weights.type>;
-using Pixels = Real[shape.thread_pixels()];
+using Pixels = Pack<Real, shape.thread_pixels()>;
 
 template <class T>
 TILEWISE_DEVICE const T* bytes_on(const T* pointer, Long bytes) {
@@ -54,11 +55,11 @@ TILEWISE_DEVICE void add_planes(const WeightedSumArguments& arguments, Walk& wal
   Real weights[shape.planes_at_once] = {};
   TILEWISE_UNROLL
   for (int k = 0; k < shape.planes_at_once; ++k) {
-    if (k > 0) walk.advance(arguments.next_plane);
+    if (k > 0) walk.advance(arguments.step);
     if (k >= count) continue;
     TILEWISE_UNROLL
     for (int p = 0; p < shape.thread_packs; ++p) loaded[k][p] = read_pixels(walk.packs[p]);
-    weights[k] = arguments.weighted ? convert<Real>(*walk.weight) : 1;
+    weights[k] = convert<Real>(*walk.weight);
   }
   Pixels sums = {};
   TILEWISE_UNROLL
@@ -67,33 +68,28 @@ TILEWISE_DEVICE void add_planes(const WeightedSumArguments& arguments, Walk& wal
     for (int p = 0; p < shape.thread_packs; ++p) {
       const Pack<Real, width> pixels = convert_pack<Real>(loaded[k][p]);
       TILEWISE_UNROLL
-      for (int i = 0; i < width; ++i) sums[p * width + i] += weights[k] * pixels.values[i];
+      for (int i = 0; i < width; ++i) sums.values[p * width + i] += weights[k] * pixels.values[i];
     }
   }
   TILEWISE_UNROLL
-  for (int i = 0; i < shape.thread_pixels(); ++i) totals[i].add(sums[i]);
+  for (int i = 0; i < shape.thread_pixels(); ++i) totals[i].add(sums.values[i]);
 }
 
 // Leaves the sum over all levels in the threads of level 0. Each round folds eight levels into one.
+// The code runs once and comes cold from memory, so short loops are quicker than unrolled ones.
 TILEWISE_DEVICE void join_levels(const WeightedSumArguments& arguments, int level, Pixels& sums) {
   constexpr int fold = 8;
-  const int threads =
-      round_up(arguments.block_items * arguments.depth.value * arguments.lanes.value, warp_size);
-  Real* mine = shared_at<Real>(0) + thread_index();
+  Pixels* mine = shared_at<Pixels>(0) + thread_index();
+  TILEWISE_UNROLL_BY(1)
   for (int levels = arguments.depth.value; levels > 1;) {
     const int kept = divide_up(levels, fold);
-    if (level >= kept && level < levels) {
-      TILEWISE_UNROLL
-      for (int i = 0; i < shape.thread_pixels(); ++i) mine[i * threads] = sums[i];
-    }
+    if (level >= kept && level < levels) *mine = sums;
     sync_block();
-    constexpr int steps_at_once = shape.thread_pixels() > 4 ? 1 : fold;
-    TILEWISE_UNROLL_BY(steps_at_once)
-    for (int step = 1; step < fold; ++step) {
-      if (level >= kept || level + step * kept >= levels) continue;
-      const Real* other = mine + step * kept * arguments.lanes.value;
+    TILEWISE_UNROLL_BY(1)
+    for (int step = kept; level < kept && level + step < levels; step += kept) {
+      const Pixels other = mine[step * arguments.lanes.value];
       TILEWISE_UNROLL
-      for (int i = 0; i < shape.thread_pixels(); ++i) sums[i] += other[i * threads];
+      for (int i = 0; i < shape.thread_pixels(); ++i) sums.values[i] += other.values[i];
     }
     levels = kept;
   }
@@ -113,7 +109,7 @@ TILEWISE_DEVICE void sum_block(const WeightedSumArguments& arguments, const void
 
   const Reader<Access(shape.stack)> stack(arguments.stack);
   const Reader<shape.weights> weights(arguments.weights, host_bytes);
-  const Long first_plane = Long{part} * shape.planes_at_once * depth + level;
+  const Long first_plane = Long{part} * depth + level;
   Walk walk{.packs = {}, .weight = weights.item(item) + weights.offset(0, first_plane)};
   TILEWISE_UNROLL
   for (int p = 0; p < shape.thread_packs; ++p) {
@@ -132,22 +128,22 @@ TILEWISE_DEVICE void sum_block(const WeightedSumArguments& arguments, const void
   const auto packs_left = static_cast<int>(smaller(arguments.plane_packs - first_pack, 1 << 30));
 
   let_next_kernel_start();
-  if (!arguments.weighted) wait_for_previous_kernel();
   LongSum<Real> totals[shape.thread_pixels()];
+  const int apart = arguments.apart.value;
   Long left = has_item ? arguments.planes - first_plane : 0;
   TILEWISE_UNROLL_BY(1)
-  for (; left > (shape.planes_at_once - 1) * depth; left -= arguments.round_planes) {
+  for (; left > (shape.planes_at_once - 1) * apart; left -= shape.planes_at_once * apart) {
     add_planes(arguments, walk, shape.planes_at_once, totals);
-    walk.advance(arguments.next_round);
+    walk.advance(arguments.step);
   }
   if (left > 0) {
-    const int count = divide(static_cast<int>(left) + depth - 1, arguments.depth).quotient;
+    const int count = divide(static_cast<int>(left) + apart - 1, arguments.apart).quotient;
     add_planes(arguments, walk, count, totals);
   }
 
   Pixels sums;
   TILEWISE_UNROLL
-  for (int i = 0; i < shape.thread_pixels(); ++i) sums[i] = totals[i].total();
+  for (int i = 0; i < shape.thread_pixels(); ++i) sums.values[i] = totals[i].total();
   join_levels(arguments, own_level, sums);
   if (own_level > 0) return;
 
@@ -155,7 +151,7 @@ TILEWISE_DEVICE void sum_block(const WeightedSumArguments& arguments, const void
   for (int p = 0; p < shape.thread_packs; ++p) {
     Real pack[width];
     TILEWISE_UNROLL
-    for (int i = 0; i < width; ++i) pack[i] = sums[p * width + i];
+    for (int i = 0; i < width; ++i) pack[i] = sums.values[p * width + i];
     if (p * lanes < packs_left) store_row<shape.store_width, true>(to + p * lanes * width, pack);
   }
 }
