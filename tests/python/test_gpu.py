@@ -293,6 +293,8 @@ def device_bytes():
 
 @pytest.mark.emulated
 def test_many_calls_grow_neither_host_nor_gpu_memory(gpu, rng):
+    if "PYTEST_XDIST_WORKER" in os.environ and not is_emulated():
+        pytest.skip("the other workers' GPU memory would count; run this test without -n")
     images, out = gpu.put(ONES[:9, :9].copy()), gpu.put(ONES[:7, :14].copy())
     calls = [
         lambda: tw.box_sum(images, 3),
