@@ -1,6 +1,6 @@
 #include <cmath>
-#include <cstddef>
 #include <limits>
+#include <memory>
 
 #include "core/cutting.hpp"
 #include "ops/call.hpp"
@@ -10,33 +10,41 @@
 namespace tilewise {
 namespace {
 
-// The batch has at most one axis.
-void spread(const Batch& batch, const Operand& shift, const Lattice& lattice, const Result& result,
-            const ops::Worker& worker) {
-  const portable::Cells cells{batch.count(), static_cast<int>(shift.rows),
-                              static_cast<int>(shift.cols)};
-  const DType real = result.dtype;
+portable::Cells cells_of(const Batch& batch, std::int64_t rows, std::int64_t cols) {
+  return {batch.count(), static_cast<int>(rows), static_cast<int>(cols)};
+}
+
+// Gives the vectors, dense and with their gaps filled. The batch has at most one axis.
+std::shared_ptr<void> fill_gaps(const Batch& batch, const Operand& shift, DType real,
+                                const ops::Worker& worker) {
+  const portable::Cells cells = cells_of(batch, shift.rows, shift.cols);
   const std::int64_t bytes = cells.count() * 2 * size_of(real);
-  const std::shared_ptr<void> memory = worker.scratch(2 * bytes);
-  void* const partly_filled = memory.get();
-  void* const filled = static_cast<std::byte*>(memory.get()) + bytes;
-  worker.run(FieldProblem{
-      portable::FillGaps{cells, shift.data, shift.dtype == DType::float64, shift.batch_strides[0],
-                         shift.row_stride, shift.col_stride, shift.plane_stride, partly_filled},
-      real});
-  worker.run(FieldProblem{portable::FillGaps{cells, partly_filled, real == DType::float64,
-                                             2 * shift.pixels(), 2 * shift.cols, 2, 1, filled},
-                          real});
-  worker.run(FieldProblem{
-      portable::SpreadVectors{
-          .cells = {cells.items, static_cast<int>(result.rows), static_cast<int>(result.cols)},
-          .lattice = cells,
-          .first = {lattice.x, lattice.y},
-          .density = {1 / static_cast<double>(lattice.step.cols),
-                      1 / static_cast<double>(lattice.step.rows)},
-          .vectors = filled,
-          .points = result.data},
-      real});
+  const std::shared_ptr<void> partly_filled = worker.scratch(bytes);
+  std::shared_ptr<void> filled = worker.scratch(bytes);
+  worker.run(
+      FieldProblem{portable::FillGaps{cells, shift.data, shift.dtype == DType::float64,
+                                      shift.batch_strides[0], shift.row_stride, shift.col_stride,
+                                      shift.plane_stride, partly_filled.get()},
+                   real});
+  worker.run(
+      FieldProblem{portable::FillGaps{cells, partly_filled.get(), real == DType::float64,
+                                      2 * shift.pixels(), 2 * shift.cols, 2, 1, filled.get()},
+                   real});
+  return filled;
+}
+
+FieldProblem spreading(const Pairs& shifts, const void* filled, const Lattice& lattice,
+                       const Result& result, Size corner) {
+  return {portable::SpreadVectors{
+              .cells = cells_of(shifts.batch, result.rows, result.cols),
+              .corner = {static_cast<int>(corner.cols), static_cast<int>(corner.rows)},
+              .lattice = cells_of(shifts.batch, shifts.regions.rows, shifts.regions.cols),
+              .first = {lattice.x, lattice.y},
+              .density = {1 / static_cast<double>(lattice.step.cols),
+                          1 / static_cast<double>(lattice.step.rows)},
+              .vectors = filled,
+              .points = result.data},
+          result.dtype};
 }
 
 }  // namespace
@@ -54,13 +62,19 @@ Array points(const ConstView& shift, const Lattice& lattice, Size shape, const C
       fail_value("the lattice starts at ({}, {}); that must be finite", lattice.x, lattice.y);
     }
     const DType dtype = ops::real_dtype(context, shift.dtype);
-    const ops::Call call({vectors}, {{shape.rows, shape.cols, 2}, dtype}, context);
+    const ops::Output output{
+        .shape = {shape.rows, shape.cols, 2}, .dtype = dtype, .allows_bands = true};
+    const ops::Call call({vectors}, output, context);
+    std::shared_ptr<void> filled;  // An item's first band leaves it for the others.
     return call.solve([&](const Arrays& arrays, const ops::Worker& worker) {
-      for_each_piece(
-          {arrays.batch, arrays.inputs[0], arrays.inputs[0]},
-          std::numeric_limits<std::int64_t>::max(), 1, [&](const Pairs& piece, std::int64_t first) {
-            spread(piece.batch, piece.regions, lattice, from_item(arrays.result, first), worker);
-          });
+      for_each_piece({arrays.batch, arrays.inputs[0], arrays.inputs[0]},
+                     std::numeric_limits<std::int64_t>::max(), 1,
+                     [&](const Pairs& piece, std::int64_t first) {
+                       if (arrays.first == Size(0))
+                         filled = fill_gaps(piece.batch, piece.regions, dtype, worker);
+                       worker.run(spreading(piece, filled.get(), lattice,
+                                            from_item(arrays.result, first), arrays.first));
+                     });
     });
   });
 }

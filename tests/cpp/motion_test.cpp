@@ -1,5 +1,6 @@
 // What only C++ can ask of the operations that measure motion. The Python suite checks their
 // accuracy; these also run under the sanitizers.
+#include <array>
 #include <cstdint>
 
 #include "checks.hpp"
@@ -53,6 +54,19 @@ TEST(Motion, ResultsFollowTheAllocatorsStridesAndTheContextsType) {
                     DType::float32, [&](const Dims& i) {
                       return Expected{.value = i[1] == 2 ? -shift(i[0]) : 1.0 * (i[0] == i[1]),
                                       .slack = 0.01};
+                    });
+}
+
+TEST(Motion, ManyPointsFillAStridedResultInBands) {
+  constexpr std::int64_t side = 731;
+  const std::array<double, 12> shifts{0, 0, 3, 0, 0, 1, 3, 1, 0, 2, 3, 2};
+  Context context = test_context();
+  context.allocate_result = column_major;
+  const Lattice lattice{0, 0, {(side - 1) / 2, side - 1}};
+  expect_everywhere(points(view(shifts.data(), {3, 2, 2}), lattice, side, context), {side, side, 2},
+                    DType::float64, [&](const Dims& i) {
+                      const double stretch = 1 + (i[2] == 0 ? 3.0 : 2.0) / (side - 1);
+                      return Expected{.value = stretch * i[1 - i[2]], .slack = 1e-9};
                     });
 }
 

@@ -130,7 +130,8 @@ void apply(const FillGaps& step, Long item, int y, int x) {
 
 // Gives each pixel its own position plus the dense vectors, interpolated linearly.
 struct SpreadVectors {
-  Cells cells;  // The pixels.
+  Cells cells;       // The pixels.
+  Xy<int> corner{};  // The position of the first one.
   Cells lattice;
   Xy<double> first{};    // The pixel of the first vector.
   Xy<double> density{};  // Vectors a pixel.
@@ -145,15 +146,16 @@ void apply(const SpreadVectors& step, Long item, int y, int x) {
     int after;
     Real fraction;
   };
-  const auto between = [](int pixel, double first, double density, int count) {
+  const auto between = [](int position, double first, double density, int count) {
     const Real exact =
-        (static_cast<Real>(pixel) - static_cast<Real>(first)) * static_cast<Real>(density);
+        (static_cast<Real>(position) - static_cast<Real>(first)) * static_cast<Real>(density);
     const Real place = min(max(exact, Real{0}), static_cast<Real>(count - 1));
     const int before = min(static_cast<int>(place), count - 1);
     return Between{before, min(before + 1, count - 1), place - static_cast<Real>(before)};
   };
-  const Between down = between(y, step.first.y, step.density.y, step.lattice.rows);
-  const Between across = between(x, step.first.x, step.density.x, step.lattice.cols);
+  const Xy<int> pixel{step.corner.x + x, step.corner.y + y};
+  const Between down = between(pixel.y, step.first.y, step.density.y, step.lattice.rows);
+  const Between across = between(pixel.x, step.first.x, step.density.x, step.lattice.cols);
   const auto along_row = [&](int row) {
     const auto* line =
         static_cast<const Xy<Real>*>(step.vectors) + step.lattice.index(item, row, 0);
@@ -162,7 +164,7 @@ void apply(const SpreadVectors& step, Long item, int y, int x) {
   const Xy<Real> above = along_row(down.before);
   const Xy<Real> shift = above + (along_row(down.after) - above) * down.fraction;
   static_cast<Xy<Real>*>(step.points)[step.cells.index(item, y, x)] =
-      shift + Xy<Real>{static_cast<Real>(x), static_cast<Real>(y)};
+      shift + Xy<Real>{static_cast<Real>(pixel.x), static_cast<Real>(pixel.y)};
 }
 
 }  // namespace tilewise::portable
