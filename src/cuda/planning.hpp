@@ -11,6 +11,7 @@
 #include "cuda/kernels/match_parameters.hpp"
 #include "cuda/kernels/reduce_parameters.hpp"
 #include "cuda/kernels/sample_parameters.hpp"
+#include "cuda/match_tiling.hpp"
 #include "cuda/runtime/plan.hpp"
 
 namespace tilewise::cuda {
@@ -28,10 +29,6 @@ Job<device::SampleArguments> plan(const RemapProblem& problem, const Limits& lim
 Job<device::SampleArguments> plan(const WarpProblem& problem, const Limits& limits);
 
 // How `match` cuts its maps into tiles, for templates that fit in shared memory.
-enum class MatchBlocks : std::uint8_t {
-  of_tiles,  // A block takes consecutive tiles.
-  of_items,  // A block takes consecutive items, and the same tile of each at a time.
-};
 struct TiledMatch {
   device::MatchTilesShape shape;
   device::MatchArguments arguments;

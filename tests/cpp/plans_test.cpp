@@ -1,10 +1,12 @@
 // Plans against the cards' published limits, and their kernels against the real NVRTC.
 #include <gmock/gmock.h>
 
+#include <cstring>
 #include <map>
 #include <set>
 #include <string>
 
+#include "cuda/kernels/match_parameters.hpp"
 #include "cuda/runtime/kernel_files.hpp"
 #include "emulator/cards.hpp"
 #include "inspect_kernel.hpp"
@@ -96,6 +98,26 @@ TEST_P(Plans, HoldAtTheLongestSidesAndWindows) {
     check([&] { return warp_affine(repeated({longest, longest}), matrix, {.shape = size}); });
   }
   check([&] { return weighted_sum(imaginary({8 * longest, 1, 1}), repeated({8 * longest})); });
+}
+
+// The tiling decides the order of the sums.
+TEST_P(Plans, TileAMatchAlikeAtAnyAddress) {
+  const auto tiling = [](int region, int side, int offset) {
+    View regions = imaginary({9000, region, region});
+    View templates = imaginary({9000, side, side});
+    for (View* view : {&regions, &templates}) view->data = static_cast<float*>(view->data) + offset;
+    const Plan plan =
+        record(card_of(GetParam()), [&] { return match(regions, templates); }).plans.at(0);
+    device::MatchTilesShape shape;
+    std::memcpy(static_cast<void*>(&shape), plan.kernel.constants.data(), sizeof(shape));
+    shape.regions.width = shape.templates.width = 1;
+    return specialise("match_tiles", shape);
+  };
+  for (int side = 8; side <= 40; side += 4) {
+    for (int region = side + 4; region <= side + 24; region += 4) {
+      EXPECT_TRUE(tiling(region, side, 0) == tiling(region, side, 1)) << side << " in " << region;
+    }
+  }
 }
 
 // Tiles of a chunked mask have the fewest outputs: 17 rows of one column make two.

@@ -2,13 +2,30 @@ import numpy as np
 import pytest
 
 import tilewise as tw
-from formulas import METRICS
+from devices import is_emulated
+from formulas import METRICS, assert_right
 from samples import REALS, every, random
 
 
 @every(metric=METRICS, dtype=REALS)
 def test_metrics(device, rng, metric, dtype):
     device.check(tw.match, random(rng, (5, 14, 17), dtype), random(rng, (5, 8, 9), dtype), metric)
+
+
+@every(
+    sizes=[((14, 17), (8, 9)), ((20, 32), (16, 16)), ((9, 70), (2, 3)), ((45, 42), (5, 38))],
+    metric=METRICS,
+)
+def test_bytes(device, rng, sizes, metric):
+    regions, templates = (random(rng, (3, *size), "uint8") for size in sizes)
+    regions[0, :-1] = templates[1] = 255
+    device.check(tw.match, regions, templates, metric)
+
+
+@every(metric=METRICS, emulated=False)
+def test_the_largest_sums_of_bytes(device, rng, metric):
+    regions = 255 - (rng.random((2, 194, 195)) < 0.01).astype("u1")
+    device.check(tw.match, regions, np.stack([regions[0, 1:-1, 3:], ~regions[1, 2:, 3:]]), metric)
 
 
 @every(
@@ -24,6 +41,22 @@ def test_usual_sizes(device, rng, sizes, metric):
     region, template = sizes
     regions = random(rng, (9, region, region), "uint16")
     device.check(tw.match, regions, random(rng, (9, template, template), "uint16"), metric)
+
+
+@every(
+    sizes=[((13, 12), (11, 10)), ((26, 13), (10, 10)), ((25, 27), (19, 21)), ((24, 22), (13, 5))],
+    metric=["zncc", "product", "ssd"],
+    shared=[False, True],
+    dtype=["float32", "uint8", "int16"],
+)
+def test_batches_that_fill_a_gpu(device, rng, sizes, metric, shared, dtype):
+    """These get other plans than a few items do. Seven pairs repeat, and so must their scores."""
+    regions = random(rng, (7, *sizes[0]), dtype)
+    templates = random(rng, (1 if shared else 7, *sizes[1]), dtype)
+    order = np.arange(20_011 if device.uses_gpu and not is_emulated() else 151) % 7
+    scores = device.run(tw.match, regions[order], templates if shared else templates[order], metric)
+    assert_right(scores[:7], tw.match, regions, templates, metric)
+    np.testing.assert_array_equal(scores, scores[order])
 
 
 @pytest.mark.large

@@ -38,7 +38,7 @@ TILEWISE_DEVICE void locate_block(const LocateArguments& arguments) {
          index += Scorer::threads) {
       const auto [i, place] = divide<Scorer::tile_scores>(index);
       const auto [y, x] = divide<tiles.tile_cols>(place);
-      maps[i * map_size + (top + y) * search.cols + left + x] = Scorer::score(i, y, x);
+      maps[i * map_size + (top + y) * search.cols + left + x] = Scorer::score(i, place);
     }
     sync_block();
   }

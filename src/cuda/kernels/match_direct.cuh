@@ -39,8 +39,8 @@ TILEWISE_DEVICE Real score_window(const MatchArguments& arguments, int item, int
       const double d = convert<double>(r) - window_pivot;
       const double e = convert<double>(t) - pattern_pivot;
       products += d * e;
-      of_window += Moments::of(d);
-      of_pattern += Moments::of(e);
+      of_window.add(d);
+      of_pattern.add(e);
     });
     const auto join = [](double value, int slot) {
       return sum_over_threads<threads>(value, shared_at<double>(0) + slot * warps);

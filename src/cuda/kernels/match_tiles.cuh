@@ -10,6 +10,7 @@ namespace tilewise::device {
 
 constexpr MatchTilesShape shape = TILEWISE_CONSTANTS;
 using Scorer = TileScorer<shape>;
+constexpr int scores_at_once = shape.shares <= 4 && !is_centred(shape.metric) ? 4 : 1;
 
 struct Tile {
   int item;
@@ -50,11 +51,11 @@ TILEWISE_DEVICE void match_block(const MatchArguments& arguments) {
   const Long out_cols = shape.whole_maps != 0 ? shape.tile_cols : arguments.out_cols;
   auto* corner = static_cast<Scorer::Real*>(arguments.result) +
                  (Long{tile.item} * arguments.out_rows + tile.top) * out_cols + tile.left;
-  TILEWISE_UNROLL_BY(1)
+  TILEWISE_UNROLL_BY(scores_at_once)
   for (int index = member; index < Scorer::tile_scores; index += team) {
     const auto [y, x] = divide<shape.tile_cols>(index);
     if (y < tile.repeated_rows || x < tile.repeated_cols) continue;
-    corner[y * out_cols + x] = Scorer::score(i, y, x);
+    corner[shape.whole_maps != 0 ? index : y * out_cols + x] = Scorer::score(i, index);
   }
 }
 

@@ -1,7 +1,7 @@
 // The formulas of match's metrics.
 #pragma once
 
-#include "elements.cuh"
+#include "bytes.cuh"
 #include "match_parameters.hpp"
 
 namespace tilewise::device {
@@ -18,6 +18,19 @@ TILEWISE_DEVICE Real add_term(Real sum, Real pixel, Real pattern) {
   }
 }
 
+// The same for the first `count` of four bytes.
+template <int metric>
+TILEWISE_DEVICE unsigned add_terms(unsigned sum, unsigned pixels, unsigned pattern, int count) {
+  if constexpr (metric == metrics::ssd) {
+    const unsigned distances = first_bytes(byte_distances(pixels, pattern), count);
+    return add_byte_products(sum, distances, distances);
+  } else if constexpr (metric == metrics::sad) {
+    return add_byte_distances(sum, first_bytes(pixels, count), first_bytes(pattern, count));
+  } else {
+    return add_byte_products(sum, pixels, first_bytes(pattern, count));
+  }
+}
+
 // Σ d and Σ d² over a window, where d is a pixel less a value within the window's own range. That
 // keeps Σ d² under n + 1 times the squared deviations from the mean, so float64 can afford the
 // cancellation; and Σ d² is zero exactly if the window is flat.
@@ -25,15 +38,16 @@ struct alignas(16) Moments {
   double sum;
   double squares;
 
-  TILEWISE_DEVICE static Moments of(double d) { return {d, d * d}; }
+  // Adding to -0.0 changes no number, so unlike with 0.0 the compiler may drop it.
+  TILEWISE_DEVICE static Moments none() { return {-0.0, -0.0}; }
+
+  TILEWISE_DEVICE void add(double d) {
+    sum += d;
+    squares += d * d;
+  }
 
   // The squared deviations from the mean; `share` is 1 / n.
   TILEWISE_DEVICE double spread(double share) const { return squares - sum * share * sum; }
-
-  TILEWISE_DEVICE void operator+=(const Moments& other) {
-    sum += other.sum;
-    squares += other.squares;
-  }
 };
 
 // The square of a float may lie beyond a float's range, though its root does not.
@@ -46,7 +60,13 @@ TILEWISE_DEVICE Real inverse_root(double square) {
   return rsqrt(narrowed);
 }
 
-// From Σ r' t', Σ r'² and Σ t'². The comparisons let NaN through.
+// The comparisons here and below let NaN through.
+template <class Real>
+TILEWISE_DEVICE Real clamped_correlation(Real score) {
+  return score > 1 ? 1 : (score < -1 ? -1 : score);
+}
+
+// From Σ r' t', Σ r'² and Σ t'².
 template <int metric, class Real>
 TILEWISE_DEVICE Real centred_score(Real covariance, double window_spread, Real pattern_spread) {
   if constexpr (metric == metrics::zssd) {
@@ -54,8 +74,8 @@ TILEWISE_DEVICE Real centred_score(Real covariance, double window_spread, Real p
     return score < 0 ? 0 : score;
   } else {
     // A flat side has a covariance and a spread of exactly 0, which gives NaN.
-    const Real score = covariance * inverse_root<Real>(window_spread) * rsqrt(pattern_spread);
-    return score > 1 ? 1 : (score < -1 ? -1 : score);
+    return clamped_correlation(covariance * inverse_root<Real>(window_spread) *
+                               rsqrt(pattern_spread));
   }
 }
 

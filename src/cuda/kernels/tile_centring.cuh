@@ -7,6 +7,7 @@
 
 #include "sums.cuh"
 #include "tile_memory.cuh"
+#include "window_sums.cuh"
 
 namespace tilewise::device {
 
@@ -19,30 +20,44 @@ class TileCentring {
   // All of the block's threads call this. The pixels are then ready, and the moments are after one
   // more barrier.
   TILEWISE_DEVICE static void run(int count, int templates) {
-    // Pixels are about to change in place, so the pivots wait where the scores will go.
     if (thread_index() < count) {
-      Memory::scores()[thread_index()] = pivot_of(Memory::region(thread_index()));
+      record(thread_index()).pivot = pivot_of(Memory::region(thread_index()));
     }
     sync_block();
-    sum_down_columns(count);
+    sum_along_rows(count);
     centre_templates(templates);
     sync_block();
-    sum_along_rows(count);
+    sum_down_columns(count);
   }
 
-  // A window's score, from the sum of its products with the template.
-  TILEWISE_DEVICE static Real score(Real products, int tile, int y, int x) {
-    const Moments window = Memory::window_moments(tile * shape.tile_rows + y)[x];
-    const auto centred = Memory::centred_templates()[Memory::template_of(tile)];
+  // A window's score, from the sum of its products with the template. `place` counts moments from
+  // a tile's first.
+  TILEWISE_DEVICE static Real score(Real products, int tile, int place) {
+    const Moments window = moments(tile, 0)[place];
+    const auto& pattern = record(Memory::template_of(tile));
     const auto window_mean = static_cast<Real>(window.sum * pixel_share);
-    return centred_score<shape.metric>(products - window_mean * centred.residue,
-                                       window.spread(pixel_share), centred.spread);
+    return centred_score<shape.metric>(products - window_mean * pattern.residue,
+                                       window.spread(pixel_share), pattern.spread);
   }
 
  private:
   static constexpr int threads = shape.bounds.threads;
   static constexpr int width = full_width(shape.real);
   static constexpr double pixel_share = 1.0 / (shape.template_rows * shape.template_cols);
+
+  struct Record {
+    Real residue;  // The small sum that rounding leaves in a centred template.
+    Real spread;   // Of the template.
+    Real pivot;    // Of the region.
+  };
+
+  TILEWISE_DEVICE static Moments* moments(int tile, int row) {
+    return shared_at<Moments>(shape.moments_start()) +
+           (tile * shape.region_rows() + row) * shape.moments_pitch();
+  }
+  TILEWISE_DEVICE static Record& record(int tile) {
+    return shared_at<Record>(shape.records_start())[tile];
+  }
 
   // A pivot from m of a window's n pixels, however hot, magnifies rounding errors at most
   // √(n / m) times. It equals the pixels if they are all equal.
@@ -58,69 +73,64 @@ class TileCentring {
     return *core + sum * (Real{1} / (rows * cols));
   }
 
-  // Calls `use(i, fetch(i))` for each i below `count`. The compiler cannot move a load of shared
-  // memory above a store to it, so this fetches a few values before it uses any.
-  template <int count, class Fetch, class Use>
-  TILEWISE_DEVICE static void in_batches(const Fetch& fetch, const Use& use) {
-    constexpr int batch = 4;
-    const auto run_batch = [&](int first, auto size) {
-      decltype(fetch(0)) fetched[batch];
-      TILEWISE_UNROLL
-      for (int k = 0; k < size.value; ++k) fetched[k] = fetch(first + k);
-      TILEWISE_UNROLL
-      for (int k = 0; k < size.value; ++k) use(first + k, fetched[k]);
-    };
-    // With small templates these loops are a good part of the work.
-    constexpr int unroll = count <= 24 && shape.template_rows * shape.template_cols <= 600 ? 6 : 1;
-    TILEWISE_UNROLL_BY(unroll)
-    for (int first = 0; first + batch <= count; first += batch) run_batch(first, Constant<batch>{});
-    run_batch(count / batch * batch, Constant<count % batch>{});
-  }
-
-  // Writes the sums of `count` overlapping windows of `term(i, fetch(i))` to `to[i * stride]`. Each
-  // is the core that they all share, plus a suffix of the terms before it and a prefix of those
-  // after it, so every term is read once and nothing is subtracted.
-  template <int count, int window, int stride, class Fetch, class Term>
-  TILEWISE_DEVICE static void sum_windows(Moments* to, const Fetch& fetch, const Term& term) {
-    Moments suffix{};
-    in_batches<window>([&](int k) { return fetch(window - 1 - k); },
-                       [&](int k, const auto& fetched) {
-                         const int i = window - 1 - k;
-                         suffix += term(i, fetched);
-                         if (i < count) to[i * stride] = suffix;
-                       });
-    struct Both {
-      decltype(fetch(0)) fetched;
-      Moments sum;
-    };
-    Moments prefix{};
-    in_batches<count - 1>([&](int k) { return Both{fetch(window + k), to[(k + 1) * stride]}; },
-                          [&](int k, Both both) {
-                            prefix += term(window + k, both.fetched);
-                            both.sum += prefix;
-                            to[(k + 1) * stride] = both.sum;
-                          });
-  }
-
-  // Also subtracts the pivot from every pixel.
-  TILEWISE_DEVICE static void sum_down_columns(int count) {
-    TILEWISE_UNROLL_BY(1)
-    for (int task = thread_index(); task < count * shape.region_cols(); task += threads) {
-      const Division place = divide<shape.region_cols()>(task);
-      const Real pivot = Memory::scores()[place.quotient];
-      Real* column = Memory::region(place.quotient) + place.remainder;
-      sum_windows<shape.tile_rows, shape.template_rows, shape.moments_pitch()>(
-          Memory::window_moments(place.quotient * shape.tile_rows) + place.remainder,
-          [&](int row) { return column[row * shape.region_pitch()] - pivot; },
-          [&](int row, Real d) { return Moments::of(column[row * shape.region_pitch()] = d); });
+  // Subtracts the pivot from a row, and writes the moments of its windows. Each is the core that
+  // they all share, plus a suffix of the pixels before it and a prefix of those after it. Unlike
+  // `sum_windows`, this takes the pixels from left to right, so few of them stay in registers.
+  TILEWISE_DEVICE static void centre_row(Real* row, Real pivot, Moments* to) {
+    constexpr int last = shape.tile_cols - 1;
+    Real before[larger(last, 1)];
+    Moments sums[shape.tile_cols];
+    Moments running = Moments::none();
+    Pack<Real, width> pack;
+    TILEWISE_UNROLL
+    for (int col = 0; col < shape.region_cols(); ++col) {
+      if (col % width == 0) {
+        pack = load_pack<width>(row + col);
+        TILEWISE_UNROLL
+        for (Real& pixel : pack.values) pixel -= pivot;
+        store_pack(row + col, pack);
+      }
+      const Real pixel = pack.values[col % width];
+      if (col < last) {
+        before[col] = pixel;
+        continue;
+      }
+      running.add(pixel);
+      const int ending = col - shape.template_cols + 1;  // The window that ends here.
+      if (ending == 0) {
+        TILEWISE_UNROLL
+        for (int x = last; x > 0; --x) {
+          sums[x] = running;
+          running.add(before[x - 1]);
+        }
+        to[0] = running;
+        running = Moments::none();
+      } else if (ending > 0) {
+        to[ending] = {sums[ending].sum + running.sum, sums[ending].squares + running.squares};
+      }
     }
   }
 
   TILEWISE_DEVICE static void sum_along_rows(int count) {
-    if (thread_index() >= count * shape.tile_rows) return;
-    Moments* row = Memory::window_moments(thread_index());
-    sum_windows<shape.tile_cols, shape.template_cols, 1>(
-        row, [row](int col) { return row[col]; }, [](int, const Moments& sums) { return sums; });
+    for_each_task<threads, shape.block_tiles, shape.region_rows()>(
+        thread_index(), count, [](int tile, int row) {
+          centre_row(Memory::region(tile) + row * shape.region_pitch(), record(tile).pivot,
+                     moments(tile, row));
+        });
+  }
+
+  // A thread takes one of the two moments. Starts with the block's last threads, which may have no
+  // products to sum.
+  TILEWISE_DEVICE static void sum_down_columns(int count) {
+    constexpr int pitch = 2 * shape.moments_pitch();
+    for_each_task<threads, shape.block_tiles, 2 * shape.tile_cols>(
+        threads - 1 - thread_index(), count, [](int tile, int x) {
+          double* column = reinterpret_cast<double*>(moments(tile, 0)) + x;
+          double sums[shape.tile_rows];
+          sum_windows<shape.template_rows>(sums, [column](int row) { return column[row * pitch]; });
+          TILEWISE_UNROLL
+          for (int y = 0; y < shape.tile_rows; ++y) column[y * pitch] = sums[y];
+        });
   }
 
   // The lanes that share a template's rows: a power of two.
@@ -131,7 +141,7 @@ class TileCentring {
     return lanes;
   }
 
-  // Starts with the block's last threads, which have no columns to sum.
+  // Starts with the block's last threads, which have no rows to sum.
   TILEWISE_DEVICE static void centre_templates(int count) {
     constexpr int lanes = template_lanes();
     const int rank = threads - 1 - thread_index();
@@ -166,6 +176,7 @@ class TileCentring {
     // zncc is blind to the template's scale. At about 1, products neither overflow nor underflow.
     Real scale = 1;
     if constexpr (shape.metric == metrics::zncc) scale /= sum_over_lanes<lanes>(size_of_pixels);
+    const Real offset = -mean * scale;
     sync_warp();
     Real residue = 0;
     Real squares = 0;
@@ -173,7 +184,7 @@ class TileCentring {
       Pack<Real, width> pack = load_pack<width>(first);
       TILEWISE_UNROLL
       for (int k = 0; k < size.value; ++k) {
-        const Real centred = pack.values[k] = ((pack.values[k] - pivot) - mean) * scale;
+        const Real centred = pack.values[k] = (pack.values[k] - pivot) * scale + offset;
         residue += centred;
         squares += centred * centred;
       }
@@ -182,8 +193,9 @@ class TileCentring {
     residue = sum_over_lanes<lanes>(residue);
     squares = sum_over_lanes<lanes>(squares);
     if (has_template && team.remainder == 0) {
-      Memory::centred_templates()[team.quotient] = {
-          residue, squares - residue * static_cast<Real>(pixel_share) * residue};
+      Record& own = record(team.quotient);
+      own.residue = residue;
+      own.spread = squares - residue * static_cast<Real>(pixel_share) * residue;
     }
   }
 };

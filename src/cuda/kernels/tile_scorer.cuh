@@ -1,9 +1,11 @@
 // Scores a block's tiles in shared memory.
 //
-// A thread has one vertical shift, a share of the template's rows, and all horizontal shifts in
-// registers; shuffles add the shares.
+// A thread has a band of a tile's scores in registers, and sums a share of the template's rows for
+// them. The taller the band and the step, the fewer loads a term takes: shared memory delivers only
+// one value for every four multiply-adds.
 #pragma once
 
+#include "byte_moments.cuh"
 #include "tile_centring.cuh"
 
 namespace tilewise::device {
@@ -28,89 +30,116 @@ class TileScorer {
     load_stack<Memory::template_stack, threads>(Memory::pattern(0), template_reader, templates,
                                                 template_origin);
     finish_loads();
-    if constexpr (is_centred(shape.metric)) TileCentring<shape>::run(count, templates);
-    sum_terms(count);
+    if constexpr (is_centred(shape.metric)) Centring::run(count, templates);
+    const MatchTask task = shape.task_of(thread_index());
+    const bool has_task = thread_index() < shape.tasks() && task.tile < count;
+    Band sums = {};
+    if (has_task) sum_terms(task, sums);
+    sync_block();
+    if (has_task) store_row<full_width(shape.real)>(Memory::sums(thread_index()), sums);
     sync_block();
   }
 
-  TILEWISE_DEVICE static Real score(int tile, int y, int x) {
-    const Real sum = Memory::scores()[(tile * shape.tile_rows + y) * shape.tile_cols + x];
-    if constexpr (is_centred(shape.metric)) return TileCentring<shape>::score(sum, tile, y, x);
-    return sum;
+  // `index` counts a tile's scores in row order.
+  TILEWISE_DEVICE static Real score(int tile, int index) {
+    constexpr MatchTask strides = shape.task_strides();
+    const Division place =
+        shape.bands() == 1 ? Division{0, index} : divide<shape.band_scores()>(index);
+    const Sum* first =
+        Memory::sums(tile * strides.tile + place.quotient * strides.band) + place.remainder;
+    Sum chains[2] = {first[0], nothing<Sum>()};
+    TILEWISE_UNROLL
+    for (int share = 1; share < shape.shares; ++share) {
+      chains[share % 2] += first[share * strides.share * shape.sums_pitch()];
+    }
+    const Sum sum = chains[0] + chains[1];
+    if constexpr (is_centred(shape.metric)) {
+      constexpr int padding = shape.moments_pitch() - shape.tile_cols;
+      return Centring::score(sum, tile, index + divide<shape.tile_cols>(index).quotient * padding);
+    }
+    return static_cast<Real>(sum);
   }
 
  private:
   using Memory = TileMemory<shape>;
-  using Shifts = Real[shape.tile_cols];
-  static constexpr int width = full_width(shape.real);
+  using Centring = Either<shape.in_bytes(), ByteMoments<shape>, TileCentring<shape>>;
+  using Pixel = typename Memory::Pixel;
+  using Sum = typename Memory::Sum;
+  using Band = Sum[shape.band_scores()];
 
+  // Adds the terms of score `x` from column `j` of a row of `cols` weights.
   template <int cols>
-  TILEWISE_DEVICE static void add_columns(const Real* pixels, const Real* weights, Shifts& sums) {
-    TILEWISE_UNROLL
-    for (int j = 0; j < cols; ++j) {
-      const Real weight = from_aligned_row(weights, j);
-      TILEWISE_UNROLL
-      for (int x = 0; x < shape.tile_cols; ++x) {
-        sums[x] = add_term<shape.metric>(sums[x], from_aligned_row(pixels, x + j), weight);
-      }
-    }
-  }
-
-  TILEWISE_DEVICE static void add_row(const Real* pixels, const Real* weights, Shifts& sums) {
-    // Unrolling more terms than this costs compile time and overflows the instruction cache.
-    constexpr int max_terms = 600;
-    constexpr int chunks = divide_up(shape.template_cols * shape.tile_cols, max_terms);
-    constexpr int chunk =
-        chunks == 1 ? shape.template_cols : larger(shape.template_cols / chunks / width, 1) * width;
-    constexpr int in_chunks = shape.template_cols / chunk * chunk;
-    TILEWISE_UNROLL_BY(1)
-    for (int j = 0; j < in_chunks; j += chunk) add_columns<chunk>(pixels + j, weights + j, sums);
-    add_columns<shape.template_cols - in_chunks>(pixels + in_chunks, weights + in_chunks, sums);
-  }
-
-  TILEWISE_DEVICE static void sum_terms(int count) {
-    const auto [tile, task] = divide<shape.tile_tasks()>(thread_index());
-    const auto [y, share] = divide<shape.shares>(task);
-    Shifts sums = {};
-    TILEWISE_UNROLL_BY(1)
-    for (int i = tile < count ? share : shape.template_rows; i < shape.template_rows;
-         i += shape.shares) {
-      const Real* pixels = Memory::region(tile) + (y + i) * shape.region_pitch();
-      const Real* weights = Memory::pattern(Memory::template_of(tile)) + i * shape.template_pitch();
-      if constexpr (shape.sums_row_by_row()) {
-        Shifts row_sums = {};
-        add_row(pixels, weights, row_sums);
-        TILEWISE_UNROLL
-        for (int x = 0; x < shape.tile_cols; ++x) sums[x] += row_sums[x];
-      } else {
-        add_row(pixels, weights, sums);
-      }
-    }
-    Real* row = Memory::scores() + (tile * shape.tile_rows + y) * shape.tile_cols;
-    join_shares<shape.shares / 2, shape.tile_cols>(sums, share, row,
-                                                   tile < count ? shape.tile_cols : 0);
-  }
-
-  // Adds the first `count` sums across the shares, and stores those of them that are `wanted`.
-  // Partners trade halves, so the number of shuffles halves at each distance.
-  template <int distance, int count>
-  TILEWISE_DEVICE static void join_shares(Shifts& sums, int share, Real* to, int wanted) {
-    if constexpr (distance == 0) {
-      TILEWISE_UNROLL
-      for (int x = 0; x < count; ++x) {
-        if (x < wanted) to[x] = sums[x];
-      }
+  TILEWISE_DEVICE static Sum add_column(Sum sum, const Pixel* pixels, const Pixel* weights, int x,
+                                        int j) {
+    if constexpr (shape.in_bytes()) {
+      return add_terms<shape.metric>(sum, four_bytes(pixels, x + j), four_bytes(weights, j),
+                                     cols - j);
     } else {
-      constexpr int half = divide_up(count, 2);
-      const bool upper = (share & distance) != 0;
+      return add_term<shape.metric>(sum, from_aligned_row(pixels, x + j),
+                                    from_aligned_row(weights, j));
+    }
+  }
+
+  // Adds the terms of a piece of the template, a row of pixels at a time.
+  template <int rows, int cols>
+  TILEWISE_DEVICE static void add_piece(const Pixel* pixels, const Pixel* weights, Band& sums) {
+    TILEWISE_UNROLL
+    for (int row = 0; row < shape.band_rows + rows - 1; ++row) {
       TILEWISE_UNROLL
-      for (int x = 0; x < half; ++x) {
-        const Real low = sums[x];
-        const Real high = x + half < count ? sums[x + half] : 0;
-        sums[x] = (upper ? high : low) + shuffle_xor(upper ? low : high, distance);
+      for (int j = 0; j < cols; j += shape.terms_at_once()) {
+        TILEWISE_UNROLL
+        for (int y = larger(row - rows + 1, 0); y <= smaller(row, shape.band_rows - 1); ++y) {
+          TILEWISE_UNROLL
+          for (int x = 0; x < shape.tile_cols; ++x) {
+            Sum& sum = sums[y * shape.tile_cols + x];
+            sum = add_column<cols>(sum, pixels + row * shape.region_pitch(),
+                                   weights + (row - y) * shape.template_pitch(), x, j);
+          }
+        }
       }
-      join_shares<distance / 2, half>(sums, share, upper ? to + half : to,
-                                      upper ? wanted - half : smaller(wanted, half));
+    }
+  }
+
+  template <int rows>
+  TILEWISE_DEVICE static void add_rows(const Pixel* pixels, const Pixel* weights, Band& sums) {
+    constexpr int rest = shape.template_cols % shape.step_cols;
+    constexpr int in_steps = shape.template_cols - rest;
+    TILEWISE_UNROLL_BY(1)
+    for (int j = 0; j < in_steps; j += shape.step_cols) {
+      add_piece<rows, shape.step_cols>(pixels + j, weights + j, sums);
+    }
+    add_piece<rows, rest>(pixels + in_steps, weights + in_steps, sums);
+  }
+
+  // The shares take turns at the template's rows from `begin` to `end`, `rows` at a time.
+  template <int rows, int begin, int end>
+  TILEWISE_DEVICE static void add_turns(const MatchTask& task, Band& sums) {
+    const int first = begin + task.share * rows;
+    const Pixel* pixels =
+        Memory::region(task.tile) + (task.band * shape.band_rows + first) * shape.region_pitch();
+    const Pixel* weights =
+        Memory::pattern(Memory::template_of(task.tile)) + first * shape.template_pitch();
+    constexpr int turn = shape.shares * rows;
+    TILEWISE_UNROLL_BY(1)
+    for (int i = first; i < end; i += turn) {
+      if constexpr (shape.sums_step_by_step()) {
+        Band step_sums = {};
+        add_rows<rows>(pixels, weights, step_sums);
+        TILEWISE_UNROLL
+        for (int k = 0; k < shape.band_scores(); ++k) sums[k] += step_sums[k];
+      } else {
+        add_rows<rows>(pixels, weights, sums);
+      }
+      pixels += turn * shape.region_pitch();
+      weights += turn * shape.template_pitch();
+    }
+  }
+
+  TILEWISE_DEVICE static void sum_terms(const MatchTask& task, Band& sums) {
+    constexpr int in_steps = shape.rows_in_steps();
+    if constexpr (in_steps > 0) add_turns<shape.step_rows, 0, in_steps>(task, sums);
+    if constexpr (in_steps < shape.template_rows) {
+      add_turns<1, in_steps, shape.template_rows>(task, sums);
     }
   }
 };
