@@ -24,6 +24,9 @@ namespace tilewise::cpu::HWY_NAMESPACE {
 template <class Real>
 using LaneOffsets = std::array<std::int64_t, full_lanes<Real>>;
 
+template <class Real>
+using LaneValues = std::array<Real, full_lanes<Real>>;
+
 // rows x cols vectors, whose rows are `pitch` vectors apart.
 template <class Real>
 struct LaneImage {
@@ -37,10 +40,10 @@ struct LaneImage {
   }
 };
 
-// Fills `image` with the pixels of `source` from each lane's offset on.
+// Fills `image` with the pixels of `source` from each lane's offset on, less that lane of `pivot`.
 template <class Real>
 void interleave(const Operand& source, const LaneOffsets<Real>& offsets,
-                const LaneImage<Real>& image);
+                const LaneImage<Real>& image, const LaneValues<Real>& pivot = {});
 
 // Fetches the images of the group after the one at `offsets`, guessing that the batch goes on
 // evenly.

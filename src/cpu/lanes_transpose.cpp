@@ -103,8 +103,10 @@ Walk plan_walk(const Operand& source, const LaneImage<Real>& image) {
 
 // The last block of a line overlaps the one before it.
 template <class T, class Real>
-void interleave_blocks(const T* from, const LaneOffsets<Real> offsets, const Walk walk, Real* out) {
+void interleave_blocks(const T* from, const LaneOffsets<Real> offsets, const Walk walk,
+                       const Real* pivots, Real* out) {
   const hn::ScalableTag<Real> d;
+  const auto pivot = hn::LoadU(d, pivots);
   constexpr int side = block_lanes<Real>;
   for (std::int64_t line = 0; line < walk.lines; ++line) {
     for (std::int64_t next = 0; next < walk.length; next += side) {
@@ -115,7 +117,8 @@ void interleave_blocks(const T* from, const LaneOffsets<Real> offsets, const Wal
       }
       transpose_blocks(d, v);
       for (int i = 0; i < side; ++i) {
-        hn::Store(v[i], d, out + line * walk.out_line_stride + (x + i) * walk.out_step);
+        hn::Store(hn::Sub(v[i], pivot), d,
+                  out + line * walk.out_line_stride + (x + i) * walk.out_step);
       }
     }
   }
@@ -123,12 +126,12 @@ void interleave_blocks(const T* from, const LaneOffsets<Real> offsets, const Wal
 
 // For odd types and strides, and lines shorter than a block.
 template <class T, class Real>
-HWY_NOINLINE void interleave_singly(const T* from, const Walk& walk, Real* out) {
+HWY_NOINLINE void interleave_singly(const T* from, const Walk& walk, Real pivot, Real* out) {
   for (std::int64_t line = 0; line < walk.lines; ++line) {
     for (std::int64_t x = 0; x < walk.length; ++x) {
       // Volatile, since a vectorised scatter gains nothing and is slow to compile.
       volatile Real& to = out[line * walk.out_line_stride + x * walk.out_step];
-      to = static_cast<Real>(from[line * walk.line_stride + x * walk.step]);
+      to = static_cast<Real>(from[line * walk.line_stride + x * walk.step]) - pivot;
     }
   }
 }
@@ -138,6 +141,7 @@ struct Interleaver {
   const void* data;
   const LaneOffsets<Real>& offsets;
   Walk walk;
+  const LaneValues<Real>& pivot;
   Real* out;
 
   template <class T>
@@ -145,12 +149,13 @@ struct Interleaver {
     const T* from = static_cast<const T*>(data) + walk.start;
     if constexpr (is_tuned<T>) {
       if (walk.step == 1 && walk.length >= block_lanes<Real>) {
-        interleave_blocks(from, offsets, walk, out + walk.out_start);
+        interleave_blocks(from, offsets, walk, pivot.data(), out + walk.out_start);
         return;
       }
     }
-    Real* lane = out + walk.out_start;
-    for (const std::int64_t offset : offsets) interleave_singly(from + offset, walk, lane++);
+    for (std::int64_t lane = 0; lane < full_lanes<Real>; ++lane) {
+      interleave_singly(from + offsets[lane], walk, pivot[lane], out + walk.out_start + lane);
+    }
   }
 };
 
@@ -158,9 +163,9 @@ struct Interleaver {
 
 template <class Real>
 void interleave(const Operand& source, const LaneOffsets<Real>& offsets,
-                const LaneImage<Real>& image) {
-  with_element_type(source.dtype,
-                    Interleaver<Real>{source.data, offsets, plan_walk(source, image), image.data});
+                const LaneImage<Real>& image, const LaneValues<Real>& pivot) {
+  with_element_type(source.dtype, Interleaver<Real>{source.data, offsets, plan_walk(source, image),
+                                                    pivot, image.data});
 }
 
 template <class Real>
@@ -184,8 +189,10 @@ void deinterleave(const Real* vectors, std::int64_t count, Real* out,
   }
 }
 
-template void interleave(const Operand&, const LaneOffsets<float>&, const LaneImage<float>&);
-template void interleave(const Operand&, const LaneOffsets<double>&, const LaneImage<double>&);
+template void interleave(const Operand&, const LaneOffsets<float>&, const LaneImage<float>&,
+                         const LaneValues<float>&);
+template void interleave(const Operand&, const LaneOffsets<double>&, const LaneImage<double>&,
+                         const LaneValues<double>&);
 template void deinterleave(const float*, std::int64_t, float*, const LaneOffsets<float>&);
 template void deinterleave(const double*, std::int64_t, double*, const LaneOffsets<double>&);
 

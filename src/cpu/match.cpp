@@ -58,6 +58,7 @@ class GroupMatcher {
   void run(std::int64_t group) {
     const Group tiles = group_at(group);
     if (loaded_templates_ != tiles.templates) prepare_templates(tiles.templates);
+    if (zero_mean()) choose_pivot(tiles);
 
     if (piece_count() == 1) {
       sum_piece(tiles, piece_at(0), scores_.data());
@@ -152,15 +153,20 @@ class GroupMatcher {
 
   // One shared pixel would do as the pivot, were it not for a hot one: the error grows with the
   // root of the template's area over the pivot's.
-  void choose_pivot(const LaneImage<Real>& pixels, const Rect& first_piece) {
+  void choose_pivot(const Group& tiles) {
     const Operand& templates = problem_.templates;
     const auto [tile_rows, tile_cols] = plan_.tile;
-    const auto side = [](std::int64_t window, std::int64_t tile, std::int64_t piece) {
-      return std::min({divide_up(window, 16), window - tile + 1, piece});
+    const auto side = [](std::int64_t window, std::int64_t tile) {
+      return std::min({divide_up(window, 16), window - tile + 1, max_tile_side});
     };
-    pivot_ = mean_of<Real>({pixels.at(tile_rows - 1, tile_cols - 1),
-                            side(templates.rows, tile_rows, first_piece.rows),
-                            side(templates.cols, tile_cols, first_piece.cols), pixels.pitch});
+    const Size area{side(templates.rows, tile_rows), side(templates.cols, tile_cols)};
+    // Rows of at least four pixels are far quicker to load.
+    const LaneImage<Real> loaded{pixels_.data(), area.rows,
+                                 std::max(area.cols, std::min<std::int64_t>(templates.cols, 4))};
+    interleave(problem_.regions,
+               moved(tiles.regions, problem_.regions, tile_rows - 1, tile_cols - 1), loaded);
+    hn::StoreU(mean_of<Real>({loaded.data, area.rows, area.cols, loaded.pitch}),
+               hn::ScalableTag<Real>(), pivot_.data());
   }
 
   void fetch() {
@@ -176,11 +182,10 @@ class GroupMatcher {
     const LaneImage<Real> weights{weights_.data(), piece.rows, piece.cols};
     const LaneImage<Real> sums{out, tile_rows, tile_cols};
     interleave(problem_.regions, moved(tiles.regions, problem_.regions, piece.top, piece.left),
-               pixels);
+               pixels, pivot_);
     if (zero_mean()) {
-      const bool is_first = piece.top == 0 && piece.left == 0;
-      if (is_first) choose_pivot(pixels, piece);
-      centre_and_measure(pixels, pivot_, {piece.rows, piece.cols}, !is_first, moments_.data());
+      measure_windows(pixels, {piece.rows, piece.cols}, piece.top + piece.left > 0,
+                      moments_.data());
     }
     const std::int64_t band_rows = even_part(piece.rows, max_band_terms / piece.cols);
     if (piece_count() == 1 && plan_.tiles == Size{1}) {
@@ -287,7 +292,7 @@ class GroupMatcher {
   }
 
   Normaliser<Real> normaliser_;
-  Vector<Real> pivot_;
+  LaneValues<Real> pivot_{};
   const MatchProblem& problem_;
   const MatchPlan& plan_;
   Items items_;

@@ -71,6 +71,31 @@ struct Moments {
   }
 };
 
+// Adds the moments of `centre(part, pixel)` over `pixels`. Two sums take turns, since each
+// multiply-add must wait for the one before.
+template <class Real, class Centre>
+HWY_INLINE void add_pixels(const LaneImage<Real>& pixels, const Centre& centre,
+                           Moments<Real>& moments) {
+  const auto add = [&](const Real* pixel, Moments<Real>& to) HWY_ATTR {
+    for (int part = 0; part < wide_parts<Real>; ++part)
+      to.add(part, centre(part, load_part(pixel, part)));
+  };
+  if (pixels.cols == 1) {
+    for (std::int64_t y = 0; y < pixels.rows; ++y) add(pixels.at(y, 0), moments);
+    return;
+  }
+  Moments<Real> odd;
+  for (std::int64_t y = 0; y < pixels.rows; ++y) {
+    std::int64_t x = 0;
+    for (; x + 1 < pixels.cols; x += 2) {
+      add(pixels.at(y, x), moments);
+      add(pixels.at(y, x + 1), odd);
+    }
+    if (x < pixels.cols) add(pixels.at(y, x), moments);
+  }
+  moments.add(odd);
+}
+
 // False for a flat window, for NaN, where the squares have overflowed, and where they or the
 // products in Real have lost digits to underflow.
 template <class Real>
@@ -88,20 +113,20 @@ HWY_INLINE Vector<double> near_inverse_root(Vector<double> value) {
 
 // With no more than window + 1 outputs, a window is the tail of the first one and a run of the
 // terms after that. So nothing is subtracted, and each term is seen once: `restart()` begins a
-// running sum, `add_term(i)` extends it, and `emit(i, is_tail)` hands it to output i.
-template <class Restart, class AddTerm, class Emit>
+// running sum, `add_terms(first, count)` extends it, and `emit(i, is_tail)` hands it to output i.
+template <class Restart, class AddTerms, class Emit>
 HWY_INLINE void slide_sums(std::int64_t outputs, std::int64_t window, const Restart& restart,
-                           const AddTerm& add_term, const Emit& emit) {
+                           const AddTerms& add_terms, const Emit& emit) {
   restart();
-  if (outputs > window) emit(window, true);
-  for (std::int64_t i = window - 1; i >= outputs; --i) add_term(i);
-  for (std::int64_t i = std::min(outputs, window) - 1; i >= 0; --i) {
-    add_term(i);
+  add_terms(outputs - 1, window - outputs + 1);  // Those that all windows share.
+  emit(outputs - 1, true);
+  for (std::int64_t i = outputs - 2; i >= 0; --i) {
+    add_terms(i, 1);
     emit(i, true);
   }
   restart();
   for (std::int64_t i = 1; i < outputs; ++i) {
-    add_term(window - 1 + i);
+    add_terms(window - 1 + i, 1);
     emit(i, false);
   }
 }
@@ -119,25 +144,21 @@ Vector<Real> mean_of(const LaneImage<Real>& pixels) {
   return hn::MulAdd(sum, hn::Set(d, 1 / static_cast<Real>(pixels.rows * pixels.cols)), first);
 }
 
-// Subtracts `pivot` from `pixels`, and writes or adds the moments of every window to a dense `out`.
+// Writes or adds the moments of every window to a dense `out`.
 template <class Real>
-HWY_FLATTEN void centre_and_measure(const LaneImage<Real>& pixels, Vector<Real> pivot, Size window,
-                                    bool adds, Moments<Real>* out) {
-  const hn::ScalableTag<Real> d;
+HWY_FLATTEN void measure_windows(const LaneImage<Real> pixels, Size window, bool adds,
+                                 Moments<Real>* out) {
   const Size outputs{pixels.rows - window.rows + 1, pixels.cols - window.cols + 1};
   const Scratch<Moments<Real>> scratch(outputs.cols);
-  Moments<Real>* const of_rows =
-      scratch.data();  // For each column of outputs, over the rows so far.
-  const auto add_row = [&](std::int64_t y) HWY_ATTR {
-    Real* const row = pixels.at(y, 0);
+  Moments<Real>* const of_rows = scratch.data();  // For each column of outputs, so far.
+  const auto add_rows = [&](std::int64_t top, std::int64_t rows) HWY_ATTR {
     Moments<Real> running;
     slide_sums(
         outputs.cols, window.cols, [&]() HWY_ATTR { running = Moments<Real>(); },
-        [&](std::int64_t x) HWY_ATTR {
-          Real* const pixel = row + x * full_lanes<Real>;
-          hn::Store(hn::Sub(hn::Load(d, pixel), pivot), d, pixel);
-          for (int part = 0; part < wide_parts<Real>; ++part)
-            running.add(part, load_part(pixel, part));
+        [&](std::int64_t left, std::int64_t cols) HWY_ATTR {
+          add_pixels<Real>(
+              {pixels.at(top, left), rows, cols, pixels.pitch},
+              [](int, auto v) HWY_ATTR { return v; }, running);
         },
         [&](std::int64_t x, bool /*is_tail*/) HWY_ATTR { of_rows[x].add(running); });
   };
@@ -146,7 +167,7 @@ HWY_FLATTEN void centre_and_measure(const LaneImage<Real>& pixels, Vector<Real> 
       [&]() HWY_ATTR {
         for (std::int64_t x = 0; x < outputs.cols; ++x) of_rows[x] = Moments<Real>();
       },
-      add_row,
+      add_rows,
       [&](std::int64_t y, bool is_tail) HWY_ATTR {
         for (std::int64_t x = 0; x < outputs.cols; ++x) {
           Moments<Real> sum = of_rows[x];
@@ -164,17 +185,15 @@ class Normaliser {
   explicit Normaliser(std::int64_t pixel_count)
       : per_pixel_(1 / static_cast<double>(pixel_count)) {}
 
-  void measure(const Real* pixels, std::int64_t count, bool first) {
+  void measure(Real* pixels, std::int64_t count, bool first) {
     if (first) {
       moments_ = Moments<Real>();
       for (int part = 0; part < parts; ++part) pivot_[part] = load_part(pixels, part);
     }
     Moments<Real> piece;
-    for (std::int64_t i = 0; i < count; ++i, pixels += full_lanes<Real>) {
-      for (int part = 0; part < parts; ++part) {
-        piece.add(part, hn::Sub(load_part(pixels, part), pivot_[part]));
-      }
-    }
+    add_pixels<Real>(
+        {pixels, 1, count}, [&](int part, auto v) HWY_ATTR { return hn::Sub(v, pivot_[part]); },
+        piece);
     moments_.add(piece);
   }
 
