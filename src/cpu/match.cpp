@@ -34,6 +34,21 @@ namespace {
 
 constexpr std::int64_t max_band_terms = 128;
 
+// Small templates make tiles so small that a call of `load_rect` would cost more than their scores.
+template <class Real>
+HWY_INLINE void copy_rows(const Real* from, std::int64_t from_stride, Size size, Real* to,
+                          std::int64_t to_stride) {
+  with_fitting_tag<Real>(size.cols, [&](auto d) HWY_ATTR {
+    constexpr std::int64_t lanes = lanes_of<decltype(d)>;
+    for (std::int64_t y = 0; y < size.rows; ++y, from += from_stride, to += to_stride) {
+      for (std::int64_t next = 0; next < size.cols; next += lanes) {
+        const std::int64_t x = std::min(next, size.cols - lanes);
+        hn::StoreU(hn::LoadU(d, from + x), d, to + x);
+      }
+    }
+  });
+}
+
 // One thread's buffers, and what they hold.
 template <class Real>
 class GroupMatcher {
@@ -278,15 +293,11 @@ class GroupMatcher {
     Real* const staged = pixels_.data();  // No longer needed, and never smaller than a tile.
     deinterleave(scores_.data(), outputs_, staged, starts);
     const auto [tile_rows, tile_cols] = plan_.tile;
-    const Operand source{.data = staged,
-                         .dtype = dtype_of<Real>(),
-                         .rows = tile_rows,
-                         .cols = tile_cols,
-                         .row_stride = tile_cols};
     const std::int64_t stride = problem_.result.cols;
     for (std::int64_t lane = 0; lane < tiles.used_lanes; ++lane) {
       const auto [top, left] = tiles.overlaps[lane];
-      load_rect(source, starts[lane], {top, left, tile_rows - top, tile_cols - left}, {},
+      copy_rows(staged + starts[lane] + top * tile_cols + left, tile_cols,
+                {tile_rows - top, tile_cols - left},
                 out + tiles.results[lane] + top * stride + left, stride);
     }
   }
