@@ -66,38 +66,63 @@ template <class Real>
 void deinterleave(const Real* vectors, std::int64_t count, Real* out,
                   const LaneOffsets<Real>& offsets);
 
-// Sums the terms of `Metric::product`, `ssd` or `sad` for one row of `outputs` windows.
+// What to fetch of the next group's two operands.
+using NextGroup = std::array<Prefetcher, 2>;
+
+// Sums the terms of `Metric::product`, `ssd` or `sad` for rows of `outputs` windows. The first
+// window starts at `pixels`, whose rows are `pitch` vectors apart.
 template <class Real>
 class RowOfWindows {
  public:
   using Kernel = void (*)(const Real* pixels, std::int64_t pitch, const LaneImage<Real>& weights,
-                          Real* sums, bool add);
+                          Real* sums, bool add, NextGroup* next);
 
   RowOfWindows(Metric term, std::int64_t outputs);
 
   [[nodiscard]] std::int64_t parts() const { return parts_; }
+  [[nodiscard]] bool takes_pairs() const { return pair_.wide != nullptr; }
 
-  // The first window starts at `pixels`. The results replace `sums`, or are added to them.
-  // `fetch` is called before each of the parts.
+  // The results replace `sums`, or are added to them. `fetch` is called before each of the parts.
   template <class Fetch>
   void sum(const Real* pixels, std::int64_t pitch, const LaneImage<Real>& weights, Real* sums,
            bool add, const Fetch& fetch) const {
+    for_each_part(single_, [&](Kernel kernel, std::int64_t start) {
+      fetch();
+      kernel(pixels + start, pitch, weights, sums + start, add, nullptr);
+    });
+  }
+
+  // The same for two rows, of dense `sums` and of `pixels` with no spare columns. Each part takes
+  // too long to fetch only before it, so `next` takes a step for each of its rows of weights.
+  void sum_pair(const Real* pixels, std::int64_t pitch, const LaneImage<Real>& weights, Real* sums,
+                bool add, NextGroup& next) const {
+    for_each_part(pair_, [&](Kernel kernel, std::int64_t start) {
+      kernel(pixels + start, pitch, weights, sums + start, add, &next);
+    });
+  }
+
+ private:
+  struct Kernels {
+    Kernel narrow = nullptr;
+    Kernel wide = nullptr;
+  };
+
+  template <class Body>
+  void for_each_part(const Kernels& kernels, const Body& body) const {
     std::int64_t start = 0;
     for (std::int64_t part = 0; part < parts_; ++part) {
-      fetch();
       const bool wide = part < wide_parts_;
-      (wide ? wide_ : narrow_)(pixels + start, pitch, weights, sums + start, add);
+      body(wide ? kernels.wide : kernels.narrow, start);
       start += (narrow_outputs_ + (wide ? 1 : 0)) * full_lanes<Real>;
     }
   }
 
- private:
   // The row is cut into parts that fit the registers. The first few are one output wider.
   std::int64_t parts_;
   std::int64_t wide_parts_;
   std::int64_t narrow_outputs_;
-  Kernel narrow_;
-  Kernel wide_;
+  Kernels single_;
+  Kernels pair_;
 };
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE

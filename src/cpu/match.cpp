@@ -184,11 +184,6 @@ class GroupMatcher {
                hn::ScalableTag<Real>(), pivot_.data());
   }
 
-  void fetch() {
-    next_regions_.step();
-    next_templates_.step();
-  }
-
   // Sums the terms of the piece that `weights_` holds.
   void sum_piece(const Group& tiles, const Rect& piece, Real* out) {
     const auto [tile_rows, tile_cols] = plan_.tile;
@@ -203,17 +198,26 @@ class GroupMatcher {
                       moments_.data());
     }
     const std::int64_t band_rows = even_part(piece.rows, max_band_terms / piece.cols);
+    const std::int64_t pairs = windows_.takes_pairs() ? tile_rows / 2 : 0;
     if (piece_count() == 1 && plan_.tiles == Size{1}) {
-      const std::int64_t steps = divide_up(piece.rows, band_rows) * tile_rows * windows_.parts();
-      next_regions_ = next_group_of<Real>(problem_.regions, tiles.regions, steps);
-      next_templates_ = next_group_of<Real>(problem_.templates, tiles.templates, steps);
+      const std::int64_t steps =
+          windows_.parts() *
+          (pairs > 0 ? pairs * piece.rows : tile_rows * divide_up(piece.rows, band_rows));
+      next_group_ = {next_group_of<Real>(problem_.regions, tiles.regions, steps),
+                     next_group_of<Real>(problem_.templates, tiles.templates, steps)};
     }
+    const auto fetch = [this] {
+      for (Prefetcher& operand : next_group_) operand.step();
+    };
     for (std::int64_t top = 0; top < piece.rows; top += band_rows) {
       const LaneImage<Real> band{weights.at(top, 0), std::min(band_rows, piece.rows - top),
                                  piece.cols};
-      for (std::int64_t y = 0; y < tile_rows; ++y) {
-        windows_.sum(pixels.at(top + y, 0), pixels.pitch, band, sums.at(y, 0), top > 0,
-                     [this] { fetch(); });
+      for (std::int64_t y = 0; y < 2 * pairs; y += 2) {
+        windows_.sum_pair(pixels.at(top + y, 0), pixels.pitch, band, sums.at(y, 0), top > 0,
+                          next_group_);
+      }
+      for (std::int64_t y = 2 * pairs; y < tile_rows; ++y) {
+        windows_.sum(pixels.at(top + y, 0), pixels.pitch, band, sums.at(y, 0), top > 0, fetch);
       }
     }
   }
@@ -316,8 +320,7 @@ class GroupMatcher {
   Scratch<Moments<Real>> moments_;
   RowOfWindows<Real> windows_;
   std::optional<LaneOffsets<Real>> loaded_templates_;
-  Prefetcher next_regions_;
-  Prefetcher next_templates_;
+  NextGroup next_group_;
 };
 
 template <class Real>

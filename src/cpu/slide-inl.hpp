@@ -20,6 +20,16 @@ template <class Real>
 using Vector = hn::Vec<hn::ScalableTag<Real>>;
 
 constexpr bool is_portable = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128;
+constexpr bool has_32_registers = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
+
+// Where a tile's sums go.
+template <class Real>
+struct Sums {
+  Real* data;
+  std::int64_t rows;
+  std::int64_t cols;
+  std::int64_t stride;
+};
 
 template <Metric Term, class V>
 HWY_INLINE V add_term(V sum, V pixel, V weight) {

@@ -21,7 +21,6 @@ HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 
 constexpr int strip_rows = 8;
-constexpr bool has_32_registers = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
 constexpr int max_taps = has_32_registers ? 7 : is_portable ? 1 : 5;
 
 // An odd number of cache lines, so that a column's vectors fall into different sets.
@@ -34,15 +33,6 @@ struct Block {
   const Real* weights;
   std::int64_t rows;
   std::int64_t cols;
-};
-
-// Where a tile's sums go.
-template <class Real>
-struct Sums {
-  Real* data;
-  std::int64_t rows;
-  std::int64_t cols;
-  std::int64_t stride;
 };
 
 // The source's pixels that the next tile will read.

@@ -48,7 +48,7 @@ def test_every_layout_enters_the_lanes(rng, layout):
 def test_every_width_of_register_tile(rng, metric, dtype):
     templates = random(rng, (32, 2, 5), dtype)
     for shifts in [*range(1, 14), 25]:
-        check(tw.match, random(rng, (32, 2, 4 + shifts), dtype), templates, metric)
+        check(tw.match, random(rng, (32, 4, 4 + shifts), dtype), templates, metric)
 
 
 @each("dtype", REALS)
