@@ -2,7 +2,7 @@
 // planes to it eight at a time, with lanes along the row. The eight lie far apart in the stack:
 // each is then a stream of its own for the prefetcher, however small the planes are.
 //
-// Runs of up to 1024 planes cost at most 143 roundings, and runs are added pairwise. When the
+// Runs of up to 1024 planes cost at most 160 roundings, and runs are added pairwise. When the
 // result has too few tiles to occupy the threads, the stack is cut into chunks, whose sums form a
 // second, short stack. The cuts depend on the problem alone.
 //
@@ -15,6 +15,7 @@
 #include "core/parallel.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/load.hpp"
+#include "cpu/prefetch.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/target.hpp"
 #include "cpu/tiling.hpp"
@@ -48,26 +49,33 @@ struct Planes {
   Size size;
 };
 
-// Adds Count planes that are `spacing` apart, from `plane` on, to `sums`; or replaces those.
-template <int Count, class D, class T, class Real>
+// Adds up to a group of planes that are `spacing` apart, from `plane` on, to `sums`; or replaces
+// those.
+template <class D, class T, class Real>
 HWY_INLINE void add_group(D d, const Planes<T>& planes, const Real* weights, std::int64_t plane,
-                          std::int64_t spacing, bool replace, Real* sums) {
-  hn::Vec<D> factors[Count];
-  for (int i = 0; i < Count; ++i) factors[i] = hn::Set(d, weights[plane + i * spacing]);
+                          std::int64_t count, std::int64_t spacing, bool replace, Real* sums) {
+  hn::Vec<D> factors[group_planes];
+  for (int i = 0; i < group_planes; ++i) {
+    factors[i] = hn::Set(d, i < count ? weights[plane + i * spacing] : 0);
+  }
   const std::int64_t gap = spacing * planes.plane_stride;
   const T* row = planes.first + plane * planes.plane_stride;
-  const auto sum_at = [&](std::int64_t x) HWY_ATTR {
+  const auto add_at = [&](std::int64_t x, hn::Vec<D> before) HWY_ATTR {
     auto sum = hn::Mul(factors[0], load_widened(d, row + x));
-    for (int i = 1; i < Count; ++i) {
+#pragma GCC unroll 8
+    for (int i = 1; i < group_planes; ++i) {
+      if (i >= count) break;
       sum = hn::MulAdd(factors[i], load_widened(d, row + i * gap + x), sum);
     }
-    return replace ? sum : hn::Add(sum, hn::LoadU(d, sums + x));
+    hn::StoreU(replace ? sum : hn::Add(sum, before), d, sums + x);
   };
+  const auto sums_at = [&](std::int64_t x)
+                           HWY_ATTR { return replace ? hn::Zero(d) : hn::LoadU(d, sums + x); };
   const std::int64_t last = planes.size.cols - lanes_of<D>;
   for (std::int64_t y = 0; y < planes.size.rows; ++y) {
-    const auto last_sum = sum_at(last);  // Before the sums that it overlaps have changed.
-    for (std::int64_t x = 0; x < last; x += lanes_of<D>) hn::StoreU(sum_at(x), d, sums + x);
-    hn::StoreU(last_sum, d, sums + last);
+    const auto last_sums = sums_at(last);  // Before those that it overlaps have changed.
+    for (std::int64_t x = 0; x < last; x += lanes_of<D>) add_at(x, sums_at(x));
+    add_at(last, last_sums);
     row += planes.row_stride;
     sums += planes.size.cols;
   }
@@ -78,12 +86,56 @@ HWY_NOINLINE void add_planes(Planes<T> planes, const Real* weights, bool replace
   with_fitting_tag<Real>(planes.size.cols, [=](auto d) HWY_ATTR {
     const std::int64_t groups = planes.count / group_planes;
     for (std::int64_t k = 0; k < groups; ++k) {
-      add_group<group_planes>(d, planes, weights, k, groups, replace && k == 0, sums);
+      add_group(d, planes, weights, k, group_planes, groups, replace && k == 0, sums);
     }
-    for (std::int64_t k = groups * group_planes; k < planes.count; ++k) {
-      add_group<1>(d, planes, weights, k, 0, replace && k == 0, sums);
+    if (const std::int64_t rest = planes.count % group_planes; rest > 0) {
+      add_group(d, planes, weights, planes.count - rest, rest, 1, replace && groups == 0, sums);
     }
   });
+}
+
+// Sums one vector of each plane, from `first` on, in registers. The count is of whole groups.
+template <class T, class Real>
+HWY_NOINLINE void sum_vectors(const T* first, std::int64_t count, std::int64_t stride,
+                              const Real* weights, Prefetcher next, Real* out) {
+  const hn::ScalableTag<Real> d;
+  hn::Vec<decltype(d)> sums[group_planes];
+  for (auto& sum : sums) sum = hn::Zero(d);
+  for (std::int64_t k = 0; k < count; k += group_planes) {
+    next.step();
+    for (int i = 0; i < group_planes; ++i, first += stride) {
+      sums[i] = hn::MulAdd(hn::Set(d, weights[k + i]), load_widened(d, first), sums[i]);
+    }
+  }
+  for (int i = 1; i < group_planes; ++i) sums[0] = hn::Add(sums[0], sums[i]);
+  hn::StoreU(sums[0], d, out);
+}
+
+// Tiny planes that follow one another would make streams too short for the prefetcher. They are
+// read in order, a vector of each in a pass, while the next run is fetched. Spare lanes read on
+// into the next planes, so the last planes are left to `add_planes`.
+template <class T, class Real>
+void sum_in_place(Planes<T> planes, const Real* weights, Real* sums) {
+  constexpr std::int64_t lanes = full_lanes<Real>;
+  constexpr std::int64_t max_passes = 2;
+  const auto [rows, cols] = planes.size;
+  if (rows > 1 || cols > max_passes * lanes || planes.plane_stride != cols ||
+      planes.count < 4 * lanes + group_planes) {
+    return add_planes(planes, weights, true, sums);
+  }
+  const std::int64_t early = (planes.count - divide_up(lanes, cols)) / group_planes * group_planes;
+  const std::int64_t passes = divide_up(cols, lanes);
+  const std::int64_t bytes = planes.count * cols * std::int64_t{sizeof(T)};
+  std::array<Real, max_passes * lanes> padded{};
+  for (std::int64_t pass = 0; pass < passes; ++pass) {
+    const Prefetcher next(planes.first, {bytes + pass * bytes / passes, bytes / passes},
+                          early / group_planes);
+    sum_vectors(planes.first + pass * lanes, early, cols, weights, next, &padded[pass * lanes]);
+  }
+  std::copy_n(padded.data(), cols, sums);
+  planes.first += early * cols;
+  planes.count -= early;
+  add_planes(planes, weights + early, false, sums);
 }
 
 // The weighted sums of one tile of one item.
@@ -126,22 +178,20 @@ class TileSum {
       load_rect(weights_, weights_offset_, {.left = first, .cols = count}, {}, converted.data(), 0);
     }
     const std::int64_t offset = stack_offset_ + first * stack_.plane_stride;
-    const auto sum_in_place = [&]<class T>(T) HWY_ATTR {
+    const auto sum_as = [&]<class T>(T) HWY_ATTR {
       if (!has_rows_of<T>(stack_)) return false;
       const T* corner =
           static_cast<const T*>(stack_.data) + offset + tile_.top * stack_.row_stride + tile_.left;
-      add_planes(
-          Planes<T>{
-              corner, count, stack_.plane_stride, stack_.row_stride, {tile_.rows, tile_.cols}},
-          weights, true, sums);
+      sum_in_place<T>(
+          {corner, count, stack_.plane_stride, stack_.row_stride, {tile_.rows, tile_.cols}},
+          weights, sums);
       return true;
     };
-    if (sum_in_place(Real{})) return;
+    if (sum_as(Real{})) return;
     if constexpr (std::is_same_v<Real, float>) {
-      if (sum_in_place(std::uint8_t{}) || sum_in_place(std::uint16_t{})) return;
-      if (sum_in_place(std::int16_t{})) return;
+      if (sum_as(std::uint8_t{}) || sum_as(std::uint16_t{}) || sum_as(std::int16_t{})) return;
     } else {
-      if (sum_in_place(std::int32_t{})) return;
+      if (sum_as(std::int32_t{})) return;
     }
     sum_converted(offset, count, weights, sums);
   }

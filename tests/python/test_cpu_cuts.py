@@ -37,6 +37,15 @@ def test_stacks_in_chunks_and_runs(rng, shape, dtype, layout):
     check(tw.weighted_sum, laid_out(random(rng, shape, dtype), layout), random(rng, shape[:-2]))
 
 
+@each("dtype", ["float32", "float64", "uint8"])
+def test_every_size_of_tiny_plane_and_last_group(rng, dtype):
+    for cols in range(2, 35):
+        stack = random(rng, (2, 100 + cols, 1, cols), dtype)
+        if dtype != "uint8":
+            stack[1, 50, 0, 0] = np.nan  # The plane before it reads this in a spare lane.
+        check(tw.weighted_sum, stack, random(rng, stack.shape[:2]))
+
+
 @each("dtype", ["float32", "int32"])
 @each("shape", [(2, 7, 190, 180), (5, 3, 30_000), (6, 900, 3), (3, 150, 5, 7), (600, 70, 61)])
 @each("layout", ["dense", "cropped"])
