@@ -11,9 +11,9 @@
 #include <utility>
 
 #include "core/parallel.hpp"
-#include "cpu/backend.hpp"
 #include "cpu/load.hpp"
 #include "cpu/scratch.hpp"
+#include "cpu/sums.hpp"
 #include "cpu/target.hpp"
 #include "cpu/tiling.hpp"
 
@@ -293,7 +293,7 @@ namespace tilewise::cpu {
 
 HWY_EXPORT(run_dot);
 
-void run(const DotProblem& problem) { TILEWISE_DISPATCH(run_dot)(problem); }
+void sum_products(const DotProblem& problem) { TILEWISE_DISPATCH(run_dot)(problem); }
 
 }  // namespace tilewise::cpu
 #endif

@@ -5,18 +5,16 @@
 // Runs of up to 1024 planes cost at most 160 roundings, and runs are added pairwise. When the
 // result has too few tiles to occupy the threads, the stack is cut into chunks, whose sums form a
 // second, short stack. The cuts depend on the problem alone.
-//
-// A stack whose planes are innermost in memory goes to `dot`, with lanes along the stack.
 #include <algorithm>
 #include <array>
 #include <cstdint>
 #include <type_traits>
 
 #include "core/parallel.hpp"
-#include "cpu/backend.hpp"
 #include "cpu/load.hpp"
 #include "cpu/prefetch.hpp"
 #include "cpu/scratch.hpp"
+#include "cpu/sums.hpp"
 #include "cpu/target.hpp"
 #include "cpu/tiling.hpp"
 
@@ -25,6 +23,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "cpu/mix-inl.hpp"
 #include "cpu/row_ends-inl.hpp"
 #include "cpu/widen-inl.hpp"
 
@@ -178,6 +177,8 @@ class TileSum {
       load_rect(weights_, weights_offset_, {.left = first, .cols = count}, {}, converted.data(), 0);
     }
     const std::int64_t offset = stack_offset_ + first * stack_.plane_stride;
+    if (has_packed_terms(stack_) && tile_.cols >= full_lanes<Real>)
+      return sum_packed(offset, weights, sums);
     const auto sum_as = [&]<class T>(T) HWY_ATTR {
       if (!has_rows_of<T>(stack_)) return false;
       const T* corner =
@@ -194,6 +195,13 @@ class TileSum {
       if (sum_as(std::int32_t{})) return;
     }
     sum_converted(offset, count, weights, sums);
+  }
+
+  void sum_packed(std::int64_t offset, const Real* weights, Real* sums) const {
+    offset += tile_.top * stack_.row_stride + tile_.left * stack_.col_stride;
+    for (std::int64_t y = 0; y < tile_.rows; ++y) {
+      mix_row(stack_, offset + y * stack_.row_stride, tile_.cols, weights, sums + y * tile_.cols);
+    }
   }
 
   void sum_converted(std::int64_t offset, std::int64_t count, const Real* weights,
@@ -226,60 +234,65 @@ class TileSum {
   Rect tile_;
 };
 
-double nanoseconds(std::int64_t planes, std::int64_t pixels) {
-  return 10 + static_cast<double>(planes) * (0.5 + 0.2 * static_cast<double>(pixels));
+// Writes the sums of `count` planes from `first` on to the tile's place in `result`.
+template <class Real>
+void sum_tile(const WeightedSumProblem& problem, std::int64_t channels, const TileCursor& at,
+              std::int64_t first, std::int64_t count, Real* result) {
+  const Rect tile = at.rect();
+  const TileSum<Real> tile_sum(problem, at.item(), tile);
+  if (channels == 1) return tile_sum.sum(first, count, result + at.first_pixel());
+
+  const Scratch<Real> sums(tile.rows * tile.cols);
+  tile_sum.sum(first, count, sums.data());
+  const std::int64_t pixels = tile.rows * tile.cols / channels;
+  const Operand mixed{
+      .data = sums.data(), .dtype = dtype_of<Real>(), .cols = pixels, .col_stride = channels};
+  Real* const out = result + at.item() * problem.stack.pixels() +
+                    (tile.top * problem.stack.cols + tile.left) / channels;
+  for (std::int64_t channel = 0; channel < channels; ++channel) {
+    load_rect(mixed, channel, {.cols = pixels}, {}, out + channel * problem.result.item_size(), 0);
+  }
 }
 
 template <class Real>
-void weighted_sum_as(WeightedSumProblem problem) {
-  problem.stack = flattened(problem.stack);
+void weighted_sum_as(const WeightedSumProblem& problem, std::int64_t channels) {
   const std::int64_t planes = problem.stack.planes;
-  const auto tiling =
-      Tiling::runs({problem.stack.rows, problem.stack.cols}, tile_bytes / sizeof(Real));
+  const auto tiling = Tiling::runs({problem.stack.rows, problem.stack.cols},
+                                   tile_bytes / sizeof(Real) / channels * channels);
   const std::int64_t tiles = problem.batch.count() * tiling.per_item();
-  auto* result = static_cast<Real*>(problem.result.data);
-
-  const std::int64_t chunks =
+  const std::int64_t outputs = problem.batch.count() * problem.stack.pixels();
+  const std::int64_t wanted_chunks =
       std::min(wanted_tasks / tiles,
                planes / std::max(min_chunk_planes, min_chunk_terms / tiling.tile_pixels()));
-  if (chunks <= 1) {
-    parallel_for(
-        tiles, nanoseconds(planes, tiling.tile_pixels()),
-        [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
-          for (TileCursor at(tiling, begin); begin < end; ++begin, at.advance()) {
-            TileSum<Real>(problem, at.item(), at.rect()).sum(0, planes, result + at.first_pixel());
-          }
-        });
-    return;
-  }
+  const std::int64_t chunk_planes =
+      round_up(divide_up(planes, std::max<std::int64_t>(wanted_chunks, 1)), group_planes);
+  const std::int64_t chunks = divide_up(planes, chunk_planes);
+  const Scratch<Real> copies(chunks > 1 ? chunks * outputs : 0);
+  Real* const out = chunks > 1 ? copies.data() : static_cast<Real*>(problem.result.data);
 
-  const std::int64_t chunk_planes = round_up(divide_up(planes, chunks), group_planes);
-  const std::int64_t used_chunks = divide_up(planes, chunk_planes);
-  const std::int64_t outputs = problem.batch.count() * problem.stack.pixels();
-  const Scratch<Real> partial(used_chunks * outputs);
-  parallel_for(used_chunks * tiles, nanoseconds(chunk_planes, tiling.tile_pixels()),
-               [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
-                 for (std::int64_t task = begin; task < end; ++task) {
-                   const TileCursor at(tiling, task % tiles);
-                   const std::int64_t first = task / tiles * chunk_planes;
-                   TileSum<Real>(problem, at.item(), at.rect())
-                       .sum(first, std::min(chunk_planes, planes - first),
-                            &partial[task / tiles * outputs + at.first_pixel()]);
-                 }
-               });
-  std::array<Real, wanted_tasks> ones{};
-  ones.fill(1);
-  add_planes(Planes<Real>{partial.data(), used_chunks, outputs, outputs, {1, outputs}}, ones.data(),
-             true, result);
+  const auto sum_tiles = [&](std::int64_t task, std::int64_t end) HWY_ATTR {
+    for (std::int64_t chunk = task / tiles; task < end; ++chunk) {
+      const std::int64_t first = chunk * chunk_planes;
+      const std::int64_t stop = std::min(end, (chunk + 1) * tiles);
+      for (TileCursor at(tiling, task % tiles); task < stop; ++task, at.advance()) {
+        sum_tile(problem, channels, at, first, std::min(chunk_planes, planes - first),
+                 out + chunk * outputs);
+      }
+    }
+  };
+  const double plane_nanoseconds = 0.5 + 0.2 * static_cast<double>(tiling.tile_pixels());
+  parallel_for(chunks * tiles, 10 + static_cast<double>(planes / chunks) * plane_nanoseconds,
+               sum_tiles);
+  if (chunks > 1) add_chunks(copies.data(), chunks, outputs, problem.result);
 }
 
 }  // namespace
 
-void run_weighted_sum(const WeightedSumProblem& problem) {
+void run_weighted_sum(const WeightedSumProblem& problem, std::int64_t channels) {
   if (problem.result.dtype == DType::float32) {
-    weighted_sum_as<float>(problem);
+    weighted_sum_as<float>(problem, channels);
   } else {
-    weighted_sum_as<double>(problem);
+    weighted_sum_as<double>(problem, channels);
   }
 }
 
@@ -289,47 +302,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tilewise::cpu {
 
-namespace {
-
 HWY_EXPORT(run_weighted_sum);
 
-// Whether a pixel's terms are neighbours in memory, as in a spectral cube with the bands last.
-bool runs_along_stack(const WeightedSumProblem& problem) {
-  constexpr std::int64_t min_planes = 8;
-  return problem.stack.plane_stride == 1 && problem.stack.planes >= min_planes &&
-         problem.batch.rank + 2 <= max_batch_axes;
-}
-
-// Every pixel becomes an item.
-DotProblem as_dot(const WeightedSumProblem& problem) {
-  const Operand& stack = problem.stack;
-  DotProblem dot{.batch = problem.batch,
-                 .a = {.data = stack.data,
-                       .dtype = stack.dtype,
-                       .cols = stack.planes,
-                       .row_stride = stack.planes,
-                       .batch_strides = stack.batch_strides},
-                 .b = problem.weights,
-                 .result = {.data = problem.result.data, .dtype = problem.result.dtype}};
-  const auto add_axis = [&dot](std::int64_t extent, std::int64_t stride) {
-    if (extent == 1) return;
-    dot.a.batch_strides[dot.batch.rank] = stride;
-    dot.b.batch_strides[dot.batch.rank] = 0;
-    dot.batch.extents[dot.batch.rank++] = extent;
-  };
-  add_axis(stack.rows, stack.row_stride);
-  add_axis(stack.cols, stack.col_stride);
-  return dot;
-}
-
-}  // namespace
-
-void run(const WeightedSumProblem& problem) {
-  if (runs_along_stack(problem)) {
-    run(as_dot(problem));
-  } else {
-    TILEWISE_DISPATCH(run_weighted_sum)(problem);
-  }
+void sum_planes(const WeightedSumProblem& problem, std::int64_t channels) {
+  TILEWISE_DISPATCH(run_weighted_sum)(problem, channels);
 }
 
 }  // namespace tilewise::cpu
