@@ -20,6 +20,15 @@ int code_of(const Extension& extension) {
   return is_zero ? device::boundaries::zero : code_of(extension.boundary);
 }
 
+device::Geometry geometry_of(const Operand& images, const Result& result, const Padding& padding) {
+  return {.rows = narrow(images.rows),
+          .cols = narrow(images.cols),
+          .out_rows = narrow(result.rows),
+          .out_cols = narrow(result.cols),
+          .top = narrow(padding.top),
+          .left = narrow(padding.left)};
+}
+
 device::Divisor divisor(std::int64_t value) {
   const auto bits = static_cast<std::uint64_t>(value);
   const int shift = static_cast<int>(std::bit_width(bits - 1));

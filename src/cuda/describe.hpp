@@ -29,6 +29,8 @@ constexpr int even_share(std::int64_t total, int most) {
   return narrow(divide_up(total, divide_up(total, most)));
 }
 
+device::Geometry geometry_of(const Operand& images, const Result& result, const Padding& padding);
+
 device::Divisor divisor(std::int64_t value);
 
 // The widest pack of at most `most` elements and 16 bytes that is aligned at `data`, and at every

@@ -53,9 +53,7 @@ std::optional<Job<BoxArguments>> plan_small(const BoxProblem& problem,
       max_small_side) {
     return std::nullopt;
   }
-  device::BoxSmallShape shape{
-      common,        arguments.rows, arguments.cols, arguments.out_rows, arguments.out_cols,
-      arguments.top, arguments.left};
+  device::BoxSmallShape shape{common, device::Geometry{arguments}};
   // Short rows would leave in pieces of sectors, so they are gathered in shared memory first.
   shape.store_width =
       shape.out_cols * device::bytes_of(shape.result) < least_direct_row_bytes ? 1 : 0;
@@ -161,16 +159,11 @@ std::optional<Job<BoxArguments>> plan(const BoxProblem& problem, const Limits& l
                                 .boundary = code_of(problem.extension),
                                 .window_rows = narrow(problem.window.rows),
                                 .window_cols = narrow(problem.window.cols)};
-  const BoxArguments arguments{.images = images.source,
-                               .result = problem.result.data,
-                               .fill = problem.extension.fill,
-                               .items = narrow(problem.batch.count()),
-                               .rows = narrow(problem.images.rows),
-                               .cols = narrow(problem.images.cols),
-                               .out_rows = narrow(problem.result.rows),
-                               .out_cols = narrow(problem.result.cols),
-                               .top = narrow(problem.padding.top),
-                               .left = narrow(problem.padding.left)};
+  BoxArguments arguments{geometry_of(problem.images, problem.result, problem.padding)};
+  arguments.images = images.source;
+  arguments.result = problem.result.data;
+  arguments.fill = problem.extension.fill;
+  arguments.items = narrow(problem.batch.count());
   if (const auto small = plan_small(problem, common, arguments, limits)) return small;
   return plan_strips(common, arguments, limits);
 }

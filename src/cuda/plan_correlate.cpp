@@ -65,20 +65,16 @@ Common describe_common(const CorrelateProblem& problem) {
                   .boundary = code_of(problem.extension),
                   .mask_rows = narrow(problem.masks.rows),
                   .mask_cols = narrow(problem.masks.cols)};
-  common.arguments = {.images = images.source,
-                      .masks = masks.source,
-                      .result = problem.result.data,
-                      .fill = problem.extension.fill,
-                      .image_count = narrow(of_images.count()),
-                      .bank = narrow(bank),
-                      .rows = narrow(problem.images.rows),
-                      .cols = narrow(problem.images.cols),
-                      .mask_rows = common.shape.mask_rows,
-                      .mask_cols = common.shape.mask_cols,
-                      .out_rows = narrow(problem.result.rows),
-                      .out_cols = narrow(problem.result.cols),
-                      .top = narrow(problem.padding.top),
-                      .left = narrow(problem.padding.left)};
+  CorrelateArguments& arguments = common.arguments;
+  arguments = {geometry_of(problem.images, problem.result, problem.padding)};
+  arguments.images = images.source;
+  arguments.masks = masks.source;
+  arguments.result = problem.result.data;
+  arguments.fill = problem.extension.fill;
+  arguments.image_count = narrow(of_images.count());
+  arguments.bank = narrow(bank);
+  arguments.mask_rows = common.shape.mask_rows;
+  arguments.mask_cols = common.shape.mask_cols;
   for (int axis = 0; axis < of_images.rank; ++axis) {
     if (problem.masks.batch_strides[axis] != 0) common.images_share_masks = false;
   }
@@ -140,9 +136,7 @@ std::optional<Job<CorrelateArguments>> plan_small(const CorrelateProblem& proble
       problem.images.pixels() + problem.result.item_size() > room) {
     return std::nullopt;
   }
-  device::CorrelateSmallShape shape{common.shape,       arguments.rows,     arguments.cols,
-                                    arguments.out_rows, arguments.out_cols, arguments.top,
-                                    arguments.left};
+  device::CorrelateSmallShape shape{common.shape, device::Geometry{arguments}};
   shape.images_share_masks = common.images_share_masks ? 1 : 0;
   shape.stores_in_bulk = shape.mask_rows * shape.mask_cols >= least_bulk_terms ? 1 : 0;
   const bool is_full = shape.top == shape.mask_rows - 1 && shape.out_rows == shape.rows + shape.top;

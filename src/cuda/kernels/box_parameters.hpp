@@ -4,19 +4,13 @@
 
 namespace tilewise::device {
 
-struct BoxArguments {
+struct BoxArguments : Geometry {
   Source images{};
   void* result = nullptr;
   double fill = 0;
   int items = 0;
 
   // Only box_strips reads the rest.
-  int rows = 0;
-  int cols = 0;
-  int out_rows = 0;
-  int out_cols = 0;
-  int top = 0;
-  int left = 0;
   int band_rows = 0;
   Divisor strips{};
   Divisor bands{};
@@ -35,13 +29,7 @@ struct BoxShape {
   Bounds bounds{};
 };
 
-struct BoxSmallShape : BoxShape {
-  int rows = 0;
-  int cols = 0;
-  int out_rows = 0;
-  int out_cols = 0;
-  int top = 0;
-  int left = 0;
+struct BoxSmallShape : BoxShape, Geometry {
   int segment_rows = 0;
   int block_images = 1;
   int store_width = 0;  // 0 if threads store straight to global memory.

@@ -5,7 +5,7 @@
 namespace tilewise::device {
 
 // An item of the batch is an image with one mask of its bank; without a bank, `bank` is 1.
-struct CorrelateArguments {
+struct CorrelateArguments : Geometry {
   Source images{};  // Indexed by image.
   Source masks{};   // Indexed by item.
   void* result = nullptr;
@@ -15,14 +15,8 @@ struct CorrelateArguments {
   Divisor bank_parts{};  // Blocks that share one image's bank.
 
   // Only correlate_tiles reads the rest.
-  int rows = 0;
-  int cols = 0;
   int mask_rows = 0;
   int mask_cols = 0;
-  int out_rows = 0;
-  int out_cols = 0;
-  int top = 0;
-  int left = 0;
   Divisor tiles_across{};
   Divisor tiles_down{};
 };
@@ -47,13 +41,7 @@ struct CorrelateShape {
   }
 };
 
-struct CorrelateSmallShape : CorrelateShape {
-  int rows = 0;
-  int cols = 0;
-  int out_rows = 0;
-  int out_cols = 0;
-  int top = 0;
-  int left = 0;
+struct CorrelateSmallShape : CorrelateShape, Geometry {
   int block_images = 1;  // More than 1 only if `bank` is the whole bank.
   int thread_masks = 1;
   int images_share_masks = 0;

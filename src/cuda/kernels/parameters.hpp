@@ -116,6 +116,17 @@ struct HostBytes {
   }
 };
 
+// An image, the result of sliding a window over it, and the padding before its first pixel. A band
+// of a larger result may have negative padding.
+struct Geometry {
+  int rows = 0;
+  int cols = 0;
+  int out_rows = 0;
+  int out_cols = 0;
+  int top = 0;
+  int left = 0;
+};
+
 // The size of a block, and how many should fit on a multiprocessor, which caps their registers.
 struct Bounds {
   int threads = 0;
