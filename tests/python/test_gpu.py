@@ -369,6 +369,25 @@ def test_a_clean_exit_with_work_in_flight(cupy):
 
 
 @pytest.mark.emulated
+def test_a_clean_exit_while_threads_send_host_arrays():
+    code = """
+        import threading, numpy as np, tilewise as tw
+        images, started = np.ones((300, 16, 16), "f4"), threading.Barrier(3)
+        def send():
+            tw.box_sum(images, 3, device="cuda")
+            started.wait()
+            while True:
+                tw.box_sum(images, 3, device="cuda")
+        for _ in range(2):
+            threading.Thread(target=send, daemon=True).start()
+        started.wait()
+        tw.box_sum(images, 3, device="cuda")
+        print("done")
+    """
+    assert run_python(code, TILEWISE_STAGING_BYTES="100000") == "done"
+
+
+@pytest.mark.emulated
 def test_new_sizes_do_not_each_compile():  # cupy#8385
     if not is_emulated():
         pytest.skip("only the emulator counts compiles")
