@@ -44,11 +44,14 @@ def _first_calls(gpu: Machine, cache: str, state: str, limit: float) -> dict[str
         job.run()
         times[name] = time.perf_counter() - start
     opening, *later = times
-    slowest = max(later, key=times.__getitem__)
+    motion = [name for name in later if WORKLOADS[name].case("cuda").finds_shifts]
+    slowest = max(set(later) - set(motion), key=times.__getitem__)
+    slowest_motion = max(motion, key=times.__getitem__)
     chosen = {
         f"the process's first call ({opening})": times[opening],
-        f"the slowest later workload ({slowest})": times[slowest],
         "the median workload": statistics.median(times.values()),
+        f"the slowest later one of the ten operations ({slowest})": times[slowest],
+        f"the slowest of `locate` and `track` ({slowest_motion})": times[slowest_motion],
     }
     return {
         "findings": [
