@@ -47,7 +47,9 @@ Context Call::make_context() {
     };
   }
   if (images.view.device.is_cuda()) {
-    context.allocate_scratch = [this](const Dims& shape, DType dtype, Device) {
+    context.allocate_scratch = [this, stream = context.stream](const Dims& shape, DType dtype,
+                                                               Device) {
+      free_released_scratch(stream);
       return allocate_scratch(shape, dtype);
     };
   }
@@ -81,6 +83,15 @@ Array Call::allocate_scratch(const Dims& shape, DType dtype) {
                 .shape = shape,
                 .strides = dense_strides(shape)},
                bytes.owner());
+}
+
+// A batch in many pieces would otherwise hold the scratch of them all.
+void Call::free_released_scratch(void* stream) {
+  const auto is_released = [](const Array& held) { return held.owner().use_count() == 1; };
+  if (std::ranges::none_of(held_scratch_, is_released)) return;
+  const WithGil gil;
+  wait_for(awaited_gpu_, stream);
+  std::erase_if(held_scratch_, is_released);
 }
 
 void Call::wait_for(int gpu, void* stream) {

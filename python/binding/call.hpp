@@ -60,6 +60,7 @@ class Call {
   Context make_context();
   void* join_streams(const Operand& leader);
   Array allocate_scratch(const Dims& shape, DType dtype);
+  void free_released_scratch(void* stream);
   static void wait_for(int gpu, void* stream);
 
   const char* operation_;
@@ -67,7 +68,7 @@ class Call {
   std::array<Operand, max_operands> operands_;
   int operand_count_ = 0;
   int awaited_gpu_ = -1;  // Set when some array's framework does not follow the call's stream.
-  std::vector<Array> held_scratch_;
+  std::vector<Array> held_scratch_;  // Until that stream has been waited for.
 };
 
 }  // namespace tilewise::python

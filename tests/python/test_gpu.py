@@ -208,6 +208,24 @@ def test_jax_with_scratch(rng):
     formulas.assert_right(np.asarray(total), tw.weighted_sum, stack, weights)
 
 
+def test_jax_holds_the_scratch_of_one_piece_at_a_time(rng, monkeypatch):
+    jax = pytest.importorskip("jax")
+    from tilewise._frameworks import _jax
+
+    frame = tw.box_mean(random(rng, (516, 516)), 5)
+    frames = jax.numpy.tile(frame, (400, 1, 1))
+    held, empty = [], _jax.empty
+
+    def watched_empty(*given):
+        held.append(sum(array.nbytes for array in jax.live_arrays()))
+        return empty(*given)
+
+    monkeypatch.setattr(_jax, "empty", watched_empty)
+    matrices = np.asarray(tw.align(frames, frames[0]))
+    assert abs(matrices - np.eye(2, 3)).max() < 0.01
+    assert max(held) - held[0] < frames.nbytes / 4
+
+
 @pytest.mark.emulated
 def test_arrays_in_different_places_are_named(gpu):
     there = gpu.put(ONES)
