@@ -77,21 +77,6 @@ def test_templates_cut_into_pieces(rng, metric, sizes):
     check(tw.match, regions, random(rng, (17, *sizes[1])) + 100, metric)
 
 
-@each("scaled", ["regions", "templates", "both"])
-@each("dtype, sure", [("float32", 110), ("float64", 480)])
-def test_zncc_at_any_scale_is_right_or_nan(rng, dtype, sure, scaled):
-    # Small whole numbers stay exact under every power of two, even as denormals.
-    region, template = (rng.integers(-15, 16, shape).astype(dtype) for shape in [(9, 11), (5, 6)])
-    limits = np.finfo(dtype)
-    exponents = np.arange(limits.minexp - limits.nmant, limits.maxexp - 3)[:, None, None]
-    scores = tw.match(
-        region if scaled == "templates" else np.ldexp(region, exponents),
-        template if scaled == "regions" else np.ldexp(template, exponents),
-    )
-    right = abs(scores - check(tw.match, region, template)) < 100 * limits.eps
-    assert (right | (np.isnan(scores) & (abs(exponents) > sure))).all()
-
-
 @each("count, side", [(300, 30), (1100, 9), (9, 300)])
 def test_pieces_of_a_search_change_no_bit(rng, restore_threads, count, side):
     regions = random(rng, (count, side, side))

@@ -59,6 +59,28 @@ def test_batches_that_fill_a_gpu(device, rng, sizes, metric, shared, dtype):
     np.testing.assert_array_equal(scores, scores[order])
 
 
+@every(
+    scaled=["regions", "templates", "both"],
+    dtype=REALS,
+    sizes=[((9, 11), (5, 6)), ((2, 203), (1, 200))],
+)
+def test_zncc_at_any_scale_is_right_or_nan(device, rng, scaled, dtype, sizes):
+    # Small whole numbers stay exact under every power of two, even as denormals.
+    region, template = (rng.integers(-15, 16, size).astype(dtype) for size in sizes)
+    limits = np.finfo(dtype)
+    exponents = np.arange(limits.minexp - limits.nmant, limits.maxexp - 3)[:, None, None]
+    if is_emulated():
+        exponents = exponents[:: len(exponents) // 50]
+    scores = device.run(
+        tw.match,
+        region if scaled == "templates" else np.ldexp(region, exponents),
+        template if scaled == "regions" else np.ldexp(template, exponents),
+    )
+    right = abs(scores - device.check(tw.match, region, template)) < 100 * limits.eps
+    is_extreme = abs(exponents) > (110 if dtype == "float32" else 480)
+    assert (right | (np.isnan(scores) & is_extreme)).all()
+
+
 @pytest.mark.large
 @every(metric=METRICS, emulated=False)
 def test_a_huge_template(device, rng, metric):

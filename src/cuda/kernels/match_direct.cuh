@@ -49,8 +49,14 @@ TILEWISE_DEVICE Real score_window(const MatchArguments& arguments, int item, int
     of_pattern = {join(of_pattern.sum, 2), join(of_pattern.squares, 3)};
     const double share = 1.0 / arguments.template_rows / arguments.template_cols;
     const double covariance = join(products, 4) - of_window.sum * share * of_pattern.sum;
+    const double window_spread = of_window.spread(share);
+    const double pattern_spread = of_pattern.spread(share);
+    if constexpr (shape.metric == metrics::zncc) {
+      // Unlike in a tile, the template has not been brought to a safe scale.
+      if (!is_measurable<double>(pattern_spread)) return not_a_number<Real>();
+    }
     return static_cast<Real>(
-        centred_score<shape.metric>(covariance, of_window.spread(share), of_pattern.spread(share)));
+        centred_score<shape.metric>(covariance, window_spread, pattern_spread));
   } else {
     LongSum<Real> total;
     for_each_pair([&](auto r, auto t) {

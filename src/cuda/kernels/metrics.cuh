@@ -50,14 +50,19 @@ struct alignas(16) Moments {
   TILEWISE_DEVICE double spread(double share) const { return squares - sum * share * sum; }
 };
 
-// The square of a float may lie beyond a float's range, though its root does not.
+// False for a flat side, and where squares or products in `Real` have overflowed or lost digits.
 template <class Real>
-TILEWISE_DEVICE Real inverse_root(double square) {
-  const auto narrowed = static_cast<Real>(square);
-  if (is_same<Real, float> && !(narrowed > 0x1p-100F && narrowed < 0x1p100F)) {
-    return static_cast<Real>(rsqrt(square));
-  }
-  return rsqrt(narrowed);
+TILEWISE_DEVICE bool is_measurable(double spread) {
+  return is_same<Real, float> ? spread > 0x1p-236 && spread < 0x1p252
+                              : spread > 0x1p-990 && spread < 0x1p1023;
+}
+
+// A spread may lie beyond a float's range, though its root does not.
+template <class Real>
+TILEWISE_DEVICE Real inverse_root(double spread) {
+  const auto narrowed = static_cast<Real>(spread);
+  if (narrowed > 0x1p-100F && narrowed < 0x1p100F) return rsqrt(narrowed);
+  return is_measurable<Real>(spread) ? static_cast<Real>(rsqrt(spread)) : not_a_number<Real>();
 }
 
 // The comparisons here and below let NaN through.
@@ -73,7 +78,7 @@ TILEWISE_DEVICE Real centred_score(Real covariance, double window_spread, Real p
     const Real score = static_cast<Real>(window_spread) + pattern_spread - 2 * covariance;
     return score < 0 ? 0 : score;
   } else {
-    // A flat side has a covariance and a spread of exactly 0, which gives NaN.
+    // A flat template has a covariance and a spread of exactly 0, which gives NaN.
     return clamped_correlation(covariance * inverse_root<Real>(window_spread) *
                                rsqrt(pattern_spread));
   }
