@@ -1,6 +1,6 @@
 // Memory for results. The kernel takes longer to hand out and zero fresh pages than most operations
 // take to fill them. So large blocks ask for huge pages, and the last few that were released wait
-// for the next result of their size.
+// for the next result of their size. Of one that is too large to keep, the start waits.
 #include <sys/mman.h>
 
 #include <cstddef>
@@ -19,6 +19,18 @@ constexpr std::align_val_t cache_line{64};
 constexpr std::size_t huge_page = std::size_t{2} << 20;
 constexpr std::size_t max_spare_bytes = std::size_t{128} << 20;
 
+// `hint` may be null. The kernel takes it if that range is free.
+std::byte* map(std::byte* hint, std::size_t bytes) {
+  void* start = mmap(hint, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return start == MAP_FAILED ? nullptr : static_cast<std::byte*>(start);
+}
+
+void ask_for_huge_pages([[maybe_unused]] std::byte* start, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  madvise(start, bytes, MADV_HUGEPAGE);
+#endif
+}
+
 // Whole huge pages at an aligned address. Only those that `used_bytes` fill are asked to be huge.
 class Mapping {
  public:
@@ -28,25 +40,50 @@ class Mapping {
 
   explicit Mapping(std::size_t used_bytes)
       : capacity_(capacity_for(used_bytes)),
-        start_(mmap(nullptr, capacity_ + huge_page, PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
-    if (start_ == MAP_FAILED) throw std::bad_alloc();
-#ifdef MADV_HUGEPAGE
-    madvise(data(), used_bytes, MADV_HUGEPAGE);
-#endif
+        held_(capacity_),
+        start_(map(nullptr, capacity_ + huge_page)) {
+    if (!start_) throw std::bad_alloc();
+    end_ = start_ + capacity_ + huge_page;
+    ask_for_huge_pages(data(), used_bytes);
   }
-  ~Mapping() { munmap(start_, capacity_ + huge_page); }
+  ~Mapping() { munmap(start_, static_cast<std::size_t>(end_ - start_)); }
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
 
   [[nodiscard]] std::size_t capacity() const { return capacity_; }
-  [[nodiscard]] void* data() const {
-    return static_cast<std::byte*>(start_) + -reinterpret_cast<std::uintptr_t>(start_) % huge_page;
+  [[nodiscard]] std::size_t held() const { return held_; }
+  [[nodiscard]] std::byte* data() const {
+    return start_ + -reinterpret_cast<std::uintptr_t>(start_) % huge_page;
+  }
+
+  // Gives back all but the first `bytes`, addresses included.
+  void trim(std::size_t bytes) {
+    if (bytes >= held_ ||
+        munmap(data() + bytes, static_cast<std::size_t>(end_ - data()) - bytes) != 0)
+      return;
+    held_ = bytes;
+    end_ = data() + bytes;
+  }
+
+  // Undoes `trim`, unless the addresses have been taken since.
+  [[nodiscard]] bool regrow(std::size_t used_bytes) {
+    if (held_ == capacity_) return true;
+    std::byte* const rest = map(end_, capacity_ - held_);
+    if (rest != end_) {
+      if (rest) munmap(rest, capacity_ - held_);
+      return false;
+    }
+    ask_for_huge_pages(rest, used_bytes - held_);
+    held_ = capacity_;
+    end_ = data() + capacity_;
+    return true;
   }
 
  private:
   std::size_t capacity_;
-  void* start_;
+  std::size_t held_;
+  std::byte* start_;
+  std::byte* end_ = nullptr;
 };
 
 // Mappings move between lists by splicing, which cannot fail.
@@ -61,7 +98,7 @@ class Spares {
     if (!lock) return taken;
     for (auto spare = newest_first_.begin(); spare != newest_first_.end(); ++spare) {
       if (spare->capacity() != capacity) continue;
-      bytes_ -= capacity;
+      bytes_ -= spare->held();
       taken.splice(taken.end(), newest_first_, spare);
       break;
     }
@@ -69,9 +106,10 @@ class Spares {
   }
 
   void keep(Mappings& one) {
+    one.front().trim(max_spare_bytes);
     const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock || one.front().capacity() > max_spare_bytes) return;
-    bytes_ += one.front().capacity();
+    if (!lock) return;
+    bytes_ += one.front().held();
     newest_first_.splice(newest_first_.begin(), one);
     shrink_to(max_spare_bytes);
   }
@@ -83,7 +121,7 @@ class Spares {
 
  private:
   void shrink_to(std::size_t bytes) {
-    for (; bytes_ > bytes; newest_first_.pop_back()) bytes_ -= newest_first_.back().capacity();
+    for (; bytes_ > bytes; newest_first_.pop_back()) bytes_ -= newest_first_.back().held();
   }
 
   std::mutex mutex_;
@@ -99,7 +137,8 @@ Spares& spares() {
 
 struct LargeBlock {
   explicit LargeBlock(std::size_t bytes) : mapping(spares().take(Mapping::capacity_for(bytes))) {
-    if (!mapping.empty()) return;
+    if (!mapping.empty() && mapping.front().regrow(bytes)) return;
+    mapping.clear();
     try {
       mapping.emplace_back(bytes);
     } catch (const std::bad_alloc&) {
