@@ -5,6 +5,7 @@ import re
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -70,18 +71,41 @@ class Cpu:
         written = case.result.nbytes
         return max(self._traffic(case.bytes_moved - written, written), ceilings.arithmetic(case))
 
+    def floor_into_out(self, case: Case, ceilings: Ceilings) -> float:
+        """The floor with neither page faults nor Python's fixed cost of moving nothing."""
+        written = case.result.nbytes
+        out = np.ones(written, np.uint8)
+        traffic = min(
+            self._traffic_on(threads, case.bytes_moved - written, lambda: out) - idle
+            for threads, idle in self._idle_seconds.items()
+        )
+        return max(traffic, ceilings.arithmetic(case))
+
+    def new_pages(self, size: int) -> float:
+        """The seconds that filling a new array takes beyond filling an old one."""
+        old = np.ones(size, np.uint8)
+        return self._traffic(0, size) - self._traffic_on(self.threads, 0, lambda: old)
+
+    @cached_property
+    def _idle_seconds(self) -> dict[int, float]:
+        nothing = np.empty(0, np.uint8)
+        return {
+            threads: self._traffic_on(threads, 0, lambda: nothing) for threads in {1, self.threads}
+        }
+
     def _traffic(self, read: int, written: int) -> float:
         """The seconds to read so many bytes, and to write so many into a fresh array."""
+        fresh = partial(np.empty, written, np.uint8)
         # Python is slow to hand work to its threads, so for little data one alone is faster.
-        return min(self._traffic_on(threads, read, written) for threads in {1, self.threads})
+        return min(self._traffic_on(threads, read, fresh) for threads in {1, self.threads})
 
-    def _traffic_on(self, threads: int, read: int, written: int) -> float:
+    def _traffic_on(self, threads: int, read: int, result: Run) -> float:
         sources = np.array_split(np.ones(read, np.uint8), threads)
         with ThreadPoolExecutor(threads) as pool:
             apply = pool.map if threads > 1 else map
 
             def move() -> None:
-                list(apply(_move, sources, np.array_split(np.empty(written, np.uint8), threads)))
+                list(apply(_move, sources, np.array_split(result(), threads)))
 
             return self.time(move)
 

@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import tilewise
 from bench.case import Case
@@ -16,6 +19,7 @@ from bench.worker import Worker
 from bench.workloads import WORKLOADS
 
 SCRATCH_BYTES_A_THREAD = 4 << 20
+RECYCLED_BYTES = 128 << 20  # Up to this, a warm call gets no new pages.
 
 
 def call_time(worker: Worker, _: Ceilings) -> Iterator[Row]:
@@ -58,16 +62,21 @@ def growth(worker: Worker, ceilings: Ceilings) -> Iterator[Row]:
 
 
 def _growth(cpu: Cpu, name: str, ceilings: Ceilings) -> dict[str, Any]:
-    def time_and_floor(case: Case) -> tuple[float, float]:
-        job = Job(cpu, case)
+    """Takes the work and the result's pages apart. Allocators recycle pages up to sizes of their
+    own, so in whole calls tilewise and the floor would start to pay for them at different sizes."""
+    jobs = [Job(cpu, case) for case in (WORKLOADS[name].case("cpu"), WORKLOADS[name].tenfold())]
+    for job in jobs:
         job.check()
-        return cpu.time(job.run), cpu.floor(case, ceilings)
-
-    small, small_floor = time_and_floor(WORKLOADS[name].case("cpu"))
-    large, large_floor = time_and_floor(WORKLOADS[name].tenfold())
+    runs = [partial(job.call, out=job.out) for job in jobs] + [jobs[1].run]
+    # In turns, or a passing disturbance would fall on one size alone.
+    small, large, whole = np.min([[cpu.time(run) for run in runs] for _ in range(2)], 0).tolist()
+    small_floor, large_floor = (cpu.floor_into_out(job.case, ceilings) for job in jobs)
     factor = large_floor / small_floor
-    against = f"{factor:.1f} × the usual size's"
-    return {"findings": [finding(name, large, against, factor * small, 1)]}
+    findings = [finding(name, large, f"{factor:.1f} × the usual size's", factor * small, 1)]
+    if (size := jobs[1].case.result.nbytes) > RECYCLED_BYTES:
+        allowed = large + cpu.new_pages(size)
+        findings += [finding(f"{name}, allocating", whole, "`out` + NumPy's new pages", allowed, 1)]
+    return {"findings": findings}
 
 
 def scratch(worker: Worker, _: Ceilings) -> Iterator[Row]:
