@@ -9,9 +9,11 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #include "cpu/blocks.hpp"
 #include "cpu/row_ends-inl.hpp"
@@ -23,9 +25,9 @@ namespace tilewise::cpu::HWY_NAMESPACE {
 // Points in row-major order. `index` leads from `pixels` to the first of a point's taps. The
 // fractions are in [0, 1], but `fraction_y` is NaN for a NaN point; a single tap has no other.
 // Whole vectors may be read past the last point.
-template <class Real>
+template <class Real, class Pixel = Real>
 struct Located {
-  const Real* pixels;
+  const Pixel* pixels;
   std::int64_t pixel_stride;
   const std::int32_t* index;
   const Real* fraction_x;
@@ -33,11 +35,16 @@ struct Located {
   std::int64_t point_stride;
 };
 
-// Every run of a vector filled with the Run pixels from `pixels` on.
-template <int Run, class D>
-HWY_INLINE hn::Vec<D> load_repeated(D d, const hn::TFromD<D>* pixels) {
+// Every run of a vector filled with the Run pixels from `pixels` on, or every lane with the bits of
+// as many narrower pixels as it holds.
+template <int Run, class D, class Pixel>
+HWY_INLINE hn::Vec<D> load_repeated(D d, const Pixel* pixels) {
   constexpr std::size_t bytes = Run * sizeof(*pixels);
-  if constexpr (Run == lanes_of<D>) {
+  if constexpr (std::is_integral_v<Pixel>) {
+    hn::TFromD<D> bits = 0;
+    std::memcpy(&bits, pixels, sizeof(bits));
+    return hn::Set(d, bits);
+  } else if constexpr (Run == lanes_of<D>) {
     return hn::LoadU(d, pixels);
   } else if constexpr (Run == 1) {
     return hn::Set(d, *pixels);
@@ -72,9 +79,9 @@ HWY_INLINE hn::Vec<D> alternate(D d, hn::Vec<D> first, hn::Vec<D> second) {
 // and does so for Rows rows at once, so that an index is needed only briefly. A broadcast costs no
 // more than a load, and blends run on more ports than shuffles. Gather instructions took over three
 // times as long on Ice Lake, and other targets have none.
-template <int Run, int Span, int Rows, class D>
-HWY_INLINE void load_runs(D d, const hn::TFromD<D>* pixels, std::int64_t stride,
-                          const std::int32_t* index, hn::Vec<D> (&rows)[Rows]) {
+template <int Run, int Span, int Rows, class D, class Pixel>
+HWY_INLINE void load_runs(D d, const Pixel* pixels, std::int64_t stride, const std::int32_t* index,
+                          hn::Vec<D> (&rows)[Rows]) {
   if constexpr (Run == Span) {
     for (int y = 0; y < Rows; ++y) rows[y] = load_repeated<Run>(d, pixels + y * stride + index[0]);
   } else {
@@ -114,6 +121,25 @@ HWY_INLINE void load_taps(D d, const hn::TFromD<D>* pixels, std::int64_t stride,
     }
   }
 #endif
+}
+
+// The same for integers of 8 or 16 bits, of which both taps of a row fit in one lane of float.
+template <class D, std::integral Pixel>
+HWY_INLINE void load_taps(D d, const Pixel* pixels, std::int64_t stride, const std::int32_t* index,
+                          hn::Vec<D> (&taps)[2][2]) {
+  constexpr int bits = 8 * sizeof(Pixel);
+  const hn::RebindToSigned<D> whole;
+  const hn::Rebind<std::conditional_t<std::is_signed_v<Pixel>, std::int32_t, std::uint32_t>, D>
+      words;
+  const auto highest = [&](auto word) HWY_ATTR {
+    return hn::ConvertTo(d, hn::BitCast(whole, hn::ShiftRight<32 - bits>(word)));
+  };
+  hn::Vec<D> rows[2];
+  load_runs<1, lanes_of<D>>(d, pixels, stride, index, rows);
+  for (int y = 0; y < 2; ++y) {
+    taps[y][0] = highest(hn::ShiftLeft<32 - bits>(hn::BitCast(words, rows[y])));
+    taps[y][1] = highest(hn::ShiftLeft<32 - 2 * bits>(hn::BitCast(words, rows[y])));
+  }
 }
 
 // The weights along one axis. At a whole position the pixel there is selected, not blended: it
@@ -161,8 +187,9 @@ class Weights {
 };
 
 // Taps is 1, 2 or 4 along each axis.
-template <int Taps, class Real>
-HWY_NOINLINE void interpolate(Located<Real> points, Size size, Real* out, std::int64_t out_stride) {
+template <int Taps, class Real, class Pixel>
+HWY_NOINLINE void interpolate(Located<Real, Pixel> points, Size size, Real* out,
+                              std::int64_t out_stride) {
   using D = hn::ScalableTag<Real>;
   const D d;
   if (size.cols == out_stride && size.cols == points.point_stride)

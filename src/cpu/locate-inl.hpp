@@ -36,10 +36,15 @@ struct Bounds {
 
 // A rectangle of the extended image with dense rows. Its first pixel is the first tap of a point at
 // the low bounds, and it spans fewer than 2^31 elements.
-template <class Real>
 struct Window {
-  const Real* pixels;
+  template <class Pixel>
+  [[nodiscard]] const Pixel* as() const {
+    return static_cast<const Pixel*>(pixels);
+  }
+
+  const void* pixels;
   std::int64_t stride;
+  DType dtype;
 };
 
 // What a tile's positions need. Each step costs more than the one before.
@@ -128,6 +133,7 @@ struct Locator {
     const Positions positions = shared_positions;
     const Locator self = *this;
     const Indexer<D> indexer(bounds, window.stride);
+    const std::int64_t pixel_bytes = size_of(window.dtype);
     const V low_x = set(bounds.x.low);
     const V low_y = set(bounds.y.low);
     const V high_x = set(bounds.x.high);
@@ -168,13 +174,13 @@ struct Locator {
       if constexpr (!Nearest) hn::Store(narrowed<Real>(past_col), dr, self.fraction_x + i);
       hn::Store(narrowed<Real>(past_row), dr, self.fraction_y + i);
       // A turned tile crosses rows in an order that the processor cannot foresee.
-      if constexpr (Needed == Care::none) prefetch(self.window.pixels + self.index[i], 0);
+      if constexpr (Needed == Care::none) prefetch(self.window.pixels, self.index[i] * pixel_bytes);
       self.next_image.fetch(i);
     }
   }
 
   Bounds bounds;
-  Window<Real> window;
+  Window window;
   Boundary boundary;
   std::int32_t* index;
   Real* fraction_x;

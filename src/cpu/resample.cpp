@@ -2,11 +2,11 @@
 // 1024 results, with a lane a point; a small image is one tile, whose vectors span its rows.
 //
 // The bounds of a tile's positions give a window of the extended image. That is read in place if
-// it lies inside an image of the result's type, and is otherwise staged: converted and extended
-// into a small buffer. So the inner loops (sampler-inl.hpp, interpolate-inl.hpp) know no element
-// type, stride or boundary, and check no index. Positions that are too scattered or too large for a
-// window get a patch of pixels each (patch.hpp), and the same blend. A translation needs no
-// positions at all: its taps are whole vectors of the window.
+// it lies inside an image of the result's type, or of narrow integers that are sampled sparsely,
+// and is otherwise staged: converted and extended into a small buffer. So the inner loops
+// (sampler-inl.hpp, interpolate-inl.hpp) know no stride or boundary, and check no index. Positions
+// that are too scattered or too large for a window get a patch of pixels each (patch.hpp), and the
+// same blend. A translation needs no positions at all: its taps are whole vectors of the window.
 #include <algorithm>
 #include <cstdint>
 #include <limits>

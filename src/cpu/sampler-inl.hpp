@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <cstdlib>
 #include <limits>
@@ -72,8 +73,8 @@ class Sampler {
       return;
     }
     using Position = hn::TFromD<typename Positions::Tag>;
-    const std::optional<Window<Real>> window =
-        can_locate<Position>(near) ? open_window(offset, rect_round(near), to.points())
+    const std::optional<Window> window =
+        can_locate<Position>(near) ? open_any_window(offset, rect_round(near), to.points())
                                    : std::nullopt;
     if (!window) {
       sample_patches(offset, positions, to);
@@ -91,7 +92,7 @@ class Sampler {
                                 fraction_y_.data(),
                                 next_image(item)};
     locator.locate(positions, to.points(), care, taps_ == 1);
-    blend(window->pixels, window->stride, to);
+    blend(*window, to);
   }
 
   // Samples `tile` moved by (x, y), if that needs no position of each point's own.
@@ -103,12 +104,13 @@ class Sampler {
     const Rect rect{tile.top + row.first_tap, tile.left + col.first_tap, tile.rows + taps_ - 1,
                     tile.cols + taps_ - 1};
     if (fill_would_round() && !is_inside(rect)) return false;
-    const std::optional<Window<Real>> window =
+    const std::optional<Window> window =
         open_window(batch_.offset(images_.batch_strides, item), rect, to.points());
     if (!window) return false;
     with_taps([&](auto taps) HWY_ATTR {
-      interpolate_shifted<taps()>(window->pixels, window->stride, static_cast<Real>(col.fraction),
-                                  static_cast<Real>(row.fraction), to.size, to.out, to.out_stride);
+      interpolate_shifted<taps()>(window->as<Real>(), window->stride,
+                                  static_cast<Real>(col.fraction), static_cast<Real>(row.fraction),
+                                  to.size, to.out, to.out_stride);
     });
     return true;
   }
@@ -166,19 +168,42 @@ class Sampler {
            rect.left + rect.cols <= images_.cols;
   }
 
-  // Gives nothing if staging would cost more than a patch for each point.
-  [[nodiscard]] std::optional<Window<Real>> open_window(std::int64_t offset, const Rect& rect,
-                                                        std::int64_t points) const {
-    if (is_inside(rect) && has_rows_of<Real>(images_) &&
-        rect.rows * std::abs(images_.row_stride) + rect.cols <=
-            std::numeric_limits<std::int32_t>::max()) {
-      const auto* image = static_cast<const Real*>(images_.data) + offset;
-      return Window<Real>{image + rect.top * images_.row_stride + rect.left, images_.row_stride};
-    }
+  [[nodiscard]] bool can_index(const Rect& rect) const {
+    return is_inside(rect) && images_.col_stride == 1 &&
+           rect.rows * std::abs(images_.row_stride) + rect.cols <=
+               std::numeric_limits<std::int32_t>::max();
+  }
+
+  [[nodiscard]] Window in_place(std::int64_t offset, const Rect& rect) const {
+    offset += rect.top * images_.row_stride + rect.left;
+    return {static_cast<const std::byte*>(images_.data) + offset * size_of(images_.dtype),
+            images_.row_stride, images_.dtype};
+  }
+
+  // A window of Real. Gives nothing if staging would cost more than a patch for each point.
+  [[nodiscard]] std::optional<Window> open_window(std::int64_t offset, const Rect& rect,
+                                                  std::int64_t points) const {
+    if (images_.dtype == dtype_of<Real>() && can_index(rect)) return in_place(offset, rect);
     if (rect.rows * rect.cols > std::min(max_staged_pixels, 32 * points + 1024))
       return std::nullopt;
     load_rect(images_, offset, rect, extension_, staged_.data(), rect.cols);
-    return Window<Real>{staged_.data(), rect.cols};
+    return Window{staged_.data(), rect.cols, dtype_of<Real>()};
+  }
+
+  // Shrinking an image skips most of its pixels, so narrow ones are not converted beforehand.
+  [[nodiscard]] std::optional<Window> open_any_window(std::int64_t offset, const Rect& rect,
+                                                      std::int64_t points) const {
+    constexpr std::int64_t min_pixels_a_point = 4;
+    const DType dtype = images_.dtype;
+    const bool is_narrow = dtype == DType::uint8 || dtype == DType::uint16 || dtype == DType::int16;
+    if (std::is_same_v<Real, float> && taps_ == 2 && is_narrow &&
+        rect.rows * rect.cols > min_pixels_a_point * points) {
+      // Two taps are read as four bytes.
+      const std::int64_t spare_cols = dtype == DType::uint8 ? 2 : 0;
+      if (can_index({rect.top, rect.left, rect.rows, rect.cols + spare_cols}))
+        return in_place(offset, rect);
+    }
+    return open_window(offset, rect, points);
   }
 
   // For positions that are too scattered, or too large, for a window.
@@ -203,15 +228,24 @@ class Sampler {
     load_patches({images_, offset, extension_, taps_, all_x.data(), all_y.data(), to.points()},
                  staged_.data(), fraction_x_.data(), fraction_y_.data());
     for (std::int32_t i = 0; i < to.points(); ++i) index_[i] = i * taps_ * taps_;
-    blend(staged_.data(), taps_, to);
+    blend({staged_.data(), taps_, dtype_of<Real>()}, to);
   }
 
-  void blend(const Real* pixels, std::int64_t stride, const Destination<Real>& to) const {
+  void blend(const Window& window, const Destination<Real>& to) const {
     std::fill_n(&index_[to.points()], full_lanes<Real>, 0);
-    const Located<Real> points{
-        pixels, stride, index_.data(), fraction_x_.data(), fraction_y_.data(), to.point_stride};
-    with_taps([&](auto taps)
-                  HWY_ATTR { interpolate<taps()>(points, to.size, to.out, to.out_stride); });
+    const auto blend_as = [&]<int Taps, class Pixel>(std::integral_constant<int, Taps>,
+                                                     Pixel) HWY_ATTR {
+      const Located<Real, Pixel> points{window.as<Pixel>(), window.stride,      index_.data(),
+                                        fraction_x_.data(), fraction_y_.data(), to.point_stride};
+      interpolate<Taps>(points, to.size, to.out, to.out_stride);
+    };
+    if constexpr (std::is_same_v<Real, float>) {
+      constexpr std::integral_constant<int, 2> linear;
+      if (window.dtype == DType::uint8) return blend_as(linear, std::uint8_t{});
+      if (window.dtype == DType::uint16) return blend_as(linear, std::uint16_t{});
+      if (window.dtype == DType::int16) return blend_as(linear, std::int16_t{});
+    }
+    with_taps([&](auto taps) HWY_ATTR { blend_as(taps, Real{}); });
   }
 
   template <class Visitor>

@@ -239,6 +239,19 @@ def test_tiles_inside_across_and_beyond_the_edge(rng, interpolation, layout):
     assert (mapped[beyond] == np.float32(0.1)).all()
 
 
+@each("layout", ["dense", "upside_down"])
+@each("dtype", ["uint8", "uint16", "int16"])
+def test_shrinking_narrow_integers(rng, dtype, layout):
+    limits = np.iinfo(dtype)
+    x = laid_out(rng.integers(limits.min, limits.max, (400, 1100), dtype, endpoint=True), layout)
+    matrix = np.array([[7.3, 0.1, 0.6], [0.05, 8, 1.25]])
+    check(tw.warp_affine, x, matrix, (50, 150), True)
+    for end in range(1096, 1101):
+        points = rng.uniform(0, (end - 1, 399), (9, 30, 2)).astype("f4")
+        points[0, :2] = (end - 1.5, 398.5), (np.nan, 3)
+        check(tw.remap, x, points)
+
+
 @each("interpolation", INTERPOLATIONS)
 @each("boundary", BOUNDARIES)
 @each("shape, dtype", [((50, 211), "f4"), ((9, 6), "u1"), ((3, 2), "f8")])
