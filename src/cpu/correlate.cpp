@@ -1,11 +1,30 @@
 // Chooses how to correlate. The choice depends on the problem and the SIMD target alone, never on
 // the threads, since the ways add their terms in different orders.
+#include <utility>
+
 #include "cpu/backend.hpp"
 #include "cpu/sliding.hpp"
 
 namespace tilewise::cpu {
+namespace {
 
-void run(const CorrelateProblem& problem) {
+Operand column_as_row(Operand operand) {
+  operand.col_stride = operand.row_stride;
+  operand.row_stride = operand.cols = std::exchange(operand.rows, 1);
+  return operand;
+}
+
+// Signals that are columns would fill one lane. As rows they have the same result in memory.
+CorrelateProblem with_columns_as_rows(CorrelateProblem problem) {
+  if (problem.images.cols > 1 || problem.masks.cols > 1) return problem;
+  problem.images = column_as_row(problem.images);
+  problem.masks = column_as_row(problem.masks);
+  std::swap(problem.result.rows, problem.result.cols);
+  std::swap(problem.padding.top, problem.padding.left);
+  return problem;
+}
+
+void correlate(const CorrelateProblem& problem) {
   const double along_rows = cycles_along_rows(problem);
   if (cycles_across_batch(problem) < along_rows) {
     correlate_across_batch(problem);
@@ -23,5 +42,9 @@ void run(const CorrelateProblem& problem) {
     correlate_along_rows(problem);
   }
 }
+
+}  // namespace
+
+void run(const CorrelateProblem& problem) { correlate(with_columns_as_rows(problem)); }
 
 }  // namespace tilewise::cpu

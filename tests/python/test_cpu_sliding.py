@@ -65,6 +65,14 @@ def test_masks_cut_into_blocks(rng, boundary, mask):
     check(tw.convolve, images, random(rng, (2, *mask)), "same", boundary, 2)
 
 
+@each("mode", MODES)
+@each("boundary", BOUNDARIES)
+def test_signals_that_are_columns(rng, mode, boundary):
+    table = random(rng, (2, 300, 3))
+    for signals in table[..., :1], table[..., :1].copy(), table[:, ::-1, 2:]:
+        check(tw.convolve, signals, random(rng, (6, 1)), mode, boundary, 2)
+
+
 def test_large_masks_with_few_positions(rng):
     check(tw.convolve, random(rng, (20, 1, 24, 22), "uint8"), random(rng, (2, 20, 19)), "valid")
 
