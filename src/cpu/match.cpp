@@ -33,6 +33,8 @@ namespace tilewise::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr std::int64_t max_band_terms = 128;
+constexpr std::int64_t max_round_pieces = 64;
+constexpr std::int64_t max_round_outputs = 2048;
 
 // Small templates make tiles so small that a call of `load_rect` would cost more than their scores.
 template <class Real>
@@ -76,7 +78,7 @@ class GroupMatcher {
     if (zero_mean()) choose_pivot(tiles);
 
     if (piece_count() == 1) {
-      sum_piece(tiles, piece_at(0), scores_.data());
+      sum_piece(tiles, piece_at(0), pivot_, scores_.data(), moments_.data());
     } else {
       sum_pieces(tiles);
     }
@@ -145,6 +147,24 @@ class GroupMatcher {
     return tiles;
   }
 
+  // Threads share a round of the template's pieces, each with buffers of its own, and `compute`
+  // each piece into a slot. The slots are then collected in order, so no bit depends on the
+  // threads.
+  template <class Compute, class Collect>
+  void for_each_piece(std::int64_t slots, double piece_nanoseconds, const Compute& compute,
+                      const Collect& collect) {
+    for (std::int64_t first = 0; first < piece_count(); first += slots) {
+      const std::int64_t count = std::min(slots, piece_count() - first);
+      parallel_for(count, piece_nanoseconds, [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
+        std::optional<GroupMatcher> helper;
+        GroupMatcher& worker = begin == 0 ? *this : helper.emplace(problem_, plan_, items_);
+        for (std::int64_t slot = begin; slot < end; ++slot)
+          compute(worker, piece_at(first + slot), slot);
+      });
+      for (std::int64_t slot = 0; slot < count; ++slot) collect(slot);
+    }
+  }
+
   void load_templates(const LaneOffsets<Real>& offsets, const Rect& piece) {
     interleave<Real>(problem_.templates, moved(offsets, problem_.templates, piece.top, piece.left),
                      {weights_.data(), piece.rows, piece.cols});
@@ -157,10 +177,20 @@ class GroupMatcher {
       if (piece_count() == 1) load_templates(offsets, piece_at(0));
       return;
     }
-    for (std::int64_t index = 0; index < piece_count(); ++index) {
-      const Rect piece = piece_at(index);
-      load_templates(offsets, piece);
-      normaliser_.measure(weights_.data(), piece.rows * piece.cols, index == 0);
+    load_templates(offsets, piece_count() == 1 ? piece_at(0) : Rect{});
+    normaliser_.start(weights_.data());
+    if (piece_count() == 1) {
+      normaliser_.add(normaliser_.measure(weights_.data(), problem_.templates.pixels()));
+    } else {
+      const Scratch<Moments<Real>> moments(max_round_pieces);
+      for_each_piece(
+          max_round_pieces,
+          4 * static_cast<double>(max_piece_.rows * max_piece_.cols) * nanoseconds_a_cycle,
+          [&](GroupMatcher& worker, const Rect& piece, std::int64_t slot) HWY_ATTR {
+            worker.load_templates(offsets, piece);
+            moments[slot] = normaliser_.measure(worker.weights_.data(), piece.rows * piece.cols);
+          },
+          [&](std::int64_t slot) HWY_ATTR { normaliser_.add(moments[slot]); });
     }
     normaliser_.finish();
     if (piece_count() == 1) normaliser_.apply(weights_.data(), problem_.templates.pixels());
@@ -185,18 +215,16 @@ class GroupMatcher {
   }
 
   // Sums the terms of the piece that `weights_` holds.
-  void sum_piece(const Group& tiles, const Rect& piece, Real* out) {
+  void sum_piece(const Group& tiles, const Rect& piece, const LaneValues<Real>& pivot, Real* out,
+                 Moments<Real>* moments) {
     const auto [tile_rows, tile_cols] = plan_.tile;
     const LaneImage<Real> pixels{pixels_.data(), piece.rows + tile_rows - 1,
                                  piece.cols + tile_cols - 1};
     const LaneImage<Real> weights{weights_.data(), piece.rows, piece.cols};
     const LaneImage<Real> sums{out, tile_rows, tile_cols};
     interleave(problem_.regions, moved(tiles.regions, problem_.regions, piece.top, piece.left),
-               pixels, pivot_);
-    if (zero_mean()) {
-      measure_windows(pixels, {piece.rows, piece.cols}, piece.top + piece.left > 0,
-                      moments_.data());
-    }
+               pixels, pivot);
+    if (zero_mean()) measure_windows(pixels, {piece.rows, piece.cols}, moments);
     const std::int64_t band_rows = even_part(piece.rows, max_band_terms / piece.cols);
     const std::int64_t pairs = windows_.takes_pairs() ? tile_rows / 2 : 0;
     if (piece_count() == 1 && plan_.tiles == Size{1}) {
@@ -224,17 +252,26 @@ class GroupMatcher {
 
   void sum_pieces(const Group& tiles) {
     const std::int64_t count = outputs_ * lanes;
-    const Scratch<Real> sums(count);
+    const std::int64_t slots = std::min(divide_up(max_round_outputs, outputs_), max_round_pieces);
+    const std::int64_t windows = zero_mean() ? outputs_ : 0;
+    const Scratch<Real> sums(slots * count);
+    const Scratch<Moments<Real>> moments(slots * windows);
     const Scratch<Real> excess(count);
     std::fill_n(scores_.data(), count, 0);
     std::fill_n(excess.data(), count, 0);
-    for (std::int64_t index = 0; index < piece_count(); ++index) {
-      const Rect piece = piece_at(index);
-      load_templates(tiles.templates, piece);
-      if (zero_mean()) normaliser_.apply(weights_.data(), piece.rows * piece.cols);
-      sum_piece(tiles, piece, sums.data());
-      add_compensated(sums.data(), count, scores_.data(), excess.data());
-    }
+    for (std::int64_t i = 0; i < windows; ++i) moments_[i] = Moments<Real>();
+    for_each_piece(
+        slots, plan_.group_cycles * nanoseconds_a_cycle / static_cast<double>(piece_count()),
+        [&](GroupMatcher& worker, const Rect& piece, std::int64_t slot) HWY_ATTR {
+          worker.load_templates(tiles.templates, piece);
+          if (zero_mean()) normaliser_.apply(worker.weights_.data(), piece.rows * piece.cols);
+          worker.sum_piece(tiles, piece, pivot_, &sums[slot * count],
+                           moments.data() + slot * windows);
+        },
+        [&](std::int64_t slot) HWY_ATTR {
+          add_compensated(&sums[slot * count], count, scores_.data(), excess.data());
+          for (std::int64_t i = 0; i < windows; ++i) moments_[i].add(moments[slot * windows + i]);
+        });
   }
 
   // Turns products with the normalised template into scores. Comparisons clamp, as they keep NaN.
@@ -326,12 +363,17 @@ class GroupMatcher {
 template <class Real>
 void match(const MatchProblem& problem, Items items) {
   const MatchPlan plan = plan_match(problem, full_lanes<Real>);
-  parallel_for(divide_up(items.count * plan.tiles.rows * plan.tiles.cols, full_lanes<Real>),
-               plan.group_cycles * nanoseconds_a_cycle,
-               [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
-                 GroupMatcher<Real> matcher(problem, plan, items);
-                 for (std::int64_t group = begin; group < end; ++group) matcher.run(group);
-               });
+  const std::int64_t groups =
+      divide_up(items.count * plan.tiles.rows * plan.tiles.cols, full_lanes<Real>);
+  const auto match_groups = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
+    GroupMatcher<Real> matcher(problem, plan, items);
+    for (std::int64_t group = begin; group < end; ++group) matcher.run(group);
+  };
+  // With few groups, threads do better to share each one's pieces.
+  const std::int64_t full_pieces = problem.templates.pixels() / (max_piece_side * max_piece_side);
+  if (2 * groups <= std::min<std::int64_t>(thread_count(), full_pieces))
+    return match_groups(0, groups);
+  parallel_for(groups, plan.group_cycles * nanoseconds_a_cycle, match_groups);
 }
 
 }  // namespace

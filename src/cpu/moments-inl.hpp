@@ -144,10 +144,9 @@ Vector<Real> mean_of(const LaneImage<Real>& pixels) {
   return hn::MulAdd(sum, hn::Set(d, 1 / static_cast<Real>(pixels.rows * pixels.cols)), first);
 }
 
-// Writes or adds the moments of every window to a dense `out`.
+// Writes the moments of every window to a dense `out`.
 template <class Real>
-HWY_FLATTEN void measure_windows(const LaneImage<Real> pixels, Size window, bool adds,
-                                 Moments<Real>* out) {
+HWY_FLATTEN void measure_windows(const LaneImage<Real> pixels, Size window, Moments<Real>* out) {
   const Size outputs{pixels.rows - window.rows + 1, pixels.cols - window.cols + 1};
   const Scratch<Moments<Real>> scratch(outputs.cols);
   Moments<Real>* const of_rows = scratch.data();  // For each column of outputs, so far.
@@ -171,31 +170,34 @@ HWY_FLATTEN void measure_windows(const LaneImage<Real> pixels, Size window, bool
       [&](std::int64_t y, bool is_tail) HWY_ATTR {
         for (std::int64_t x = 0; x < outputs.cols; ++x) {
           Moments<Real> sum = of_rows[x];
-          if (adds || !is_tail) sum.add(out[y * outputs.cols + x]);
+          if (!is_tail) sum.add(out[y * outputs.cols + x]);
           out[y * outputs.cols + x] = sum;
         }
       });
 }
 
-// Turns templates into ones of mean 0 and norm 1; a flat one becomes all zeros. Give every piece of
-// the templates to `measure`, the one with their first pixel first, and then each to `apply`.
+// Turns templates into ones of mean 0 and norm 1; a flat one becomes all zeros. Give their first
+// pixel to `start`, `add` what `measure` gives for each piece, `finish`, and `apply` to each piece.
 template <class Real>
 class Normaliser {
  public:
   explicit Normaliser(std::int64_t pixel_count)
       : per_pixel_(1 / static_cast<double>(pixel_count)) {}
 
-  void measure(Real* pixels, std::int64_t count, bool first) {
-    if (first) {
-      moments_ = Moments<Real>();
-      for (int part = 0; part < parts; ++part) pivot_[part] = load_part(pixels, part);
-    }
+  void start(const Real* first_pixel) {
+    moments_ = Moments<Real>();
+    for (int part = 0; part < parts; ++part) pivot_[part] = load_part(first_pixel, part);
+  }
+
+  [[nodiscard]] Moments<Real> measure(Real* pixels, std::int64_t count) const {
     Moments<Real> piece;
     add_pixels<Real>(
         {pixels, 1, count}, [&](int part, auto v) HWY_ATTR { return hn::Sub(v, pivot_[part]); },
         piece);
-    moments_.add(piece);
+    return piece;
   }
+
+  void add(const Moments<Real>& piece) { moments_.add(piece); }
 
   void finish() {
     const auto per_pixel = hn::Set(wide, per_pixel_);

@@ -104,11 +104,12 @@ def test_pieces_of_a_search_change_no_bit(rng, restore_threads, count, side):
     assert len(refined) == 1
 
 
-def test_threads_that_split_a_bank_give_the_same_bits(rng, restore_threads):
+def test_threads_that_split_a_bank_or_a_template_give_the_same_bits(rng, restore_threads):
     calls = [
         (tw.convolve, random(rng, (130, 1, 30, 9)), random(rng, (17, 5, 4))),
         (tw.convolve, random(rng, (3, 1, 150, 90)), random(rng, (7, 5, 4))),
         (tw.match, random(rng, (150, 190)), random(rng, (13, 11))),
+        (tw.match, random(rng, (654, 603)), random(rng, (650, 600))),
     ]
     for operation, *arguments in calls:
         tw.set_num_threads(1)
