@@ -281,7 +281,7 @@ void weighted_sum_as(const WeightedSumProblem& problem, std::int64_t channels) {
     }
   };
   const double plane_nanoseconds = 0.5 + 0.2 * static_cast<double>(tiling.tile_pixels());
-  parallel_for(chunks * tiles, 10 + static_cast<double>(planes / chunks) * plane_nanoseconds,
+  parallel_for(chunks * tiles, 10 + static_cast<double>(chunk_planes) * plane_nanoseconds,
                sum_tiles);
   if (chunks > 1) add_chunks(copies.data(), chunks, outputs, problem.result);
 }
