@@ -76,7 +76,7 @@ class Draws:
         mode = self.pick(formulas.MODES)
         size = self.size((12, 12))
         if np.prod(self.batch) <= 4:
-            size = self.pick([size, size, size, (size[0] + 30, 2), (2, size[1] + 125)])
+            size = self.pick([size, size, size, (size[0] + 30, 2), (2, size[1] + 128)])
         if mode == "valid":
             size = tuple(map(min, size, image))
         return size, {"mode": mode, **self.extension()}
@@ -87,6 +87,8 @@ class Draws:
             return (self.array((2, 3), specials=True), image), {}
         if operation is tw.weighted_sum:
             count, image = self.pick([1, 2, 7, 40, 300]), self.size((12, 24))
+            if np.prod(self.batch) <= 4 and self.pick([False, False, True]):
+                count = 3000  # Enough for a GPU to cut the stack into parts.
             stack = self.array((self.pick([count, count, 1]), *image), specials=True)
             return (stack, self.array((count,))), {}
         images = self.array(image, specials=True)
