@@ -214,10 +214,11 @@ def test_jax_holds_the_scratch_of_one_piece_at_a_time(rng, monkeypatch):
 
     frame = tw.box_mean(random(rng, (516, 516)), 5)
     frames = jax.numpy.tile(frame, (400, 1, 1))
-    held, empty = [], _jax.empty
+    held, empty = [], _jax.empty  # JAX lists some buffers twice, so addresses tell them apart.
 
     def watched_empty(*given):
-        held.append(sum(array.nbytes for array in jax.live_arrays()))
+        buffers = {array.unsafe_buffer_pointer(): array.nbytes for array in jax.live_arrays()}
+        held.append(sum(buffers.values()))
         return empty(*given)
 
     monkeypatch.setattr(_jax, "empty", watched_empty)
