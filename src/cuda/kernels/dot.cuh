@@ -15,16 +15,22 @@ constexpr int width = shape.a.width;
 using Real = TypeOf<shape.real>;
 using Index = Either<shape.long_offsets != 0, Long, int>;
 
-template <PackAccess access>
-TILEWISE_DEVICE Index offset_of(Index pack, const Source& source, const Divisor& row_packs) {
+// The pack that lies `ahead` of `first`. In a dense item that is a constant distance from an
+// address which a round of loads computes once.
+template <PackAccess access, class T>
+TILEWISE_DEVICE Pack<T, width> pack_at(const T* item, Index first, int ahead, const Source& source,
+                                       const Divisor& row_packs) {
   if constexpr (access.layout >= layouts::dense) {
-    return pack * width;
+    return read_pack<access>(item + Long{first} * width + ahead * width);
   } else {
+    const Index pack = first + ahead;
     const Index row = shape.long_offsets != 0 ? pack / row_packs.value
                                               : divide(static_cast<int>(pack), row_packs).quotient;
     const Index col = (pack - row * row_packs.value) * width;
-    return row * static_cast<Index>(source.row_stride) +
-           (access.layout == layouts::strided ? col * static_cast<Index>(source.col_stride) : col);
+    return read_pack<access>(
+        item +
+        (row * static_cast<Index>(source.row_stride) +
+         (access.layout == layouts::strided ? col * static_cast<Index>(source.col_stride) : col)));
   }
 }
 
@@ -47,12 +53,10 @@ TILEWISE_DEVICE void dot_block(const DotArguments& arguments) {
     Pack<TypeOf<shape.b.type>, width> from_b[shape.packs_at_once] = {};
     TILEWISE_UNROLL
     for (int k = 0; k < shape.packs_at_once; ++k) {
-      const Index pack = first + k * shape.lanes;
-      if (pack >= end) continue;
-      from_a[k] =
-          read_pack<shape.a>(a + offset_of<shape.a>(pack, arguments.a, arguments.row_packs));
-      from_b[k] =
-          read_pack<shape.b>(b + offset_of<shape.b>(pack, arguments.b, arguments.row_packs));
+      const int ahead = k * shape.lanes;
+      if (ahead >= end - first) continue;
+      from_a[k] = pack_at<shape.a>(a, first, ahead, arguments.a, arguments.row_packs);
+      from_b[k] = pack_at<shape.b>(b, first, ahead, arguments.b, arguments.row_packs);
     }
     Real sum = 0;
     TILEWISE_UNROLL
