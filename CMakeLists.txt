@@ -16,6 +16,9 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wshadow)
+# GCC may give two live arrays one place on the stack (as in its bug 90348). At -O2, version 12 does
+# so in the cubic warp, whose pixels then come out wrong.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fstack-reuse=none>)
 
 include(cmake/dependencies.cmake)
 
