@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <vector>
 
 #include "core/boundary.hpp"
 #include "core/parallel.hpp"
@@ -30,6 +31,9 @@ constexpr std::int64_t max_extended_pixels = 6000;
 // Memory streams best in one run, but a group's results beyond this size would leave the cache
 // before they are written. They are then fetched a mask at a time.
 constexpr std::int64_t max_fetched_bytes = std::int64_t{128} << 10;
+
+// A bank of up to this many weights stays in the lanes from one group to the next.
+constexpr std::int64_t max_kept_weights = 1024;
 
 // The pixels that are deinterleaved between two steps of fetching.
 constexpr std::int64_t run_pixels = 16;
@@ -64,7 +68,9 @@ class GroupCorrelator {
         rows_(problem.result.rows + problem.masks.rows - 1),
         cols_(problem.result.cols + problem.masks.cols - 1),
         pixels_(rows_ * cols_ * lanes),
-        weights_(problem.masks.pixels() * lanes),
+        slots_(bank.masks * problem.masks.pixels() <= max_kept_weights ? bank.masks : 1),
+        weights_(slots_ * problem.masks.pixels() * lanes),
+        loaded_masks_(slots_),
         sums_(problem.result.item_size() * lanes),
         repeated_(rows_ + cols_),
         windows_(Metric::product, problem.result.cols) {
@@ -110,8 +116,7 @@ class GroupCorrelator {
         next_results_ = {
             out, {group * group_bytes, item_bytes, lane_bytes, lanes}, mask_steps / 2 + 1};
       }
-      load_masks(masks);
-      sum_rows();
+      sum_rows(load_masks(slots_ > 1 ? mask : 0, masks));
       for (std::int64_t done = 0; done < item_size; done += run_pixels) {
         fetch();
         deinterleave(&sums_[done * lanes], std::min(run_pixels, item_size - done), out + done,
@@ -147,11 +152,14 @@ class GroupCorrelator {
     }
   }
 
-  void load_masks(const LaneOffsets<Real>& offsets) {
-    if (loaded_masks_ == offsets) return;
-    interleave<Real>(problem_.masks, offsets,
-                     {weights_.data(), problem_.masks.rows, problem_.masks.cols});
-    loaded_masks_ = offsets;
+  LaneImage<Real> load_masks(std::int64_t slot, const LaneOffsets<Real>& offsets) {
+    const Operand& masks = problem_.masks;
+    const LaneImage<Real> weights{&weights_[slot * masks.pixels() * lanes], masks.rows, masks.cols};
+    if (loaded_masks_[slot] != offsets) {
+      interleave<Real>(masks, offsets, weights);
+      loaded_masks_[slot] = offsets;
+    }
+    return weights;
   }
 
   void fetch() {
@@ -159,14 +167,13 @@ class GroupCorrelator {
     next_results_.step();
   }
 
-  void sum_rows() {
+  void sum_rows(const LaneImage<Real>& weights) {
     const Result& result = problem_.result;
     const Operand& masks = problem_.masks;
     const bool zero_padded =
         problem_.extension.boundary == Boundary::constant && problem_.extension.fill == 0;
     const std::int64_t first_row = zero_padded ? problem_.padding.top : 0;
     const std::int64_t end_row = zero_padded ? first_row + problem_.images.rows : rows_;
-    const LaneImage<Real> weights{weights_.data(), masks.rows, masks.cols};
 
     for (std::int64_t y = 0; y < result.rows; ++y) {
       const std::int64_t begin = std::max<std::int64_t>(first_row - y, 0);
@@ -182,11 +189,12 @@ class GroupCorrelator {
   std::int64_t rows_;  // Of the extended image.
   std::int64_t cols_;
   Scratch<Real> pixels_;
+  std::int64_t slots_;  // Of one mask in each lane.
   Scratch<Real> weights_;
+  std::vector<std::optional<LaneOffsets<Real>>> loaded_masks_;
   Scratch<Real> sums_;
   Scratch<std::int64_t> repeated_;  // What each row, and then each column, is a copy of.
   RowOfWindows<Real> windows_;
-  std::optional<LaneOffsets<Real>> loaded_masks_;
   Prefetcher next_images_;
   Prefetcher next_results_;
 };

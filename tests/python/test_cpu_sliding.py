@@ -21,6 +21,10 @@ def test_a_bank_over_more_images_than_lanes(rng, mode, boundary):
     check(tw.convolve, images, random(rng, (3, 4, 5)), mode, boundary)
 
 
+def test_a_bank_too_large_to_stay_in_the_lanes(rng):
+    check(tw.convolve, random(rng, (133, 1, 5, 6)), random(rng, (53, 4, 5)))
+
+
 def test_a_bank_for_each_image(rng):
     check(tw.convolve, random(rng, (133, 1, 6, 5)), random(rng, (133, 3, 2, 7)))
 
