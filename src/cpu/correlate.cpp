@@ -25,6 +25,7 @@ CorrelateProblem with_columns_as_rows(CorrelateProblem problem) {
 }
 
 void correlate(const CorrelateProblem& problem) {
+  if (correlate_folded(problem)) return;
   const double along_rows = cycles_along_rows(problem);
   if (cycles_across_batch(problem) < along_rows) {
     correlate_across_batch(problem);

@@ -36,6 +36,10 @@ void correlate_along_rows(const CorrelateProblem& problem);
 double cycles_across_batch(const CorrelateProblem& problem);
 void correlate_across_batch(const CorrelateProblem& problem);
 
+// Returns false, and may have written anything to the result, unless many tiny images share their
+// masks and have only finite pixels.
+bool correlate_folded(const CorrelateProblem& problem);
+
 double cycles_to_match(const MatchProblem& problem);
 
 // Consecutive items of a batch.

@@ -25,6 +25,28 @@ def test_a_bank_too_large_to_stay_in_the_lanes(rng):
     check(tw.convolve, random(rng, (133, 1, 5, 6)), random(rng, (53, 4, 5)))
 
 
+@each("boundary", BOUNDARIES)
+@each("mode", ["full", "same"])
+@each("dtype", ["float32", "uint8", "float64"])
+def test_masks_folded_onto_many_smaller_images(rng, dtype, mode, boundary):
+    images = random(rng, (3, 350, 1, 4, 3), dtype)
+    check(tw.convolve, images, random(rng, (3, 5, 8)), mode, boundary)
+    check(tw.correlate, images[::-1, :, 0], random(rng, (13, 2)), mode, boundary)
+
+
+@each("value", [np.nan, np.inf])
+@each("boundary", BOUNDARIES)
+def test_folding_keeps_a_nan_in_its_windows(rng, value, boundary):
+    images, masks = random(rng, (1030, 1, 4, 3)), random(rng, (2, 3, 9))
+    clean = check(tw.convolve, images, masks, "full", boundary, 2)
+    images[1029, 0, 3, 2] = value
+    check(tw.convolve, images, masks, "full", boundary)
+    masks[1, 0, 0] = value
+    spoilt = tw.convolve(images[:-1], masks, "full", boundary, 2)
+    np.testing.assert_allclose(spoilt[:, 0], clean[:-1, 0], atol=1e-5)
+    assert not np.isfinite(spoilt[:, 1]).any()
+
+
 def test_a_bank_for_each_image(rng):
     check(tw.convolve, random(rng, (133, 1, 6, 5)), random(rng, (133, 3, 2, 7)))
 
