@@ -13,11 +13,6 @@ constexpr std::int64_t round_up(std::int64_t value, std::int64_t multiple) {
   return divide_up(value, multiple) * multiple;
 }
 
-// The length of the parts when `length` is cut into the fewest even ones of at most `limit`.
-constexpr std::int64_t even_part(std::int64_t length, std::int64_t limit) {
-  return divide_up(length, divide_up(length, limit));
-}
-
 // Asks for memory that is needed soon, so that it arrives while the core computes.
 inline void prefetch(const void* base, std::int64_t byte_offset) {
   // An integer, since the address may lie outside every object.

@@ -17,6 +17,7 @@
 #include <type_traits>
 
 #include "core/boundary.hpp"
+#include "core/cutting.hpp"
 #include "core/parallel.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/scratch.hpp"
@@ -254,7 +255,7 @@ std::int64_t strip_cols(const BoxProblem& problem) {
   const std::int64_t widest =
       std::clamp<std::int64_t>(4 * problem.window.cols, strip_bytes / sizeof(T), max_strip_cols);
   return std::min(problem.result.cols,
-                  round_up(even_part(problem.result.cols, widest), full_lanes<T>));
+                  round_up(part_length(problem.result.cols, widest), full_lanes<T>));
 }
 
 template <class T>

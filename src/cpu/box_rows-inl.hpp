@@ -14,6 +14,7 @@
 #include <type_traits>
 
 #include "core/boundary.hpp"
+#include "core/cutting.hpp"
 #include "core/problem.hpp"
 #include "cpu/load.hpp"
 #include "cpu/prefetch.hpp"
@@ -132,7 +133,7 @@ class RowSums {
     const std::int64_t rows = problem.images.rows;
     const bool repeats = problem.padding.top > 0 && period_of(rows, problem.extension.boundary) > 0;
     if (repeats && rows * pitch <= 16 * group_elements) return rows;
-    return even_part(rows, std::max<std::int64_t>(group_elements / pitch, 1));
+    return part_length(rows, std::max<std::int64_t>(group_elements / pitch, 1));
   }
 
   void plan_passes(std::int64_t width) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/cutting.hpp"
 #include "core/parallel.hpp"
 #include "cpu/load.hpp"
 #include "cpu/scratch.hpp"
@@ -47,13 +48,13 @@ Plan make_plan(const CorrelateProblem& problem) {
   const Operand& masks = problem.masks;
   const Size result{problem.result.rows, problem.result.cols};
   const Bank bank = find_bank(problem);
-  Size block{0, even_part(masks.cols, max_block_side)};
-  block.rows = even_part(masks.rows, std::min(max_block_side, max_block_terms / block.cols));
+  Size block{0, part_length(masks.cols, max_block_side)};
+  block.rows = part_length(masks.rows, std::min(max_block_side, max_block_terms / block.cols));
   // A large mask makes even a small image worth sharing among threads.
   const std::int64_t row_limit = masks.pixels() > max_block_terms ? 2 * strip_rows : max_tile_rows;
   const Size tile{
-      std::min(result.rows, round_up(even_part(result.rows, row_limit), strip_rows)),
-      std::min(result.cols, round_up(even_part(result.cols, max_tile_cols<Real>), lanes))};
+      std::min(result.rows, round_up(part_length(result.rows, row_limit), strip_rows)),
+      std::min(result.cols, round_up(part_length(result.cols, max_tile_cols<Real>), lanes))};
   const Tiling tiling{.item = result, .tile = tile};
 
   const auto vectors = static_cast<double>(computed_rows(tile.rows) * divide_up(tile.cols, lanes));

@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/cutting.hpp"
 #include "core/parallel.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/load.hpp"
@@ -225,7 +226,7 @@ class GroupMatcher {
     interleave(problem_.regions, moved(tiles.regions, problem_.regions, piece.top, piece.left),
                pixels, pivot);
     if (zero_mean()) measure_windows(pixels, {piece.rows, piece.cols}, moments);
-    const std::int64_t band_rows = even_part(piece.rows, max_band_terms / piece.cols);
+    const std::int64_t band_rows = part_length(piece.rows, max_band_terms / piece.cols);
     const std::int64_t pairs = windows_.takes_pairs() ? tile_rows / 2 : 0;
     if (piece_count() == 1 && plan_.tiles == Size{1}) {
       const std::int64_t steps =

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/cutting.hpp"
 #include "cpu/blocks.hpp"
 
 namespace tilewise::cpu {
@@ -9,7 +10,7 @@ namespace {
 
 MatchPlan tile_by(const MatchProblem& problem, Size limit, std::int64_t lanes) {
   const Result& result = problem.result;
-  const Size tile{even_part(result.rows, limit.rows), even_part(result.cols, limit.cols)};
+  const Size tile{part_length(result.rows, limit.rows), part_length(result.cols, limit.cols)};
   const Size tiles{divide_up(result.rows, tile.rows), divide_up(result.cols, tile.cols)};
   const auto terms = static_cast<double>(problem.templates.pixels());
   const auto pixels = static_cast<double>((tile.rows + problem.templates.rows - 1) *

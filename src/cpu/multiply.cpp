@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <cstdlib>
 
+#include "core/cutting.hpp"
 #include "core/parallel.hpp"
 #include "cpu/load.hpp"
 #include "cpu/scratch.hpp"
@@ -130,7 +131,7 @@ class TileMultiplier {
                std::int64_t out_stride) const {
     const Rect tile = at.rect();
     const std::int64_t left_offset = product_.batch.offset(product_.left.batch_strides, at.item());
-    const std::int64_t step_terms = even_part(count, max_step_terms);
+    const std::int64_t step_terms = part_length(count, max_step_terms);
     for (std::int64_t done = 0; done < count; done += step_terms) {
       const std::int64_t terms = std::min(step_terms, count - done);
       const bool is_last = done + terms == count;
@@ -181,8 +182,8 @@ Tiling tiling_of(const MatrixProduct& product, std::int64_t chunks) {
   const Size item{product.result.rows, product.result.cols};
   const auto tiled_by = [&](Size limit) {
     return Tiling{item,
-                  {std::min(item.rows, round_up(even_part(item.rows, limit.rows), block_rows)),
-                   std::min(item.cols, round_up(even_part(item.cols, limit.cols), block_cols))}};
+                  {std::min(item.rows, round_up(part_length(item.rows, limit.rows), block_rows)),
+                   std::min(item.cols, round_up(part_length(item.cols, limit.cols), block_cols))}};
   };
   const std::int64_t column_bytes = std::min(product.left.cols, max_step_terms) * sizeof(Real);
   Size limit{std::min(item.rows, max_tile_rows),

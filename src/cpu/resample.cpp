@@ -12,6 +12,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "core/cutting.hpp"
 #include "core/parallel.hpp"
 #include "cpu/affine.hpp"
 #include "cpu/backend.hpp"
@@ -39,7 +40,7 @@ Tiling tiling_of(const Result& result) {
   const std::int64_t cols =
       result.cols <= 2 * tile_cols ? result.cols : std::min(result.cols, widest);
   return {.item = {result.rows, result.cols},
-          .tile = {even_part(result.rows, max_tile_points / cols), cols}};
+          .tile = {part_length(result.rows, max_tile_points / cols), cols}};
 }
 
 template <class Problem, class Body>

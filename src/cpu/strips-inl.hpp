@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "core/cutting.hpp"
 #include "cpu/blocks.hpp"
 #include "cpu/slide-inl.hpp"
 
@@ -101,7 +102,7 @@ constexpr std::int64_t computed_rows(std::int64_t rows) {
 template <class Real>
 void sum_tile(const Real* pixels, const Block<Real>& block, const Sums<Real>& out,
               Upcoming upcoming) {
-  const std::int64_t taps = even_part(block.rows, max_taps);
+  const std::int64_t taps = part_length(block.rows, max_taps);
   for (std::int64_t y = 0; y < out.rows; y += strip_rows) {
     const std::int64_t rows = std::min<std::int64_t>(out.rows - y, strip_rows);
     const Sums<Real> strip{out.data + y * out.stride, rows, out.cols, out.stride};
