@@ -36,11 +36,11 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 target_sources(tilewise PRIVATE ${sources})
 
 # NVRTC compiles the kernels at run time, so the library holds their text.
-file(GLOB kernels CONFIGURE_DEPENDS src/cuda/kernels/* src/core/portable/*)
+file(GLOB kernels CONFIGURE_DEPENDS src/cuda/*/*.cuh src/cuda/*/*parameters.hpp src/core/portable/*)
 add_custom_command(
   OUTPUT kernel_files.cpp
-  COMMAND ${CMAKE_COMMAND} "-DFILES=${kernels}" -DOUTPUT=kernel_files.cpp -P
-          ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${kernels}" -DROOT=${PROJECT_SOURCE_DIR}/src
+          -DOUTPUT=kernel_files.cpp -P ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake
   DEPENDS ${kernels} cmake/embed_kernels.cmake
   VERBATIM)
 target_sources(tilewise PRIVATE kernel_files.cpp)

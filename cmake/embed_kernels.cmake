@@ -1,7 +1,8 @@
-# A script that writes FILES into OUTPUT, as the C++ definition of `kernel_files`.
+# A script that writes FILES into OUTPUT, as the C++ definition of `kernel_files`. Each is named by
+# its path from ROOT, as includes spell it.
 list(LENGTH FILES count)
 foreach(path IN LISTS FILES)
-  cmake_path(GET path FILENAME name)
+  cmake_path(RELATIVE_PATH path BASE_DIRECTORY ${ROOT} OUTPUT_VARIABLE name)
   file(READ ${path} text)
   string(APPEND names "\"${name}\",\n")
   string(APPEND texts "R\"embedded(${text})embedded\",\n")

@@ -49,7 +49,7 @@ struct LocateProblem {
 };
 
 struct FieldProblem {
-  // cuda/kernels/field_step.cuh lists them in the same order.
+  // cuda/motion/field_step.cuh lists them in the same order.
   std::variant<portable::MarkOutliers, portable::DropFailures, portable::FillGaps,
                portable::SpreadVectors, portable::PlaceRegions>
       step;

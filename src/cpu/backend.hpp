@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/motion.hpp"
 #include "core/problem.hpp"
 
 namespace tilewise::cpu {
@@ -19,6 +20,10 @@ void run(const BoxProblem& problem);
 void run(const GridProblem& problem);
 void run(const RemapProblem& problem);
 void run(const WarpProblem& problem);
+void run(const LocateProblem& problem);
+void run(const FieldProblem& problem);
+void run(const HalveProblem& problem);
+void run(const FitProblem& problem);
 
 // Memory for a result, aligned to 64 bytes and not initialised.
 std::shared_ptr<void> allocate(std::size_t bytes);

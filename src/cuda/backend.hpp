@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "core/motion.hpp"
 #include "core/problem.hpp"
 #include "cuda/runtime/runtime.hpp"
 
@@ -23,6 +24,10 @@ void run(const BoxProblem& problem, const Queue& queue);
 void run(const GridProblem& problem, const Queue& queue);
 void run(const RemapProblem& problem, const Queue& queue);
 void run(const WarpProblem& problem, const Queue& queue);
+void run(const LocateProblem& problem, const Queue& queue);
+void run(const FieldProblem& problem, const Queue& queue);
+void run(const HalveProblem& problem, const Queue& queue);
+void run(const FitProblem& problem, const Queue& queue);
 
 // Copies a dense array into `to`, which has any strides. The types are equal, or float64 is
 // rounded to float32.

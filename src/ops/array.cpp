@@ -5,7 +5,7 @@
 #include "core/errors.hpp"
 #include "cpu/backend.hpp"
 #include "cuda/backend.hpp"
-#include "ops/layout.hpp"
+#include "ops/call/layout.hpp"
 
 namespace tilewise {
 

@@ -27,7 +27,7 @@ struct Outcome {
 
 // Runs `body` with in[i] = i, and with `in` and `out` pointing at the block's part.
 Outcome run_body(std::string_view body, bool starts_early = false) {
-  const std::string source = fmt::format(R"(#include "intrinsics.cuh"
+  const std::string source = fmt::format(R"(#include "cuda/device/intrinsics.cuh"
     using namespace tilewise::device;
     struct Arguments {{ const float* in; float* out; }};
     struct alignas(16) Four {{ float values[4]; }};

@@ -2,11 +2,12 @@
 #include <gmock/gmock.h>
 
 #include <cstring>
+#include <filesystem>
 #include <map>
 #include <set>
 #include <string>
 
-#include "cuda/kernels/match_parameters.hpp"
+#include "cuda/match/parameters.hpp"
 #include "cuda/runtime/kernel_files.hpp"
 #include "emulator/cards.hpp"
 #include "inspect_kernel.hpp"
@@ -145,7 +146,7 @@ std::set<std::string> kernel_families() {
   for (int i = 0; i < kernel_files.count; ++i) {
     const std::string_view file = kernel_files.names[i];
     if (std::string_view(kernel_files.texts[i]).find("\nTILEWISE_KERNEL(") != std::string::npos) {
-      families.emplace(file.substr(0, file.find('.')));
+      families.emplace(std::filesystem::path(file).stem());
     }
   }
   return families;

@@ -6,8 +6,8 @@
 #include "checks.hpp"
 #include "cuda/runtime/launch.hpp"
 #include "emulated.hpp"
-#include "ops/band_matrix.hpp"
-#include "ops/inputs.hpp"
+#include "ops/sample/band_matrix.hpp"
+#include "ops/call/inputs.hpp"
 #include "reference.hpp"
 
 namespace tilewise::cuda {

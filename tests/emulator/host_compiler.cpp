@@ -17,7 +17,7 @@ using Files = std::map<std::string, std::string>;
 
 // accesses.cpp says what the sanitizers are for.
 constexpr std::string_view flags =
-    "-std=c++20 -O1 -g1 -march=native -fPIC -shared -nostdlib -pipe -w -fmax-errors=5 "
+    "-std=c++20 -O1 -g1 -march=native -fPIC -shared -nostdlib -pipe -w -I. -fmax-errors=5 "
     "-fvisibility=hidden -fno-exceptions -fno-rtti -fno-strict-aliasing -fno-math-errno -fno-plt "
     "-fsanitize=thread,alignment,bounds-strict -fno-sanitize-recover=all "
     "--param=tsan-instrument-func-entry-exit=0 "
@@ -47,8 +47,10 @@ void add_included(const std::string& text, const Files& headers, Files& included
 Program with_shim(Program program) {
   const fs::path folder = EMULATOR_SOURCE_FOLDER;
   program.headers["hooks.hpp"] = read_file(folder / "hooks.hpp");
-  for (const fs::path& file : fs::directory_iterator(folder / "shim")) {
-    program.headers[file.filename()] = read_file(file);
+  for (const fs::path& file : fs::recursive_directory_iterator(folder / "shim")) {
+    if (!fs::is_directory(file)) {
+      program.headers[file.lexically_relative(folder / "shim")] = read_file(file);
+    }
   }
   program.source = fmt::format(
       "#include \"builtins.cuh\"\n#line 1\n{1}\n#define EMULATED_KERNEL {0}\n"
@@ -79,8 +81,10 @@ fs::path compile_for_host(const Program& program, int arch) {
 
   // Each caller has its own folder, and the library appears whole by a rename.
   const fs::path folder = fmt::format("{}.{}", library.string(), gettid());
-  fs::create_directory(folder);
-  for (const auto& [name, text] : shimmed.headers) std::ofstream(folder / name) << text;
+  for (const auto& [name, text] : shimmed.headers) {
+    fs::create_directories((folder / name).parent_path());
+    std::ofstream(folder / name) << text;
+  }
   std::ofstream(folder / (program.kernel + ".cu")) << shimmed.source;
   const std::string in_folder = fmt::format("cd '{}' && {} 2>log", folder.string(), command);
   const int status = std::system(in_folder.c_str());  // NOLINT(bugprone-command-processor)

@@ -12,14 +12,11 @@ git ls-files --cached --others --exclude-standard '*.cpp' |
 
 # Kernels are read as the emulator reads them, with its shim in the place of CUDA's built-ins.
 # With every size at 1, a loop may seem to cover a whole array when it does not.
-copies=build/tidy/src
-rm -rf $copies
-mkdir -p $copies
-cp src/cuda/kernels/* src/core/portable/* $copies
-cp tests/emulator/shim/* tests/emulator/hooks.hpp tests/lint/any_constants.hpp $copies
-grep -l '= TILEWISE_CONSTANTS' $copies/*.cuh |
+mkdir -p build/tidy
+grep -l '= TILEWISE_CONSTANTS' src/cuda/*/*.cuh |
   xargs -P "$jobs" -I {} clang-tidy-22 --quiet --checks=-modernize-loop-convert {} -- \
-    -x c++ -std=c++20 -w -ferror-limit=0 -D__CUDA_ARCH__=900 -include $copies/any_constants.hpp \
+    -x c++ -std=c++20 -w -ferror-limit=0 -D__CUDA_ARCH__=900 -I"$PWD/tests/emulator/shim" \
+    -I"$PWD/tests/emulator" -I"$PWD/src" -include tests/lint/any_constants.hpp \
     >build/tidy/log 2>&1 || true
 
 # A few statements do not compile with made-up constants. The tests compile them with real ones.

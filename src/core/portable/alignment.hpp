@@ -2,7 +2,7 @@
 // where the motion so far expects it; `locate` finds what is left, and a fit corrects the motion.
 #pragma once
 
-#include "field.hpp"
+#include "core/portable/field.hpp"
 
 namespace tilewise::portable {
 

@@ -4,7 +4,7 @@
 // weights then refine it.
 #pragma once
 
-#include "alignment.hpp"
+#include "core/portable/alignment.hpp"
 
 namespace tilewise::portable {
 

@@ -1,7 +1,7 @@
 // From a map of scores to a shift, a score and a status.
 #pragma once
 
-#include "basics.hpp"
+#include "core/portable/basics.hpp"
 
 namespace tilewise::portable {
 

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -28,9 +29,12 @@ std::string fetch(void* program, int (*get_size)(void*, std::size_t*), int (*get
 }  // namespace
 
 std::string source_of(const Kernel& kernel) {
-  return fmt::format("#define TILEWISE_CONSTANTS {{{}}}\n#include \"{}.cuh\"\n",
-                     fmt::join(std::span(kernel.constants).first(kernel.constant_count), ", "),
-                     kernel.name);
+  const std::string ending = fmt::format("/{}.cuh", kernel.name);
+  const auto file =
+      std::ranges::find_if(std::span(kernel_files.names, kernel_files.count),
+                           [&](std::string_view path) { return path.ends_with(ending); });
+  return fmt::format("#define TILEWISE_CONSTANTS {{{}}}\n#include \"{}\"\n",
+                     fmt::join(std::span(kernel.constants).first(kernel.constant_count), ", "), *file);
 }
 
 Compiled compile(const Nvrtc& compiler, std::string_view name, const std::string& source, int arch,

@@ -18,7 +18,7 @@ struct Limits {
   int shared_per_block = 0;           // Bytes, once a kernel has opted in.
 };
 
-// One specialisation of kernels/<name>.cuh, which defines a kernel of the same name. The file
+// One specialisation of <family>/<name>.cuh, which defines a kernel of the same name. The file
 // reads its constants as `constexpr SomeShape shape = TILEWISE_CONSTANTS;`, and the compiler
 // defines that macro as these ints in braces. This struct is also the key of the kernel cache.
 struct Kernel {

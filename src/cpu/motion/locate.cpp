@@ -1,0 +1,88 @@
+// `locate` matches a piece of the batch at a time, and reads the scores while they are in the
+// cache. Threads take pieces of their own if there are enough, and else share each piece's work.
+// How the batch is cut changes no bit.
+#include <algorithm>
+#include <cstdint>
+
+#include "core/dispatch.hpp"
+#include "core/parallel.hpp"
+#include "cpu/backend.hpp"
+#include "cpu/motion/refine.hpp"
+#include "cpu/runtime/scratch.hpp"
+#include "cpu/filter/sliding.hpp"
+
+namespace tilewise::cpu {
+namespace {
+
+constexpr std::int64_t group_items = 16;  // They fill the lanes on every target.
+constexpr std::int64_t min_groups_a_thread = 4;
+constexpr std::int64_t own_piece_bytes = 128 << 10;
+constexpr std::int64_t shared_piece_bytes = 1 << 20;
+
+template <class Real>
+auto pixels_of(const Batch& batch, const Operand& image, std::int64_t item) {
+  return [&batch, &image, item](int y, int x) {
+    const std::int64_t offset =
+        batch.offset(image.batch_strides, item) + y * image.row_stride + x * image.col_stride;
+    return with_element_type(image.dtype, [&]<class T>(std::type_identity<T>) {
+      return static_cast<Real>(static_cast<const T*>(image.data)[offset]);
+    });
+  };
+}
+
+double peak_nanoseconds(const LocateProblem& problem) {
+  const std::int64_t refined = problem.refine == Refine::gradient ? 5 : 0;
+  return static_cast<double>(30 + problem.matching(nullptr).result.item_size() +
+                             refined * problem.pairs.templates.pixels());
+}
+
+template <class Real>
+void locate_piece(const LocateProblem& problem, Items items) {
+  const Pairs& pairs = problem.pairs;
+  const portable::Search search = problem.search();
+  const std::int64_t map_size = std::int64_t{search.rows} * search.cols;
+  const Scratch<Real> scores(items.count * map_size);
+  match_items(problem.matching(scores.data()), items);
+
+  parallel_for(items.count, peak_nanoseconds(problem), [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) {
+      const std::int64_t item = items.first + i;
+      portable::PeakFinder(portable::Solo{}, search, &scores[i * map_size],
+                           pixels_of<Real>(pairs.batch, pairs.regions, item),
+                           pixels_of<Real>(pairs.batch, pairs.templates, item))
+          .report(problem.findings, item);
+    }
+    if (problem.refine == Refine::gradient) {
+      refine_shifts(problem, items.first + begin, items.first + end);
+    }
+  });
+}
+
+void locate_range(const LocateProblem& problem, std::int64_t begin, std::int64_t end,
+                  std::int64_t piece_items) {
+  for (; begin < end; begin += piece_items) {
+    const Items items{begin, std::min(piece_items, end - begin)};
+    problem.real == DType::float32 ? locate_piece<float>(problem, items)
+                                   : locate_piece<double>(problem, items);
+  }
+}
+
+}  // namespace
+
+void run(const LocateProblem& problem) {
+  const std::int64_t count = problem.pairs.batch.count();
+  const std::int64_t groups = divide_up(count, group_items);
+  const std::int64_t group_bytes = group_items * problem.map_bytes();
+  if (groups < min_groups_a_thread * thread_count() || group_bytes > shared_piece_bytes) {
+    return locate_range(problem, 0, count, divide_up(shared_piece_bytes, problem.map_bytes()));
+  }
+  const double nanoseconds = cycles_to_match(problem.matching(nullptr)) * nanoseconds_a_cycle +
+                             static_cast<double>(count) * peak_nanoseconds(problem);
+  parallel_for(groups, nanoseconds / static_cast<double>(groups),
+               [&](std::int64_t begin, std::int64_t end) {
+                 locate_range(problem, begin * group_items, std::min(end * group_items, count),
+                              divide_up(own_piece_bytes, group_bytes) * group_items);
+               });
+}
+
+}  // namespace tilewise::cpu

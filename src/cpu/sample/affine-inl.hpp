@@ -1,0 +1,99 @@
+// The positions that an affine matrix gives to a tile's pixels. Included once for each target.
+#if defined(TILEWISE_CPU_AFFINE_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TILEWISE_CPU_AFFINE_INL
+#undef TILEWISE_CPU_AFFINE_INL
+#else
+#define TILEWISE_CPU_AFFINE_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <cstdint>
+
+#include "cpu/sample/affine.hpp"
+#include "cpu/simd/row_ends-inl.hpp"
+#include "cpu/runtime/scratch.hpp"
+#include "cpu/runtime/tiling.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tilewise::cpu::HWY_NAMESPACE {
+
+// The coordinates of a tile's pixels in row-major order, so that a vector may span several short
+// rows. The last row repeats up to a whole number of vectors.
+struct PixelTable {
+  explicit PixelTable(Size tile)
+      : size(round_up(tile.rows * tile.cols, full_lanes<float>)), x(size), y(size) {
+    const hn::ScalableTag<double> d;
+    for (std::int64_t i = 0; i < size; i += lanes_of<decltype(d)>) {
+      const auto cols = hn::Set(d, static_cast<double>(tile.cols));
+      const auto pixel = hn::Iota(d, static_cast<double>(i));
+      const auto row = hn::Floor(hn::Div(pixel, cols));
+      hn::Store(hn::NegMulAdd(row, cols, pixel), d, &x[i]);
+      hn::Store(hn::Min(row, hn::Set(d, static_cast<double>(tile.rows - 1))), d, &y[i]);
+    }
+  }
+
+  std::int64_t size;
+  Scratch<double> x;
+  Scratch<double> y;
+};
+
+// Positions are float64 for every result type. Each is monotonic in x and in y, rounding included,
+// so those of a tile's corners bound all others.
+class AffinePositions {
+ public:
+  using Tag = hn::ScalableTag<double>;
+  using Vector = hn::Vec<Tag>;
+
+  // `cols` and `rows` list pixels, counted from the tile's corner.
+  AffinePositions(const double* cols, const double* rows, const Affine& matrix, const Rect& tile)
+      : cols_(cols), rows_(rows), x_(matrix.x, tile), y_(matrix.y, tile) {}
+
+  // Of the listed pixels from `first` on.
+  HWY_INLINE void get(std::int64_t first, Vector& x, Vector& y) const {
+    const Vector col = hn::Load(Tag(), cols_ + first);
+    const Vector row = hn::Load(Tag(), rows_ + first);
+    x = x_.apply(col, row);
+    y = y_.apply(col, row);
+  }
+
+ private:
+  struct Axis {
+    Axis(const Linear& row, const Rect& tile)
+        : per_x(hn::Set(Tag(), row.per_x)),
+          per_y(hn::Set(Tag(), row.per_y)),
+          constant(hn::Set(Tag(), row.constant)) {
+      constant = apply(hn::Set(Tag(), static_cast<double>(tile.left)),
+                       hn::Set(Tag(), static_cast<double>(tile.top)));
+    }
+
+    [[nodiscard]] HWY_INLINE Vector apply(Vector col, Vector row) const {
+      return hn::MulAdd(per_x, col, hn::MulAdd(per_y, row, constant));
+    }
+
+    Vector per_x;
+    Vector per_y;
+    Vector constant;
+  };
+
+  const double* cols_;
+  const double* rows_;
+  Axis x_;
+  Axis y_;
+};
+
+// A vector of float or double as lanes of Real, which is no wider.
+template <class Real, class V>
+HWY_INLINE auto narrowed(V values) {
+  if constexpr (sizeof(Real) == sizeof(hn::TFromV<V>)) {
+    return values;
+  } else {
+    return hn::DemoteTo(hn::Rebind<Real, hn::DFromV<V>>(), values);
+  }
+}
+
+}  // namespace tilewise::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

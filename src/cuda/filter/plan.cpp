@@ -1,0 +1,241 @@
+#include <algorithm>
+#include <bit>
+
+#include "cuda/filter/parameters.hpp"
+#include "cuda/planning/job.hpp"
+
+namespace tilewise::cuda {
+namespace {
+
+using device::CorrelateArguments;
+
+// The error bound allows this many additions in a row. Larger masks come in chunks.
+constexpr int max_mask_pixels = 256;
+constexpr int max_mask_side = 32;
+constexpr int chunk_side = 16;
+
+// More multiply-adds than this in a kernel's code take over a second to compile.
+constexpr int max_unrolled_terms = 2400;
+
+// The rest was tuned on an H100; percentages are shares of the floor.
+
+// Folding costs a store in mid-loop. It took 32² by 9² from 56% to 65%, but 13 x 17 by 4 x 6 in
+// float64 from 93% to 80%.
+constexpr int least_folded_terms = 16;
+
+// A bulk store spares instructions (32² by 9²: 60% to 64%), but is slower where writes are the
+// limit (16² by 5²: 95% to 79%).
+constexpr int least_bulk_terms = 36;
+
+// Registers for a thread's sums, with one mask and with two.
+constexpr int max_segment_words = 40;
+constexpr int max_paired_words = 48;
+
+// Five or more blocks on a multiprocessor keep loads, arithmetic and stores going at once. With
+// three, whole images still match tiles.
+constexpr int small_block_bytes = 40000;
+constexpr int max_small_bytes = 75000;
+constexpr int least_small_threads = 128;
+constexpr int most_small_threads = 512;
+
+// 8192² by 7² reached 85% with tiles of 16 rows, and 81% with 32.
+constexpr int tile_row_bytes = 512;
+constexpr int tile_segment_cols = 16;
+constexpr int tile_height = 16;
+constexpr int max_tile_bank = 8;
+
+// What both kernels start from. A last batch axis along which the image stays is a bank.
+struct Common {
+  device::CorrelateShape shape;
+  CorrelateArguments arguments;
+  bool images_share_masks = true;
+};
+
+Common describe_common(const CorrelateProblem& problem) {
+  Batch of_images = problem.batch;
+  const bool has_bank = of_images.rank > 0 && problem.images.batch_strides[of_images.rank - 1] == 0;
+  const std::int64_t bank = has_bank ? of_images.extents[--of_images.rank] : 1;
+  const Described images = describe(of_images, problem.images);
+  const Described masks = describe(problem.batch, problem.masks, 1);
+
+  Common common;
+  common.shape = {.images = images.access,
+                  .masks = masks.access,
+                  .real = code_of(problem.result.dtype),
+                  .boundary = code_of(problem.extension),
+                  .mask_rows = narrow(problem.masks.rows),
+                  .mask_cols = narrow(problem.masks.cols)};
+  CorrelateArguments& arguments = common.arguments;
+  arguments = {geometry_of(problem.images, problem.result, problem.padding)};
+  arguments.images = images.source;
+  arguments.masks = masks.source;
+  arguments.result = problem.result.data;
+  arguments.fill = problem.extension.fill;
+  arguments.image_count = narrow(of_images.count());
+  arguments.bank = narrow(bank);
+  arguments.mask_rows = common.shape.mask_rows;
+  arguments.mask_cols = common.shape.mask_cols;
+  for (int axis = 0; axis < of_images.rank; ++axis) {
+    if (problem.masks.batch_strides[axis] != 0) common.images_share_masks = false;
+  }
+  return common;
+}
+
+bool needs_chunks(const Operand& masks) {
+  return masks.pixels() > max_mask_pixels || std::max(masks.rows, masks.cols) > max_mask_side;
+}
+
+// Large banks all get one size of part, and so one kernel.
+int bank_part(int bank, int most) {
+  return bank > 4 * most ? narrow(std::bit_floor(static_cast<unsigned>(most)))
+                         : even_share(bank, most);
+}
+
+int store_width(const device::CorrelateSmallShape& shape, const CorrelateProblem& problem,
+                int whole_bank) {
+  const std::int64_t item = problem.result.item_size();
+  std::int64_t granule = item * shape.bank * shape.block_images;
+  if (shape.bank != whole_bank) granule |= item * whole_bank;
+  return pack_width(problem.result.data, problem.result.dtype, granule);
+}
+
+// The fewest images that fill a block's warps and let it store whole packs.
+int choose_block_images(device::CorrelateSmallShape shape) {
+  const int one_image = shape.shared_bytes();
+  ++shape.block_images;
+  const int image_bytes = shape.shared_bytes() - one_image;
+  const int tasks = shape.image_tasks();
+  const int most = std::max(1, std::min({1 + (small_block_bytes - one_image) / image_bytes,
+                                         most_small_threads / (tasks * shape.segments),
+                                         most_small_threads / shape.bank}));
+  const int least = std::min(divide_up(least_small_threads, tasks * shape.segments), most);
+  const int image_outputs = shape.bank * shape.out_rows * shape.out_cols;
+
+  int best = least;
+  double best_score = 0;
+  for (int images = std::max(least - 3, 1); images <= std::min(most, least + 12); ++images) {
+    const int slots = round_up(images * tasks, warp_size);
+    const bool stores_packs = images * image_outputs % device::full_width(shape.real) == 0;
+    const double score = 1.0 * images * tasks * shape.segments /
+                         std::max(slots * shape.segments, least_small_threads) *
+                         (stores_packs ? 1 : 0.9);
+    if (score > best_score + 0.04) {
+      best = images;
+      best_score = score;
+    }
+  }
+  return best;
+}
+
+std::optional<Job<CorrelateArguments>> plan_small(const CorrelateProblem& problem,
+                                                  const Common& common, const Limits& limits) {
+  CorrelateArguments arguments = common.arguments;
+  const int room = std::min(max_small_bytes, limits.shared_per_block);
+  const std::int64_t row_terms = problem.result.cols * problem.masks.cols;
+  if (needs_chunks(problem.masks) || row_terms > max_unrolled_terms ||
+      problem.images.pixels() + problem.result.item_size() > room) {
+    return std::nullopt;
+  }
+  device::CorrelateSmallShape shape{common.shape, device::Geometry{arguments}};
+  shape.images_share_masks = common.images_share_masks ? 1 : 0;
+  shape.stores_in_bulk = shape.mask_rows * shape.mask_cols >= least_bulk_terms ? 1 : 0;
+  const bool is_full = shape.top == shape.mask_rows - 1 && shape.out_rows == shape.rows + shape.top;
+  if (is_full && shape.boundary == device::boundaries::zero && shape.top <= shape.rows &&
+      shape.top * shape.mask_cols >= least_folded_terms * words_of(shape.real)) {
+    shape.folds = 1;
+  }
+  if (shape.shared_bytes() > room) return std::nullopt;
+
+  const int words = words_of(shape.real);
+  shape.segment_cols =
+      round_up(even_share(shape.out_cols, std::max(max_segment_words / words, 24)), 4);
+  shape.segment_cols = std::min(shape.segment_cols, shape.out_cols);
+  shape.segments = divide_up(shape.out_cols, shape.segment_cols);
+
+  const int mask_bytes = shape.shared_bytes() - shape.masks_start();
+  const int masks_that_fit = (small_block_bytes - shape.masks_start()) / mask_bytes;
+  const int masks_for_threads = most_small_threads / (shape.task_rows() * shape.segments);
+  shape.bank = bank_part(arguments.bank, std::max(std::min(masks_that_fit, masks_for_threads), 1));
+  if (shape.bank % 2 == 0 && 2 * shape.segment_cols * words <= max_paired_words &&
+      2 * row_terms <= max_unrolled_terms) {
+    shape.thread_masks = 2;
+  }
+  if (shape.bank == arguments.bank) shape.block_images = choose_block_images(shape);
+  shape.store_width = store_width(shape, problem, arguments.bank);
+
+  const int slots = shape.segments * round_up(shape.block_images * shape.image_tasks(), warp_size);
+  const int registers = 28 + words * (shape.thread_masks * (shape.segment_cols + shape.mask_cols) +
+                                      shape.mask_cols / 2);
+  const int most_threads = std::min(most_small_threads, threads_with(registers));
+  const int threads = std::max({even_share(slots, most_threads), least_small_threads,
+                                shape.block_masks(), shape.block_images});
+  shape.bounds = bounds(limits, round_up(threads, warp_size), shape.shared_bytes(), registers);
+
+  arguments.bank_parts = divisor(divide_up(arguments.bank, shape.bank));
+  const int groups = divide_up(arguments.image_count, shape.block_images);
+  return {{make_plan("correlate_small", shape, groups * arguments.bank_parts.value), arguments}};
+}
+
+// A result a few tiles wide or high gets tiles that divide it evenly. All larger ones get the same
+// tile, and so the same kernel.
+void choose_tile(device::CorrelateTilesShape& shape, int out_rows, int out_cols) {
+  const int tile_cols = tile_row_bytes / device::bytes_of(shape.real);
+  if (shape.chunked != 0 || out_cols > 4 * tile_cols) {
+    shape.segment_cols = shape.chunked != 0 ? 8 : tile_segment_cols;
+    shape.segments = shape.chunked != 0 ? 8 : tile_cols / tile_segment_cols;
+  } else {
+    const int cols = even_share(out_cols, tile_cols + tile_cols / 4);
+    shape.segment_cols = std::min(tile_segment_cols, round_up(cols, 4));
+    for (const int other : {tile_segment_cols + 4, tile_segment_cols - 4}) {
+      if (round_up(cols, other) < round_up(cols, shape.segment_cols)) shape.segment_cols = other;
+    }
+    shape.segments = divide_up(cols, shape.segment_cols);
+  }
+  const int rows = std::max(tile_height, round_up(128 / shape.segments, 8));
+  shape.tile_rows = out_rows > 8 * rows ? rows : round_up(even_share(out_rows, rows), 4);
+}
+
+Job<CorrelateArguments> plan_tiles(const CorrelateProblem& problem, const Common& common,
+                                   const Limits& limits) {
+  CorrelateArguments arguments = common.arguments;
+  device::CorrelateTilesShape shape{common.shape};
+  shape.images.layout = std::min(shape.images.layout, device::layouts::rows);
+  shape.skew = -arguments.left & (shape.images.width - 1);
+  if (needs_chunks(problem.masks)) {
+    shape.chunked = 1;
+    shape.mask_rows = std::min(shape.mask_rows, chunk_side);
+    shape.mask_cols = std::min(shape.mask_cols, chunk_side);
+  } else {
+    shape.bank = bank_part(arguments.bank, max_tile_bank);
+  }
+  choose_tile(shape, arguments.out_rows, arguments.out_cols);
+  while (shape.shared_bytes() > limits.shared_per_block) shape.tile_rows /= 2;
+  shape.store_width = pack_width(problem.result.data, problem.result.dtype, arguments.out_cols);
+
+  const int sums = shape.chunked != 0 ? 3 * shape.segment_cols : shape.segment_cols;
+  const int registers =
+      std::max(16 + words_of(shape.real) * (sums + shape.segment_cols + shape.mask_cols), 56);
+  shape.bounds = bounds(limits, round_up(shape.tile_rows * shape.segments, warp_size),
+                        shape.shared_bytes(), registers);
+
+  arguments.bank_parts = divisor(divide_up(arguments.bank, shape.bank));
+  arguments.tiles_across = divisor(divide_up(arguments.out_cols, shape.tile_cols()));
+  arguments.tiles_down = divisor(divide_up(arguments.out_rows, shape.tile_rows));
+  const std::int64_t blocks = std::int64_t{arguments.image_count} * arguments.bank_parts.value *
+                              arguments.tiles_across.value * arguments.tiles_down.value;
+  return {make_plan("correlate_tiles", shape, blocks), arguments};
+}
+
+Job<CorrelateArguments> plan(const CorrelateProblem& problem, const Limits& limits) {
+  const Common common = describe_common(problem);
+  if (const auto small = plan_small(problem, common, limits)) return *small;
+  return plan_tiles(problem, common, limits);
+}
+
+}  // namespace
+
+void run(const CorrelateProblem& problem, const Queue& queue) {
+  run_with(problem, &CorrelateProblem::masks, plan, queue);
+}
+
+}  // namespace tilewise::cuda

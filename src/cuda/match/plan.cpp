@@ -1,0 +1,86 @@
+#include <algorithm>
+
+#include "cuda/match/tiling.hpp"
+#include "cuda/planning/job.hpp"
+
+namespace tilewise::cuda {
+namespace {
+
+using device::MatchArguments;
+using device::MatchTilesShape;
+
+// A template's row is summed in one run, which the error bound limits.
+constexpr int max_template_side = 192;
+
+MatchArguments describe_arguments(const MatchProblem& problem, const Described& regions,
+                                  const Described& templates) {
+  return {.regions = regions.source,
+          .templates = templates.source,
+          .result = problem.result.data,
+          .out_rows = narrow(problem.result.rows),
+          .out_cols = narrow(problem.result.cols),
+          .template_rows = narrow(problem.templates.rows),
+          .template_cols = narrow(problem.templates.cols),
+          .outputs = problem.batch.count() * problem.result.item_size()};
+}
+
+Job<MatchArguments> plan_direct(const MatchProblem& problem, const Limits& limits) {
+  const Described regions = describe(problem.batch, problem.regions, 1);
+  const Described templates = describe(problem.batch, problem.templates, 1);
+  const MatchArguments arguments = describe_arguments(problem, regions, templates);
+  using Shape = device::MatchDirectShape;
+  const Shape shape{regions.access, templates.access, code_of(problem.result.dtype),
+                    code_of(problem.metric)};
+  return {{.kernel = specialise("match_direct", shape),
+           .blocks = narrow(std::min<std::int64_t>(arguments.outputs, 64 * limits.multiprocessors)),
+           .threads = Shape::threads,
+           .shared_bytes = Shape::shared_bytes},
+          arguments};
+}
+
+}  // namespace
+
+std::optional<TiledMatch> tile_match(const MatchProblem& problem, MatchBlocks blocks,
+                                     const Limits& limits) {
+  if (std::max(problem.templates.rows, problem.templates.cols) > max_template_side) {
+    return std::nullopt;
+  }
+  MatchTilesShape given{.regions = {.type = code_of(problem.regions.dtype)},
+                        .templates = {.type = code_of(problem.templates.dtype)},
+                        .real = code_of(problem.result.dtype),
+                        .metric = code_of(problem.metric),
+                        .template_rows = narrow(problem.templates.rows),
+                        .template_cols = narrow(problem.templates.cols)};
+  const int most_width = 4 * given.terms_at_once();
+  const Described regions = describe(problem.batch, problem.regions, most_width);
+  const Described templates = describe(problem.batch, problem.templates, most_width);
+  // The tiling decides the order of the sums, which the addresses must not.
+  given.regions = describe_as_if_aligned(problem.batch, problem.regions, most_width).access;
+  given.templates = describe_as_if_aligned(problem.batch, problem.templates, most_width).access;
+  std::optional<MatchTilesShape> shape =
+      choose_tiling(given, problem.batch.count(), problem.result, blocks, limits);
+  if (!shape) return std::nullopt;
+  shape->regions.width = std::min(shape->regions.width, regions.access.width);
+  shape->templates.width = templates.access.width;
+
+  MatchArguments arguments = describe_arguments(problem, regions, templates);
+  const int across = divide_up(arguments.out_cols, shape->tile_cols);
+  const int down = divide_up(arguments.out_rows, shape->tile_rows);
+  const std::int64_t tiles = problem.batch.count() * across * down;
+  if (tiles > max_items) return std::nullopt;
+  arguments.tile_count = narrow(tiles);
+  arguments.tiles_across = divisor(across);
+  arguments.tiles_down = divisor(down);
+  return {{*shape, arguments}};
+}
+
+void run(const MatchProblem& problem, const Queue& queue) {
+  const Limits& card = limits(queue.device);
+  const std::optional<TiledMatch> tiled = tile_match(problem, MatchBlocks::of_tiles, card);
+  if (!tiled) return launch(plan_direct(problem, card), queue);
+  const auto& [shape, arguments] = *tiled;
+  launch(make_plan("match_tiles", shape, divide_up(arguments.tile_count, shape.block_tiles)),
+         &arguments, nullptr, queue);
+}
+
+}  // namespace tilewise::cuda

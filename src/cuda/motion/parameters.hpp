@@ -1,0 +1,109 @@
+#pragma once
+
+#include "core/portable/gradient.hpp"
+#include "cuda/match/parameters.hpp"
+
+namespace tilewise::device {
+
+struct LocateArguments {
+  Source regions{};
+  Source templates{};
+  portable::Findings findings{};
+  portable::Search search{};
+  int items = 0;
+  const void* scores = nullptr;  // For locate_maps.
+};
+
+// Shared memory holds the scorer's, and then a whole map for each of the block's items.
+struct LocateTilesShape {
+  MatchTilesShape tiles{};
+  portable::Search search{};
+  Bounds bounds{};
+
+  [[nodiscard]] constexpr int maps_start() const {
+    return round_up(tiles.shared_bytes(), widest_access);
+  }
+  [[nodiscard]] constexpr int shared_bytes() const {
+    return maps_start() + tiles.block_tiles * search.rows * search.cols * bytes_of(tiles.real);
+  }
+};
+
+// What a team of more than a warp needs at the start of shared memory.
+inline constexpr int team_bytes = warp_size * 16;
+
+struct LocateMapsShape {
+  Access regions{};
+  Access templates{};
+  int real = types::float32;
+  Bounds bounds{};
+
+  [[nodiscard]] static constexpr int shared_bytes() { return team_bytes; }
+};
+
+struct RefineShape {
+  static constexpr int correlations = 2 * portable::spline_taps * portable::spline_taps;
+  static constexpr int terms_pitch = warp_size + 1;
+
+  Access regions{};
+  Access templates{};
+  int real = types::float32;
+  int piece_rows = 0;  // Of the template, and at most a warp.
+  int piece_cols = 0;
+  int one_piece = 0;
+  Bounds bounds{};
+
+  [[nodiscard]] constexpr int pattern_rows() const {
+    return piece_rows + 2 * portable::template_margin;
+  }
+  [[nodiscard]] constexpr int pattern_cols() const {
+    return piece_cols + 2 * portable::template_margin;
+  }
+  [[nodiscard]] constexpr int spline_rows() const {
+    return piece_rows + 2 * portable::spline_reach;
+  }
+  [[nodiscard]] constexpr int region_rows() const {
+    return piece_rows + 2 * portable::region_margin;
+  }
+  [[nodiscard]] constexpr int region_cols() const {
+    return piece_cols + 2 * portable::region_margin;
+  }
+  [[nodiscard]] constexpr int spline_pitch() const { return region_cols() | 1; }
+
+  // A piece of the template and one of the spline. In the end each lane's sums take their place.
+  [[nodiscard]] constexpr int shared_bytes() const {
+    return bytes_of(real) * larger(pattern_rows() * pattern_cols() + region_rows() * spline_pitch(),
+                                   correlations * (terms_pitch + 1));
+  }
+};
+
+struct FieldShape {
+  static constexpr int threads = 256;
+
+  int step = 0;
+  int real = types::float32;
+};
+
+struct HalveArguments {
+  Source images{};
+  void* result = nullptr;
+  int rows = 0;  // Of the images.
+  int cols = 0;
+  Long outputs = 0;
+};
+
+struct HalveShape {
+  Access images{};
+  int real = types::float32;
+  Bounds bounds{.threads = 256};
+
+  [[nodiscard]] static constexpr int shared_bytes() { return 0; }
+};
+
+struct FitShape {
+  int real = types::float32;
+  Bounds bounds{.threads = 256};
+
+  [[nodiscard]] static constexpr int shared_bytes() { return team_bytes; }
+};
+
+}  // namespace tilewise::device

@@ -1,0 +1,97 @@
+// For affine_grid, remap and warp_affine.
+#pragma once
+
+#include "cuda/device/parameters.hpp"
+
+namespace tilewise::device {
+
+inline constexpr int matrix_bytes = 6 * 8;
+
+struct GridShape {
+  static constexpr int threads = 256;
+
+  Access matrices{};
+  int matrix_rows = 2;
+  int real = types::float32;
+  int store_width = 1;
+};
+
+struct GridArguments {
+  Source matrices{};
+  void* result = nullptr;
+  Long points = 0;
+  int items = 0;
+  int block_points = 0;  // Even.
+  Divisor rows{};
+  Divisor cols{};
+};
+
+struct SampleShape {
+  Access images{};
+  Access coordinates{};  // Matrices, or points; of those, a width of 2 loads x and y together.
+  int matrix_rows = 0;   // 0 for points.
+  int invert = 0;
+  int origin = 0;  // Both coordinates of the first pixel, in points.
+  int real = types::float32;
+  int interpolation = interpolations::linear;
+  int boundary = boundaries::zero;
+  Bounds bounds{};
+};
+
+struct SampleSmallShape : SampleShape {
+  int rows = 0;
+  int cols = 0;
+  int max_block_images = 1;
+
+  [[nodiscard]] constexpr int pitch() const { return (cols / images.width | 1) * images.width; }
+
+  // Whether a block has enough images with the same positions to gain by it.
+  [[nodiscard]] constexpr bool same_positions() const {
+    return coordinates.batch_rank == 0 && max_block_images >= 3;
+  }
+
+  // Shared memory holds the matrices, then the images.
+  [[nodiscard]] constexpr int images_start() const {
+    return matrix_rows != 0 ? max_block_images * matrix_bytes : 0;
+  }
+  [[nodiscard]] constexpr int shared_bytes() const {
+    return images_start() + max_block_images * rows * pitch() * bytes_of(real);
+  }
+};
+
+struct SampleTilesShape : SampleShape {
+  static constexpr int header_bytes = 512;
+
+  int thread_pixels = 0;  // A tile has at most this many for each thread.
+  int capacity = 0;       // Pixels of the image that fit in shared memory.
+  int usual_cols = 0;     // Of a tile's footprint.
+
+  [[nodiscard]] constexpr int shared_bytes() const {
+    return header_bytes + capacity * bytes_of(real);
+  }
+};
+
+struct SampleArguments {
+  Source images{};
+  Source coordinates{};
+  void* result = nullptr;
+  double fill = 0;
+  int items = 0;
+  Divisor out_rows{};
+  Divisor out_cols{};
+
+  // For sample_small.
+  int block_images = 0;
+  Divisor teams{};
+  Divisor team_rows{};
+
+  // For the kernels with tiles.
+  int rows = 0;
+  int cols = 0;
+  int tile_rows = 0;
+  Divisor tile_cols{};
+  Divisor tiles_across{};
+  Divisor tiles_down{};
+};
+
+}  // namespace tilewise::device

@@ -1,0 +1,76 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ops/call/call.hpp"
+#include "ops/call/sliding.hpp"
+#include "tilewise/operations.hpp"
+
+namespace tilewise {
+namespace {
+
+DType sum_dtype(DType images, const Context& context) {
+  const bool can_be_exact = is_integer(images) && size_of(images) <= 4;
+  if (!can_be_exact) return ops::real_dtype(context, ops::natural_dtype({images}));
+  const DType dtype = context.dtype.value_or(DType::int64);
+  if (size_of(dtype) < 4 || dtype == DType::uint32 || dtype == DType::uint64) {
+    fail(Error::Kind::type, "dtype is {}; it must be int64, int32, {} or {}", describe(dtype),
+         describe(DType::float32), describe(DType::float64));
+  }
+  return dtype;
+}
+
+void check_exact_sum(const Operand& images, Size size, const BoxOptions& options) {
+  const double fill = options.fill;
+  // A larger fill may have been rounded on its way into a double.
+  if (std::abs(fill) >= 0x1p53 || fill != std::floor(fill)) {
+    fail_value("fill is {}, but an integer sum needs a whole number under 2^53; or pass dtype {}",
+               fill, describe(DType::float64));
+  }
+  // Of a window's terms, only so many can be pixels rather than the fill.
+  const std::int64_t area = size.rows * size.cols;
+  const std::int64_t pixels =
+      options.boundary == Boundary::constant
+          ? std::min(size.rows, images.rows) * std::min(size.cols, images.cols)
+          : area;
+  const double largest_term = std::max(std::ldexp(1.0, 8 * size_of(images.dtype)), std::abs(fill));
+  const double largest_sum = largest_term * static_cast<double>(pixels) +
+                             std::abs(fill) * static_cast<double>(area - pixels);
+  if (largest_sum >= 0x1p63) {
+    fail_value("size {} over {} images with fill {} may overflow int64; pass dtype {}",
+               describe(size), describe(images.dtype), fill, describe(DType::float64));
+  }
+}
+
+Array box(const ConstView& view, Size size, bool mean, const BoxOptions& options,
+          const Context& context) {
+  const ops::Input images = ops::image_input("images", view);
+  ops::check_size("size", size, 1);
+  const ops::Sliding sliding = ops::slide(images, "size", size, options.mode);
+  const DType dtype = mean ? ops::real_dtype(context, ops::natural_dtype({view.dtype}))
+                           : sum_dtype(view.dtype, context);
+  if (is_integer(dtype)) check_exact_sum(images.item, size, options);
+  const ops::Output output{.shape = sliding.shape, .dtype = dtype, .allows_bands = true};
+  return ops::Call({images}, output, context).run([&](const Arrays& arrays) {
+    return BoxProblem{.batch = arrays.batch,
+                      .images = arrays.inputs[0],
+                      .result = arrays.result,
+                      .window = size,
+                      .padding = sliding.padding_from(arrays.first),
+                      .extension = {options.boundary, options.fill},
+                      .mean = mean};
+  });
+}
+
+}  // namespace
+
+Array box_sum(const ConstView& images, Size size, const BoxOptions& options,
+              const Context& context) {
+  return named("box_sum", [&] { return box(images, size, false, options, context); });
+}
+
+Array box_mean(const ConstView& images, Size size, const BoxOptions& options,
+               const Context& context) {
+  return named("box_mean", [&] { return box(images, size, true, options, context); });
+}
+
+}  // namespace tilewise

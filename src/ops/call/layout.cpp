@@ -1,0 +1,41 @@
+#include "ops/call/layout.hpp"
+
+#include <sys/sysinfo.h>
+
+#include "core/errors.hpp"
+
+namespace tilewise::ops {
+namespace {
+
+// A system that overcommits memory would grant more than this, and then kill the process.
+double host_memory() {
+  struct sysinfo machine{};
+  sysinfo(&machine);
+  return static_cast<double>(machine.totalram + machine.totalswap) * machine.mem_unit;
+}
+
+}  // namespace
+
+bool is_dense(const ConstView& view) {
+  std::int64_t stride = 1;
+  for (int axis = view.shape.size() - 1; axis >= 0; --axis) {
+    if (view.shape[axis] != 1 && view.strides[axis] != stride) return view.shape.product() == 0;
+    stride *= view.shape[axis];
+  }
+  return true;
+}
+
+std::size_t dense_bytes(const Dims& shape, DType dtype, Device device) {
+  double bytes = size_of(dtype);
+  for (const std::int64_t extent : shape) {
+    if (extent < 0) fail_value("the shape {} has a negative side", describe(shape));
+    bytes *= static_cast<double>(extent);
+  }
+  if (bytes > 0x1p56 || (!device.is_cuda() && bytes > 0x1p28 && bytes > host_memory())) {
+    fail(Error::Kind::memory, "out of memory: an array of shape {} and type {} needs {:.3g} bytes",
+         describe(shape), name(dtype), bytes);
+  }
+  return static_cast<std::size_t>(shape.product()) * size_of(dtype);
+}
+
+}  // namespace tilewise::ops

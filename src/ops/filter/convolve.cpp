@@ -1,0 +1,48 @@
+#include "core/cutting.hpp"
+#include "ops/call/call.hpp"
+#include "ops/call/sliding.hpp"
+#include "tilewise/operations.hpp"
+
+namespace tilewise {
+namespace {
+
+Operand flipped(Operand masks) {
+  advance(masks, (masks.rows - 1) * masks.row_stride + (masks.cols - 1) * masks.col_stride);
+  if (masks.rows > 1) masks.row_stride = -masks.row_stride;
+  if (masks.cols > 1) masks.col_stride = -masks.col_stride;
+  return masks;
+}
+
+Array filter(const ConstView& image_view, const ConstView& mask_view, bool flip,
+             const FilterOptions& options, const Context& context) {
+  const ops::Input images = ops::image_input("images", image_view);
+  const ops::Input masks = ops::masks_input(mask_view);
+  const ops::Sliding sliding =
+      ops::slide(images, "masks", {masks.item.rows, masks.item.cols}, options.mode);
+  const DType dtype = ops::real_dtype(context, ops::natural_dtype({image_view.dtype}));
+  const ops::Output output{.shape = sliding.shape, .dtype = dtype, .allows_bands = true};
+  const ops::Call call({images, masks}, output, context,
+                       "for a bank of masks pass images[:, None]");
+  return call.run([&](const Arrays& arrays) {
+    return CorrelateProblem{.batch = arrays.batch,
+                            .images = arrays.inputs[0],
+                            .masks = flip ? flipped(arrays.inputs[1]) : arrays.inputs[1],
+                            .result = arrays.result,
+                            .padding = sliding.padding_from(arrays.first),
+                            .extension = {options.boundary, options.fill}};
+  });
+}
+
+}  // namespace
+
+Array convolve(const ConstView& images, const ConstView& masks, const FilterOptions& options,
+               const Context& context) {
+  return named("convolve", [&] { return filter(images, masks, true, options, context); });
+}
+
+Array correlate(const ConstView& images, const ConstView& masks, const FilterOptions& options,
+                const Context& context) {
+  return named("correlate", [&] { return filter(images, masks, false, options, context); });
+}
+
+}  // namespace tilewise

@@ -1,0 +1,30 @@
+#include "ops/call/call.hpp"
+#include "tilewise/operations.hpp"
+
+namespace tilewise {
+
+Array remap(const ConstView& images, const ConstView& points, const RemapOptions& options,
+            const Context& context) {
+  return named("remap", [&] {
+    const ops::Input source = ops::image_input("images", images);
+    const ops::Input positions = ops::points_input(points);
+    if (positions.item.pixels() > 0) ops::check_not_empty(source);
+    const DType dtype = ops::real_dtype(context, ops::natural_dtype({images.dtype}));
+    const ops::Output output{
+        .shape = {positions.item.rows, positions.item.cols}, .dtype = dtype, .allows_bands = true};
+    const ops::Call call({source, positions}, output, context,
+                         "for every set of points on every image pass images[:, None]");
+    return call.run([&](const Arrays& arrays) {
+      return RemapProblem{.batch = arrays.batch,
+                          .images = arrays.inputs[0],
+                          .points = ops::cropped(arrays.inputs[1], arrays.first,
+                                                 {arrays.result.rows, arrays.result.cols}),
+                          .result = arrays.result,
+                          .interpolation = options.interpolation,
+                          .extension = {options.boundary, options.fill},
+                          .origin = options.one_based ? 1 : 0};
+    });
+  });
+}
+
+}  // namespace tilewise

@@ -1,0 +1,33 @@
+#include "ops/sample/band_matrix.hpp"
+#include "ops/call/call.hpp"
+#include "tilewise/operations.hpp"
+
+namespace tilewise {
+
+Array warp_affine(const ConstView& images, const ConstView& matrices, const WarpOptions& options,
+                  const Context& context) {
+  return named("warp_affine", [&] {
+    const ops::Input source = ops::image_input("images", images);
+    const ops::Input transforms = ops::matrices_input(matrices);
+    const Size shape = options.shape.value_or(Size(source.item.rows, source.item.cols));
+    ops::check_size("shape", shape, 0);
+    if (shape.rows * shape.cols > 0) ops::check_not_empty(source);
+    const DType dtype = ops::real_dtype(context, ops::natural_dtype({images.dtype}));
+    const ops::Output output{
+        .shape = {shape.rows, shape.cols}, .dtype = dtype, .allows_bands = true};
+    const ops::Call call({source, transforms}, output, context,
+                         "for every matrix on every image pass images[:, None]");
+    return call.solve([&](const Arrays& arrays, const ops::Worker& worker) {
+      const ops::BandMatrix band(arrays.inputs[1], arrays.first, !options.inverse, worker);
+      worker.run(WarpProblem{.batch = arrays.batch,
+                             .images = arrays.inputs[0],
+                             .matrices = band.matrices,
+                             .result = arrays.result,
+                             .invert = !options.inverse,
+                             .interpolation = options.interpolation,
+                             .extension = {options.boundary, options.fill}});
+    });
+  });
+}
+
+}  // namespace tilewise

@@ -1,0 +1,24 @@
+#include "ops/call/call.hpp"
+#include "tilewise/operations.hpp"
+
+namespace tilewise {
+
+Array dot(const ConstView& a, const ConstView& b, const Context& context) {
+  return named("dot", [&] {
+    const ops::Input left = ops::image_input("a", a);
+    const ops::Input right = ops::image_input("b", b);
+    if (left.item.rows != right.item.rows || left.item.cols != right.item.cols) {
+      fail_value("a has shape {} and b has shape {}; their {} must be equal", describe(a.shape),
+                 describe(b.shape), Phrase{"last two axes", "first two dimensions"});
+    }
+    const DType dtype = ops::real_dtype(context, ops::natural_dtype({a.dtype, b.dtype}));
+    const ops::Call call({left, right}, {{}, dtype}, context,
+                         "for several references to each patch pass a[:, None]");
+    if (left.item.pixels() == 0) return call.zeros();
+    return call.run([](const Arrays& arrays) {
+      return DotProblem{arrays.batch, arrays.inputs[0], arrays.inputs[1], arrays.result};
+    });
+  });
+}
+
+}  // namespace tilewise

@@ -1,0 +1,152 @@
+// Stands in for src/cuda/device/intrinsics.cuh. A new intrinsic is plain C++ here, on top of the
+// hooks if it involves other threads. Threads take turns, so every operation is atomic.
+#pragma once
+
+#include "builtins.cuh"
+#include "hooks.hpp"
+
+#define TILEWISE_DEVICE inline
+#define TILEWISE_COLD inline
+#define TILEWISE_KERNEL(threads, blocks_per_multiprocessor)                       \
+  constexpr int emulated_max_threads = (threads);                                 \
+  constexpr int emulated_blocks_per_multiprocessor = (blocks_per_multiprocessor); \
+  static void
+#define TILEWISE_PARAMETER const
+#define TILEWISE_PRAGMA(text)
+#define TILEWISE_UNROLL
+#define TILEWISE_UNROLL_BY(count)
+
+namespace tilewise::device {
+
+using emulator::block_count;
+using emulator::block_index;
+using emulator::shared_memory;
+using emulator::thread_index;
+
+inline void sync_block(emulator::Site site = emulator::Site::here()) {
+  emulator::meet_block(false, site);
+}
+
+inline bool any_in_block(bool condition, emulator::Site site = emulator::Site::here()) {
+  return emulator::meet_block(condition, site);
+}
+
+inline void sync_warp(emulator::Site site = emulator::Site::here()) {
+  emulator::meet_warp(0, 0, true, site);
+}
+
+EMULATOR_UNCHECKED inline bool any_in_warp(bool condition,
+                                           emulator::Site site = emulator::Site::here()) {
+  const unsigned long long* votes = emulator::meet_warp(condition, 0, false, site);
+  for (int lane = 0; lane < 32; ++lane) {
+    if (votes[lane] != 0) return true;
+  }
+  return false;
+}
+
+template <class T>
+EMULATOR_UNCHECKED T shuffle(T value, int from_lane, emulator::Site site = emulator::Site::here()) {
+  static_assert(sizeof(T) <= 8);
+  unsigned long long bits = 0;
+  __builtin_memcpy(&bits, &value, sizeof(T));
+  bits = emulator::meet_warp(bits, ~0ULL, false, site)[from_lane & 31];
+  __builtin_memcpy(&value, &bits, sizeof(T));
+  return value;
+}
+
+template <class T>
+T shuffle_xor(T value, int lane_mask, emulator::Site site = emulator::Site::here()) {
+  return shuffle(value, thread_index() ^ lane_mask, site);
+}
+
+inline float float_from_bits(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline unsigned bits_of(float value) { return __builtin_bit_cast(unsigned, value); }
+
+inline unsigned multiply_high(unsigned a, unsigned b) {
+  return static_cast<unsigned>(static_cast<unsigned long long>(a) * b >> 32);
+}
+
+inline unsigned select_bytes(unsigned low, unsigned high, unsigned selector) {
+  const unsigned long long bytes = static_cast<unsigned long long>(high) << 32 | low;
+  unsigned word = 0;
+  for (int i = 0; i < 4; ++i) word |= (bytes >> 8 * (selector >> 4 * i & 7) & 0xFF) << 8 * i;
+  return word;
+}
+
+template <class Real>
+Real round_down(Real position, int& whole) {
+  if (!(fabs(position) < 0x1p31)) emulator::fault("a position beyond the range of an int");
+  whole = static_cast<int>(floor(position));
+  return floor(position);
+}
+
+inline float float_from_half(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
+
+template <class T>
+void store_whole(T* global, const T& value) {
+  *global = value;
+}
+
+template <class T>
+T load_with_neighbours(const T* global) {
+  return *global;
+}
+
+inline unsigned add_byte_products(unsigned sum, unsigned a, unsigned b) {
+  for (int bit = 0; bit < 32; bit += 8) sum += (a >> bit & 0xFF) * (b >> bit & 0xFF);
+  return sum;
+}
+
+inline unsigned byte_distances(unsigned a, unsigned b) {
+  unsigned distances = 0;
+  for (int bit = 0; bit < 32; bit += 8) {
+    const unsigned first = a >> bit & 0xFF;
+    const unsigned second = b >> bit & 0xFF;
+    distances |= (first < second ? second - first : first - second) << bit;
+  }
+  return distances;
+}
+
+inline unsigned add_byte_distances(unsigned sum, unsigned a, unsigned b) {
+  return add_byte_products(sum, byte_distances(a, b), 0x01010101);
+}
+
+template <class T>
+T opaque(T value) {
+  return value;
+}
+
+inline void prefetch(const void* global) {
+  static_cast<void>(*static_cast<const volatile char*>(global));
+}
+
+template <int bytes>
+void load_async(void* shared, const void* global) {
+  static_assert(bytes == 4 || bytes == 8 || bytes == 16);
+  emulator::load_async(shared, global, bytes);
+}
+
+using emulator::commit_loads;
+
+template <int pending = 0>
+void wait_for_loads() {
+  emulator::wait_for_loads(pending);
+}
+
+inline constexpr bool has_bulk_stores = __CUDA_ARCH__ >= 900;
+using emulator::publish_to_bulk_stores;
+
+inline void store_bulk(void* global, const void* shared, int bytes) {
+  if (__CUDA_ARCH__ < 900) emulator::fault("a bulk store on a card before sm_90");
+  emulator::store_bulk(global, shared, bytes);
+}
+
+template <int pending = 0>
+void wait_for_bulk_stores() {
+  emulator::wait_for_bulk_stores(pending);
+}
+
+inline void let_next_kernel_start() {}
+using emulator::wait_for_previous_kernel;
+
+}  // namespace tilewise::device
