@@ -36,10 +36,11 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 target_sources(tilewise PRIVATE ${sources})
 
 # NVRTC compiles the kernels at run time, so the library holds their text.
-file(GLOB kernels CONFIGURE_DEPENDS src/cuda/*/*.cuh src/cuda/*/*parameters.hpp src/core/portable/*)
+file(GLOB kernels CONFIGURE_DEPENDS src/cuda/*/*.cuh src/cuda/*/*parameters.hpp src/core/portable/*
+     include/tilewise/enums.hpp)
 add_custom_command(
   OUTPUT kernel_files.cpp
-  COMMAND ${CMAKE_COMMAND} "-DFILES=${kernels}" -DROOT=${PROJECT_SOURCE_DIR}/src
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${kernels}" -DROOT=${PROJECT_SOURCE_DIR}
           -DOUTPUT=kernel_files.cpp -P ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake
   DEPENDS ${kernels} cmake/embed_kernels.cmake
   VERBATIM)

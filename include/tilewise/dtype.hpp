@@ -1,55 +1,14 @@
 #pragma once
 
-#include <cstdint>
 #include <string_view>
 #include <type_traits>
 
-namespace tilewise {
+#include "tilewise/enums.hpp"
 
-/// The type of an array's elements, in the machine's byte order. Operations read all of them in
-/// place; uint8, uint16, int16, int32, float32 and float64 are the tuned ones.
-enum class DType : std::uint8_t {
-  boolean,
-  int8,
-  uint8,
-  int16,
-  uint16,
-  int32,
-  uint32,
-  int64,
-  uint64,
-  float16,
-  bfloat16,
-  float32,
-  float64,
-};
+namespace tilewise {
 
 /// NumPy's name for the type: "bool", "uint8", "float32" and so on.
 std::string_view name(DType dtype);
-
-/// The size of one element in bytes.
-constexpr int size_of(DType dtype) {
-  switch (dtype) {
-    case DType::boolean:
-    case DType::int8:
-    case DType::uint8:
-      return 1;
-    case DType::int16:
-    case DType::uint16:
-    case DType::float16:
-    case DType::bfloat16:
-      return 2;
-    case DType::int32:
-    case DType::uint32:
-    case DType::float32:
-      return 4;
-    default:
-      return 8;
-  }
-}
-
-/// True for the integer types and for `boolean`.
-constexpr bool is_integer(DType dtype) { return dtype < DType::float16; }
 
 /// The DType of a C++ arithmetic type.
 template <class T>

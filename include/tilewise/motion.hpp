@@ -19,30 +19,6 @@
 
 namespace tilewise {
 
-/// How a best whole-pixel position becomes a fractional one.
-enum class Refine : std::uint8_t {
-  none,
-  quadratic,  ///< The peak of a 2-D quadratic fitted to the 3 x 3 scores around it.
-  /// Gauss-Newton steps from there, with the template's gradients and cubic B-spline interpolation
-  /// of the region, blind to gain and offset. If they stray by a pixel, `quadratic` stands.
-  gradient,
-};
-
-/// What became of one measurement. Arrays of it are uint8.
-enum class Status : std::uint8_t {
-  ok,
-  edge,       ///< The best position lies on the rim of the search.
-  undefined,  ///< There is nothing to match, or there is a NaN in the data.
-  outlier,    ///< `track` only: the vector disagrees with its neighbours.
-};
-
-/// The motions that `align` fits.
-enum class Model : std::uint8_t {
-  translation,
-  rigid,  ///< A turn and a translation.
-  affine,
-};
-
 /// "ok", "edge", "undefined" or "outlier".
 std::string_view name(Status status);
 

@@ -59,7 +59,8 @@ Array box_mean(const ConstView& images, Size size, const BoxOptions& options = {
                const Context& context = {});
 
 /// matrices[..., 2, 3] or [..., 3, 3] give out[..., y, x, :] = matrix (x, y, 1), in the matrices'
-/// type. A matrix that is not finite, or whose third row is not (0, 0, 1), gives NaN.
+/// type. A matrix that is not finite gives NaN. A third row must move no pixel by 1e-4: any other
+/// throws, or gives NaN if the matrix is singular or on a GPU.
 Array affine_grid(const ConstView& matrices, Size shape, const Context& context = {});
 
 /// images[..., H, W] and points[..., H', W', 2] give the extended image at each point,

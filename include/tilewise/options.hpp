@@ -4,45 +4,10 @@
 #include <optional>
 #include <string_view>
 
+#include "tilewise/enums.hpp"
 #include "tilewise/view.hpp"
 
 namespace tilewise {
-
-/// Which outputs of a sliding window of k pixels to keep, along an axis of n.
-enum class Mode : std::uint8_t {
-  full,   ///< All n + k - 1 that touch the image.
-  same,   ///< n of those, from index (k - 1) / 2 on.
-  valid,  ///< The n - k + 1 that lie inside the image.
-
-  // As MATLAB's conv2 and filter2 have them.
-  conv2_same,   ///< As `same`, but from index k / 2 on.
-  conv2_valid,  ///< As `valid`, but none, not an error, if the window does not fit.
-};
-
-/// How an image `a b c d` continues beyond its edge.
-enum class Boundary : std::uint8_t {
-  constant,  ///< fill fill | a b c d | fill fill
-  nearest,   ///< a a | a b c d | d d
-  reflect,   ///< b a | a b c d | d c
-  mirror,    ///< c b | a b c d | c b
-  wrap,      ///< c d | a b c d | a b
-};
-
-/// How `match` scores a window r of the region against the template t. A prime marks a side less
-/// its own mean.
-enum class Metric : std::uint8_t {
-  product,  ///< Σ r t
-  ssd,      ///< Σ (r - t)²
-  zssd,     ///< Σ (r' - t')²
-  sad,      ///< Σ |r - t|
-  zncc,     ///< Σ r' t' / √(Σ r'² Σ t'²), in [-1, 1]; NaN where all of a side's pixels are equal.
-};
-
-enum class Interpolation : std::uint8_t {
-  nearest,  ///< The pixel at floor(x + 0.5).
-  linear,
-  cubic,  ///< Keys' kernel with a = -0.5.
-};
 
 /// Rows and columns. One number makes a square.
 struct Size {

@@ -3,6 +3,7 @@
 
 #include "tilewise/array.hpp"       // IWYU pragma: export
 #include "tilewise/context.hpp"     // IWYU pragma: export
+#include "tilewise/enums.hpp"       // IWYU pragma: export
 #include "tilewise/error.hpp"       // IWYU pragma: export
 #include "tilewise/motion.hpp"      // IWYU pragma: export
 #include "tilewise/operations.hpp"  // IWYU pragma: export

@@ -3,8 +3,8 @@ function points = affine_grid(varargin)
 %   POINTS = tilewise.affine_grid(MATRICES, SHAPE, NAME, VALUE, ...)
 %
 %   MATRICES is 2x3x... or 3x3x..., and SHAPE is [H W]. POINTS is HxWx2x..., and
-%   POINTS(y, x, :) is the matrix times [x; y; 1]. A matrix that is not finite, or
-%   whose third row is not [0 0 1], gives NaN.
+%   POINTS(y, x, :) is the matrix times [x; y; 1]. A matrix that is not finite gives
+%   NaN. A third row must be [0 0 1], to within 1e-4 pixel.
 %
 %   Options:
 %     'dtype'          The result's class, 'single' or 'double'.

@@ -8,9 +8,9 @@ function scores = match(varargin)
 %
 %   Options:
 %     'metric'         'zncc' (default): zero-mean normalised correlation, from -1 to
-%                      1, and NaN where either side is flat. 'product'. 'ssd': squared
-%                      difference. 'zssd': the same without each side's mean. 'sad':
-%                      absolute difference.
+%                      1; 0 for a flat window, NaN for a flat template. 'product'. 'ssd':
+%                      squared difference. 'zssd': the same without each side's mean.
+%                      'sad': absolute difference.
 %     'dtype'          The result's class, 'single' or 'double'.
 %     'device'         'cuda' or 'cuda:1' does the work on that GPU.
 %

@@ -3,8 +3,9 @@ function out = warp_affine(varargin)
 %   OUT = tilewise.warp_affine(IMAGES, MATRICES, NAME, VALUE, ...)
 %
 %   MATRICES is 2x3x... or 3x3x.... What was at column x and row y, counted from
-%   1, appears at the matrix times [x; y; 1]. A matrix that is not finite, whose
-%   third row is not [0 0 1], or that has no inverse when one is needed gives NaN.
+%   1, appears at the matrix times [x; y; 1]. A matrix that is not finite, or has
+%   no inverse when one is needed, gives NaN. A third row must be [0 0 1], to
+%   within 1e-4 pixel.
 %
 %   Options:
 %     'shape'          The result's [rows columns]. By default those of IMAGES.

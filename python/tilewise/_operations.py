@@ -105,7 +105,7 @@ def match(
     The result is [..., H-h+1, W-w+1]. `metric` is the sum of products ("product"), of squared
     differences ("ssd"), of those after removing each side's mean ("zssd") or of absolute
     differences ("sad"), or the zero-mean normalised correlation ("zncc"). That lies in [-1, 1], and
-    is NaN where all pixels of either side are equal.
+    is 0 for a flat window and NaN for a flat template.
 
     >>> match([[0, 1, 0], [2, 4, 1]], [[0, 1], [2, 4]], "ssd").tolist()
     [[0.0, 15.0]]
@@ -167,8 +167,8 @@ def affine_grid(
 ) -> Array:
     """Multiply (x, y, 1) of every pixel by matrices[..., 2, 3] or [..., 3, 3].
 
-    The result is [..., H, W, 2], of the matrices' type. A matrix that is not finite, or whose third
-    row is not (0, 0, 1), gives NaN.
+    The result is [..., H, W, 2], of the matrices' type. A matrix that is not finite gives NaN. One
+    whose third row moves a pixel by 1e-4 is an error, or gives NaN if it is singular or on a GPU.
 
     >>> affine_grid([[2, 0, 10], [0, 1, 20]], (1, 2)).tolist()
     [[[10.0, 20.0], [12.0, 20.0]]]

@@ -4,25 +4,46 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/portable/arithmetic.hpp"
 #include "core/problem.hpp"
 
 namespace tilewise {
-
-constexpr std::int64_t part_count(std::int64_t total, std::int64_t most) {
-  return (total + most - 1) / most;
-}
-
-// The length of as few and as equal parts as have at most `most`. Parts of nearly equal size tend
-// to share a plan, and so a compiled kernel.
-constexpr std::int64_t part_length(std::int64_t total, std::int64_t most) {
-  return part_count(total, part_count(total, most));
-}
 
 // Moves the start of an operand, a result or a view.
 template <class Array>
 void advance(Array& array, std::int64_t elements) {
   const auto* start = static_cast<const std::byte*>(array.data) + elements * size_of(array.dtype);
   array.data = const_cast<std::byte*>(start);
+}
+
+// The same pixels as one long row, if they are evenly spaced.
+inline Operand flattened(Operand operand) {
+  if (operand.cols == 1) operand.col_stride = operand.row_stride;
+  if (operand.rows > 1 && operand.row_stride != operand.cols * operand.col_stride) return operand;
+  operand.cols = operand.pixels();
+  operand.rows = 1;
+  operand.row_stride = operand.cols;
+  return operand;
+}
+
+// A batch as images that each meet `masks` masks in a row, so that they are loaded once for all.
+struct Bank {
+  Batch images;
+  std::int64_t masks = 1;
+  std::int64_t mask_stride = 0;
+};
+
+// A last batch axis along which the image stays is a bank.
+inline Bank find_bank(const Batch& batch, const Operand& images, const Operand& masks) {
+  const int last = batch.rank - 1;
+  if (last < 0 || images.batch_strides[last] != 0) return {.images = batch};
+  return {.images = {.rank = last, .extents = batch.extents},
+          .masks = batch.extents[last],
+          .mask_stride = masks.batch_strides[last]};
+}
+
+inline Bank find_bank(const CorrelateProblem& problem) {
+  return find_bank(problem.batch, problem.images, problem.masks);
 }
 
 // The results from that item of the batch on.

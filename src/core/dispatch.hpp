@@ -71,9 +71,10 @@ decltype(auto) with_element_type(DType dtype, Visitor&& visitor) {
       return visitor(std::type_identity<BFloat16>{});
     case DType::float32:
       return visitor(std::type_identity<float>{});
-    default:
-      return visitor(std::type_identity<double>{});
+    case DType::float64:
+      break;
   }
+  return visitor(std::type_identity<double>{});
 }
 
 // The same for a result's type, which is float32 or float64.

@@ -56,7 +56,12 @@ portable::Search LocateProblem::search() const {
 
 MatchProblem LocateProblem::matching(void* scores) const {
   const portable::Search map = search();
-  return {pairs.batch, pairs.regions, pairs.templates, {scores, real, map.rows, map.cols}, metric};
+  return {pairs.batch,
+          pairs.regions,
+          pairs.templates,
+          {scores, real, map.rows, map.cols},
+          metric,
+          /*skips_flat=*/true};
 }
 
 std::int64_t LocateProblem::map_bytes() const {

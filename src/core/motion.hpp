@@ -14,10 +14,6 @@
 
 namespace tilewise {
 
-static_assert(static_cast<int>(Status::edge) == portable::statuses::edge &&
-              static_cast<int>(Status::outlier) == portable::statuses::outlier);
-static_assert(static_cast<int>(Model::affine) == portable::models::affine);
-
 struct Pairs {
   Batch batch;
   Operand regions;

@@ -4,12 +4,17 @@
 #include <array>
 #include <cstdint>
 
+#include "core/portable/affine.hpp"
 #include "tilewise/options.hpp"
 #include "tilewise/view.hpp"
 
 namespace tilewise {
 
 using BatchStrides = std::array<std::int64_t, max_batch_axes>;
+
+inline portable::Xy<int> xy_of(Size size) {
+  return {static_cast<int>(size.cols), static_cast<int>(size.rows)};
+}
 
 // The batch axes that all operands share, outermost first. Axes of extent 1 are gone, and
 // neighbours are merged wherever every operand allows it, so a single image has rank 0.
@@ -116,6 +121,7 @@ struct MatchProblem {
   Operand templates;
   Result result;
   Metric metric = Metric::zncc;
+  bool skips_flat = false;  // Whether `zncc` of a flat window is NaN, and not 0.
 };
 
 // The result may also be int64 (exact) or int32 (modulo 2^32); the images are then integers of at
@@ -131,11 +137,12 @@ struct BoxProblem {
 };
 
 // Matrices have 2 or 3 rows of 3, and the result has two channels, x and y. A matrix that is not
-// finite, or whose third row is not (0, 0, 1), gives NaN.
+// finite or not affine gives NaN.
 struct GridProblem {
   Batch batch;
   Operand matrices;
   Result result;
+  portable::Band band{{}, xy_of({result.rows, result.cols})};
 };
 
 // The points have two planes, x and y, and the result's rows and columns. A NaN point gives NaN.
@@ -161,6 +168,7 @@ struct WarpProblem {
   bool invert = true;
   Interpolation interpolation = Interpolation::linear;
   Extension extension;
+  portable::Band band{{}, xy_of({result.rows, result.cols})};
 };
 
 // Any problem's arrays without their meaning, for code that moves or splits them.

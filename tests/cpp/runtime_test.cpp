@@ -6,8 +6,6 @@
 #include "checks.hpp"
 #include "cuda/runtime/launch.hpp"
 #include "emulated.hpp"
-#include "ops/sample/band_matrix.hpp"
-#include "ops/call/inputs.hpp"
 #include "reference.hpp"
 
 namespace tilewise::cuda {
@@ -135,19 +133,6 @@ TEST(Runtime, StepsAreRepeatedOnlyWhileTheyLackKernels) {
   compile_together({.device = 1}, steps);
   EXPECT_EQ(runs, 3);
   EXPECT_EQ(modules.growth(), 2);
-}
-
-TEST(Runtime, MovesAMatrixOnTheGpuToABand) {
-  const Array matrix = array_of<float>({3, 3}, {1, 2, 3, 4, 5, 6, 0, 0, 1});
-  const Queue queue;
-  const auto moved = [&](bool invert) {
-    const ops::BandMatrix band(ops::matrices_input(on_gpu(matrix)).item, {10, 100}, invert,
-                               {&queue});
-    const auto* values = static_cast<const double*>(band.matrices.data);
-    return std::vector(values, values + 9);
-  };
-  EXPECT_THAT(moved(false), testing::ElementsAre(1, 2, 123, 4, 5, 456, 0, 0, 1));
-  EXPECT_THAT(moved(true), testing::ElementsAre(1, 2, -97, 4, 5, -4, 0, 0, 1));
 }
 
 TEST(Runtime, AColdCallCanBeCaptured) {

@@ -30,7 +30,7 @@ BELOW = {
     "src/cuda/device": PORTABLE,
     "src/cuda/runtime": CORE,
     "src/core": CORE,
-    "src/core/portable": [],
+    "src/core/portable": API,
     "include/tilewise": [],
 }
 
@@ -41,7 +41,7 @@ def floor_of(path):
 
 def is_embedded(path):
     """Whether NVRTC sees the file, as CMakeLists.txt decides."""
-    return path.suffix == ".cuh" or path.match("*parameters.hpp") or path.match("portable/*")
+    return any(map(path.match, ["*.cuh", "*parameters.hpp", "portable/*", "tilewise/enums.hpp"]))
 
 
 def faults_of(path):

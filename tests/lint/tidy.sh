@@ -16,7 +16,7 @@ mkdir -p build/tidy
 grep -l '= TILEWISE_CONSTANTS' src/cuda/*/*.cuh |
   xargs -P "$jobs" -I {} clang-tidy-22 --quiet --checks=-modernize-loop-convert {} -- \
     -x c++ -std=c++20 -w -ferror-limit=0 -D__CUDA_ARCH__=900 -I"$PWD/tests/emulator/shim" \
-    -I"$PWD/tests/emulator" -I"$PWD/src" -include tests/lint/any_constants.hpp \
+    -I"$PWD/tests/emulator" -I"$PWD/src" -I"$PWD/include" -include tests/lint/any_constants.hpp \
     >build/tidy/log 2>&1 || true
 
 # A few statements do not compile with made-up constants. The tests compile them with real ones.

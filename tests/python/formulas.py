@@ -29,18 +29,28 @@ class Expected(NamedTuple):
     dtype: np.dtype
 
 
+def _without_inf(value):
+    is_real = isinstance(value, float | np.ndarray) and np.asarray(value).dtype.kind == "f"
+    return np.where(np.isinf(value), 1, value).astype(np.asarray(value).dtype) if is_real else value
+
+
 def assert_right(result, operation, *arguments, **options):
     with np.errstate(all="ignore"):
-        values, tolerance, dtype = globals()[operation.__name__](*arguments, **options)
+        formula = globals()[operation.__name__]
+        values, tolerance, dtype = formula(*arguments, **options)
         assert (result.shape, result.dtype) == (values.shape, dtype)
         right = np.where(
             np.isfinite(values),
             (abs(result - values) <= tolerance) | np.isinf(tolerance),
-            np.isnan(result) | (result == values),
+            np.where(np.isnan(values), np.isnan(result), result == values),
         )
-        # Whether infinities cancel to NaN depends on the order of the terms.
-        if not right.all() and any(np.isinf(np.asarray(a, float)).any() for a in arguments[:1]):
-            right |= np.isnan(values) & np.isinf(result)
+        if not right.all():
+            # An output that an Inf reaches, and no NaN, may be NaN. Where infinities would cancel,
+            # it may also be one of them, since a mask's weights can be added first.
+            finite = {name: _without_inf(value) for name, value in options.items()}
+            by_inf = ~np.isfinite(values)
+            by_inf &= np.isfinite(formula(*map(_without_inf, arguments), **finite).values)
+            right |= by_inf & (np.isnan(result) | (np.isnan(values) & np.isinf(result)))
     if not right.all():
         at = tuple(map(int, np.argwhere(~right)[0]))
         allowed = np.broadcast_to(tolerance, values.shape)[at]
@@ -141,7 +151,8 @@ def _scores(r, t, metric, dtype):
     accuracy = 1e-4 if dtype == "f4" else 1e-11
     if metric == "zssd":
         return total((r - t) ** 2), accuracy * (total(r * r) + total(t * t))
-    scores = total(r * t) / np.sqrt(total(r * r) * total(t * t))
+    window = np.where((r == 0).all((-2, -1)), 1, total(r * r))  # A flat one scores 0.
+    scores = total(r * t) / np.sqrt(window * total(t * t))
     return scores, np.full(scores.shape, accuracy)
 
 
@@ -172,7 +183,7 @@ def box_mean(images, size, mode="valid", boundary="constant", fill=0, dtype=None
 def _affine(matrices):
     """The first two rows, or NaN for a matrix that is no finite affine map."""
     m = np.asarray(matrices).astype(np.longdouble)
-    good = np.isfinite(m).all((-2, -1)) & (m[..., 2:, :] == (0, 0, 1)).all((-2, -1))
+    good = np.isfinite(m).all((-2, -1)) & (abs(m[..., 2:, :] - (0, 0, 1)) < 1e-12).all((-2, -1))
     return np.where(good[..., None, None], m[..., :2, :], np.nan)
 
 

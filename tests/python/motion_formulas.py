@@ -82,6 +82,8 @@ def _locate_one(region, template, metric, refine):
     if not np.isfinite(region.sum() + template.sum()) or np.ptp(template) == 0 or is_flat.all():
         return np.nan, np.nan, np.nan, Status.undefined
     scores = formulas.match(region, template, metric).values.astype(float)
+    if metric == "zncc":
+        scores[is_flat] = np.nan
     merits = scores if metric == "zncc" else -scores
     y, x = np.unravel_index(np.where(is_flat, -np.inf, merits).argmax(), merits.shape)
     place, last = np.array([x, y], float), np.array(merits.shape[::-1]) - 1

@@ -134,8 +134,23 @@ def test_flat_means_equal_pixels(device, rng, dtype):
     templates = random(rng, (5, 8, 9), dtype)
     templates[3] = 0.3
     scores = device.check(tw.match, regions, templates)
-    assert np.isnan(scores[[0, 3]]).all()
-    assert np.isfinite(scores[1]).sum() == 4 * 5
+    assert (scores[0] == 0).all()
+    assert np.count_nonzero(scores[1]) == 4 * 5
+    assert np.isnan(scores[3]).all()
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "float64"])
+def test_argmax_finds_a_crop_of_a_picture_with_flat_parts(device, dtype):
+    picture = pytest.importorskip("skimage.data").astronaut()[..., 0].astype(dtype)
+    scores = device.run(tw.match, picture, picture[100:116, 200:216])
+    assert (scores == 0).sum() > 1000
+    assert np.unravel_index(scores.argmax(), scores.shape) == (100, 200)
+
+
+def test_a_window_whose_squares_underflow_is_not_flat(device, rng):
+    regions = rng.integers(-1, 2, (5, 14, 17)) * 1e-200
+    assert np.isnan(device.run(tw.match, regions, random(rng, (8, 9), "float64"))).all()
 
 
 @every(metric=METRICS, emulated=False)

@@ -105,8 +105,8 @@ def test_bad_matrices_give_nan_for_their_own_items(device, rng):
     matrices = with_third_row(random_matrices(rng, (7,), IMAGE))
     matrices[1, 0, 2] = np.nan
     matrices[2, 1, 0] = np.inf
-    matrices[3, 2, 0] = 1e-9
-    matrices[4, 2, 2] = 2
+    matrices[3, 2, 0] = np.nan
+    matrices[4] = 0
     matrices[5, :2, :2] = [[1, 2], [2, 4]]
     images = random(rng, (7, *IMAGE))
     for result, bad in [
@@ -115,6 +115,95 @@ def test_bad_matrices_give_nan_for_their_own_items(device, rng):
         (device.check(tw.warp_affine, images, matrices), [1, 2, 3, 4, 5]),
     ]:
         assert np.isnan(result[bad]).all()
+
+
+def test_a_fitted_matrix_is_affine(device, rng):
+    corners = np.column_stack([rng.uniform(0, 18, (6, 2)), np.ones(6)])
+    exact = with_third_row(turn(0.3, np.array([9, 6])))
+    fitted = np.stack(
+        [
+            np.linalg.lstsq(corners, corners @ exact.T)[0].T,
+            exact @ corners.T @ np.linalg.pinv(corners.T),
+        ]
+    )
+    assert (fitted[:, 2] != (0, 0, 1)).any()
+    image = random(rng, IMAGE)
+    assert np.isfinite(device.check(tw.warp_affine, image, fitted)).all()
+    assert np.isfinite(device.check(tw.affine_grid, fitted, IMAGE)).all()
+
+
+@pytest.mark.parametrize("inverse", [False, True])
+def test_affine_means_within_a_ten_thousandth_of_a_pixel(device, rng, inverse):
+    # The matrix applies to the image's pixels, or with `inverse` to the result's.
+    image, shape = random(rng, (5, 21)), (5, 201)
+    last = (shape if inverse else image.shape)[1] - 1
+    near, far = (np.array([[1, 0, 0], [0, 1, 0], [g / last**2, 0, 1]]) for g in (0.9e-4, 1.1e-4))
+    warped = device.run(tw.warp_affine, image, near, shape, inverse)
+    assert np.array_equal(warped[:, :21], image)
+    with pytest.raises(ValueError, match="not affine"):
+        device.run(tw.warp_affine, image, far.tolist(), shape, inverse)
+    if device.xp is not np:  # Only a kernel can read the matrix there.
+        assert np.isnan(device.run(tw.warp_affine, image, far, shape, inverse)).all()
+
+
+def test_a_matrix_that_is_not_affine_is_refused_with_a_remedy_that_works(rng):
+    image = random(rng, IMAGE, "float64")
+    good = with_third_row(random_matrices(rng, (3,), IMAGE))
+    expected = tw.warp_affine(image, good, inverse=True)
+    homography = good + np.outer([0, 0, 1], [1e-3, 0, 0])
+    for call in (lambda m: tw.warp_affine(image, m), lambda m: tw.affine_grid(m, IMAGE)):
+        with pytest.raises(ValueError, match=r"transpose.*swapaxes\(-1, -2\)"):
+            call(good.swapaxes(-1, -2))
+        with pytest.raises(ValueError, match="divide it by its last element"):
+            call(good * 2)
+        with pytest.raises(ValueError, match="homography.*warp_perspective.*remap"):
+            call(homography)
+    scaled = good * 2
+    assert np.array_equal(tw.warp_affine(image, scaled / scaled[:, 2:, 2:], inverse=True), expected)
+    y, x = np.indices(IMAGE)
+    points = np.stack([x, y, np.ones(IMAGE)], -1) @ homography[0].T
+    assert_right(
+        tw.remap(image, points[..., :2] / points[..., 2:]),
+        tw.remap,
+        image,
+        points[..., :2] / points[..., 2:],
+    )
+
+
+@every(factor=[3, 5, 7, 49], interpolation=INTERPOLATIONS, dtype=REALS, images=[1, 40])
+def test_whole_positions_are_whole(device, rng, factor, interpolation, dtype, images):
+    image = random(rng, (images, 4, 5), dtype)
+    matrix = np.array([[factor, 0, 1], [0, factor, 1]], float)
+    shape = 3 * factor + 2, 4 * factor + 2
+    large = device.run(tw.warp_affine, image, matrix, shape, False, interpolation, fill=np.nan)
+    assert np.array_equal(large[:, 1::factor, 1::factor], image)
+    if interpolation == "linear":
+        assert np.isfinite(large[:, 1:, 1:]).all()
+
+
+@every(factor=[6, 10, 14])
+def test_nearest_rounds_exact_halves_up(device, factor):
+    image = np.arange(40.0).reshape(1, -1)
+    matrix = np.array([[factor, 0, 1], [0, 1, 0]], float)
+    large = device.run(tw.warp_affine, image, matrix, (1, 39 * factor), False, "nearest")
+    assert np.array_equal(large[0], (np.arange(39 * factor) - 1 + factor // 2) // factor)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("interpolation", INTERPOLATIONS)
+@pytest.mark.parametrize(
+    "matrix",
+    [[[1, 0, 0.5], [0, 3, 0.5]], [[1, 0, 0.1], [0, 1, -0.7]], [[0.9, 0.3, 2], [-0.2, 1.1, 7]]],
+)
+def test_out_changes_no_pixel(device, rng, matrix, interpolation):
+    image = random(rng, (1700, 1500), "float64")
+    options = {"interpolation": interpolation, "fill": 0.1}
+    dense = device.run(tw.warp_affine, image, matrix, **options)
+    out = device.put(np.zeros((1700, 1500), order="F"))
+    tw.warp_affine(device.put(image), matrix, out=out, **options, **device.keywords)
+    assert np.array_equal(device.get(out), dense)
+    if interpolation == "nearest":
+        assert np.array_equal(dense, tw.warp_affine(image, matrix, **options))
 
 
 def test_singular_means_within_the_entries_rounding(device, rng):

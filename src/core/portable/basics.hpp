@@ -1,41 +1,13 @@
-// The mathematics of motion, written once for both devices. The files of this folder are compiled
-// into the library and also embedded for NVRTC, so they include only each other.
+// What the mathematics of motion is built on.
 //
 // Work on one item is done by a team: one thread on the CPU, a warp or a block on the GPU. All of
 // its threads make the same calls and get the same results. Solo shows what a team offers.
 #pragma once
 
-#ifndef __CUDA_ARCH__
-#include <algorithm>
-#include <cmath>
-#endif
+#include "core/portable/arithmetic.hpp"
+#include "core/portable/codes.hpp"
 
 namespace tilewise::portable {
-
-#ifndef __CUDA_ARCH__
-using std::fabs, std::isfinite, std::isnan, std::max, std::min, std::nan, std::rint, std::sqrt;
-#endif
-
-using Long = long long;  // NOLINT(google-runtime-int): kernels have no <cstdint>.
-
-// These repeat the public enumerations. core/motion.hpp checks them.
-namespace statuses {
-inline constexpr int ok = 0, edge = 1, undefined = 2, outlier = 3;
-}
-namespace models {
-inline constexpr int translation = 0, rigid = 1, affine = 2;
-}
-
-template <class Real>
-struct Xy {
-  Real x;
-  Real y;
-
-  Xy operator+(const Xy& other) const { return {x + other.x, y + other.y}; }
-  Xy operator-(const Xy& other) const { return {x - other.x, y - other.y}; }
-  Xy operator*(Real factor) const { return {x * factor, y * factor}; }
-  [[nodiscard]] Real squared() const { return x * x + y * y; }
-};
 
 template <class Real>
 Xy<Real> nowhere() {

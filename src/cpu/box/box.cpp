@@ -16,9 +16,9 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "core/boundary.hpp"
 #include "core/cutting.hpp"
 #include "core/parallel.hpp"
+#include "core/portable/boundary.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/runtime/target.hpp"

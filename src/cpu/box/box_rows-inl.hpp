@@ -13,13 +13,13 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "core/boundary.hpp"
 #include "core/cutting.hpp"
+#include "core/portable/boundary.hpp"
 #include "core/problem.hpp"
-#include "cpu/simd/load.hpp"
 #include "cpu/runtime/prefetch.hpp"
-#include "cpu/simd/row_ends-inl.hpp"
 #include "cpu/runtime/scratch.hpp"
+#include "cpu/simd/load.hpp"
+#include "cpu/simd/row_ends-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {

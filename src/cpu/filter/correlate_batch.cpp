@@ -7,11 +7,11 @@
 #include <optional>
 #include <vector>
 
-#include "core/boundary.hpp"
 #include "core/parallel.hpp"
+#include "core/portable/boundary.hpp"
+#include "cpu/filter/sliding.hpp"
 #include "cpu/runtime/prefetch.hpp"
 #include "cpu/runtime/scratch.hpp"
-#include "cpu/filter/sliding.hpp"
 #include "cpu/runtime/target.hpp"
 
 #undef HWY_TARGET_INCLUDE

@@ -5,11 +5,11 @@
 #include <cstdint>
 #include <span>
 
-#include "core/boundary.hpp"
+#include "core/portable/boundary.hpp"
 #include "cpu/backend.hpp"
-#include "cpu/simd/load.hpp"
-#include "cpu/runtime/scratch.hpp"
 #include "cpu/filter/sliding.hpp"
+#include "cpu/runtime/scratch.hpp"
+#include "cpu/simd/load.hpp"
 
 namespace tilewise::cpu {
 namespace {

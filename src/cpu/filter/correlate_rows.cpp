@@ -9,11 +9,11 @@
 
 #include "core/cutting.hpp"
 #include "core/parallel.hpp"
-#include "cpu/simd/load.hpp"
-#include "cpu/runtime/scratch.hpp"
 #include "cpu/filter/sliding.hpp"
+#include "cpu/runtime/scratch.hpp"
 #include "cpu/runtime/target.hpp"
 #include "cpu/runtime/tiling.hpp"
+#include "cpu/simd/load.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/filter/correlate_rows.cpp"

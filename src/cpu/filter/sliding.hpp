@@ -4,28 +4,13 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "core/problem.hpp"
+#include "core/cutting.hpp"
 #include "cpu/runtime/blocks.hpp"
 
 namespace tilewise::cpu {
 
 // The most terms that one running sum may take within the error bound.
 constexpr std::int64_t max_block_terms = 256;
-
-// A batch as images that each meet `masks` masks in a row, so that they are loaded once for all.
-struct Bank {
-  Batch images;
-  std::int64_t masks = 1;
-  std::int64_t mask_stride = 0;
-};
-
-inline Bank find_bank(const CorrelateProblem& problem) {
-  const int last = problem.batch.rank - 1;
-  if (last < 0 || problem.images.batch_strides[last] != 0) return {.images = problem.batch};
-  return {.images = {.rank = last, .extents = problem.batch.extents},
-          .masks = problem.batch.extents[last],
-          .mask_stride = problem.masks.batch_strides[last]};
-}
 
 // The ways to correlate. Each gives a guess of its time on one core, in cycles, by a formula that
 // was fitted on an Ice Lake Xeon.

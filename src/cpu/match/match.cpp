@@ -15,19 +15,19 @@
 #include "core/cutting.hpp"
 #include "core/parallel.hpp"
 #include "cpu/backend.hpp"
-#include "cpu/simd/load.hpp"
+#include "cpu/filter/sliding.hpp"
 #include "cpu/match/match_plan.hpp"
 #include "cpu/runtime/scratch.hpp"
-#include "cpu/filter/sliding.hpp"
 #include "cpu/runtime/target.hpp"
+#include "cpu/simd/load.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/match/match.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/simd/lanes-inl.hpp"
 #include "cpu/match/moments-inl.hpp"
+#include "cpu/simd/lanes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
@@ -294,15 +294,19 @@ class GroupMatcher {
   // division and the root are quicker.
   void finish_zncc() {
     const auto per_pixel = hn::Set(wide, 1 / static_cast<double>(problem_.templates.pixels()));
+    const auto flat_spread = hn::Set(wide, problem_.skips_flat ? 0 : 1);
     Real* const products = scores_.data();
     Real* const spreads = pixels_.data();  // No longer needed, and never smaller than a tile.
     const auto rescale = [&](std::int64_t i) HWY_ATTR {
       for (int part = 0; part < wide_parts<Real>; ++part) {
-        const auto spread = moments_[i].spread(part, per_pixel);
+        const auto product = load_part(products + i * lanes, part);
+        auto spread = moments_[i].spread(part, per_pixel);
+        // Where the squares have underflowed to 0, the other sums tell that from a flat window.
+        const auto all_bits = hn::Or(hn::Or(spread, moments_[i].sum[part]), product);
+        spread = hn::IfThenElse(hn::Eq(all_bits, hn::Zero(wide)), flat_spread, spread);
         const auto scale = near_inverse_root(spread);
         const auto defined = hn::And(is_measurable<Real>(spread), normaliser_.is_defined(part));
-        store_part(hn::Mul(load_part(products + i * lanes, part), scale), products + i * lanes,
-                   part);
+        store_part(hn::Mul(product, scale), products + i * lanes, part);
         store_part(hn::IfThenElse(defined, hn::Mul(hn::Mul(spread, scale), scale), hn::NaN(wide)),
                    spreads + i * lanes, part);
       }

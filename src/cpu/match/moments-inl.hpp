@@ -15,8 +15,9 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "cpu/simd/lanes-inl.hpp"
+#include "core/portable/scores.hpp"
 #include "cpu/runtime/scratch.hpp"
+#include "cpu/simd/lanes-inl.hpp"
 #include "cpu/simd/widen-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -96,12 +97,10 @@ HWY_INLINE void add_pixels(const LaneImage<Real>& pixels, const Centre& centre,
   moments.add(odd);
 }
 
-// False for a flat window, for NaN, where the squares have overflowed, and where they or the
-// products in Real have lost digits to underflow.
 template <class Real>
 HWY_INLINE auto is_measurable(Vector<double> spread) {
-  constexpr double least = std::is_same_v<Real, float> ? 0x1p-252 : 0x1p-990;
-  return hn::And(hn::Ge(spread, hn::Set(wide, least)), hn::Lt(spread, hn::Inf(wide)));
+  return hn::And(hn::Gt(spread, hn::Set(wide, portable::least_spread<Real>)),
+                 hn::Lt(spread, hn::Set(wide, portable::greatest_spread<Real>)));
 }
 
 // A power of two within a factor of 2 of 1 / √value: the exponent, halved and negated.

@@ -3,9 +3,9 @@
 
 #include "core/dispatch.hpp"
 #include "core/parallel.hpp"
-#include "cpu/simd/load.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/runtime/scratch.hpp"
+#include "cpu/simd/load.hpp"
 
 namespace tilewise::cpu {
 namespace {

@@ -7,9 +7,9 @@
 #include "core/dispatch.hpp"
 #include "core/parallel.hpp"
 #include "cpu/backend.hpp"
+#include "cpu/filter/sliding.hpp"
 #include "cpu/motion/refine.hpp"
 #include "cpu/runtime/scratch.hpp"
-#include "cpu/filter/sliding.hpp"
 
 namespace tilewise::cpu {
 namespace {

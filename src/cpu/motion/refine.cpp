@@ -8,9 +8,9 @@
 
 #include "core/portable/gradient.hpp"
 #include "cpu/runtime/blocks.hpp"
-#include "cpu/simd/load.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/runtime/target.hpp"
+#include "cpu/simd/load.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/motion/refine.cpp"
@@ -216,7 +216,7 @@ template <class Real>
 void refine_items(const LocateProblem& problem, std::int64_t begin, std::int64_t end) {
   Refiner<Real> refiner(problem);
   for (std::int64_t item = begin; item < end; ++item) {
-    if (problem.findings.status(item) == portable::statuses::ok) refiner.refine(item);
+    if (problem.findings.status(item) == statuses::ok) refiner.refine(item);
   }
 }
 

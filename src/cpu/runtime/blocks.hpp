@@ -1,17 +1,11 @@
-// Cutting lengths into parts, and fetching the next part early.
+// Cache lines.
 #pragma once
 
 #include <cstdint>
 
+#include "core/portable/arithmetic.hpp"
+
 namespace tilewise::cpu {
-
-constexpr std::int64_t divide_up(std::int64_t value, std::int64_t divisor) {
-  return (value + divisor - 1) / divisor;
-}
-
-constexpr std::int64_t round_up(std::int64_t value, std::int64_t multiple) {
-  return divide_up(value, multiple) * multiple;
-}
 
 // Asks for memory that is needed soon, so that it arrives while the core computes.
 inline void prefetch(const void* base, std::int64_t byte_offset) {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "core/problem.hpp"
+#include "core/cutting.hpp"
 #include "cpu/runtime/blocks.hpp"
 
 namespace tilewise::cpu {
@@ -75,15 +75,5 @@ class TileCursor {
   std::int64_t top_;
   std::int64_t left_;
 };
-
-// The same pixels as one long row, if they are evenly spaced.
-inline Operand flattened(Operand operand) {
-  if (operand.cols == 1) operand.col_stride = operand.row_stride;
-  if (operand.rows > 1 && operand.row_stride != operand.cols * operand.col_stride) return operand;
-  operand.cols = operand.pixels();
-  operand.rows = 1;
-  operand.row_stride = operand.cols;
-  return operand;
-}
 
 }  // namespace tilewise::cpu

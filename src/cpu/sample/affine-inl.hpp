@@ -11,10 +11,10 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "cpu/sample/affine.hpp"
-#include "cpu/simd/row_ends-inl.hpp"
+#include "core/matrices.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/runtime/tiling.hpp"
+#include "cpu/simd/row_ends-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
@@ -46,30 +46,34 @@ class AffinePositions {
   using Tag = hn::ScalableTag<double>;
   using Vector = hn::Vec<Tag>;
 
-  // `cols` and `rows` list pixels, counted from the tile's corner.
-  AffinePositions(const double* cols, const double* rows, const Affine& matrix, const Rect& tile)
-      : cols_(cols), rows_(rows), x_(matrix.x, tile), y_(matrix.y, tile) {}
+  // `cols` and `rows` list pixels, counted from the corner of a tile of the band.
+  AffinePositions(const double* cols, const double* rows, const portable::Affine& matrix,
+                  const portable::Band& band, const Rect& tile)
+      : cols_(cols),
+        rows_(rows),
+        left_(hn::Set(Tag(), static_cast<double>(band.first.x + tile.left))),
+        top_(hn::Set(Tag(), static_cast<double>(band.first.y + tile.top))),
+        x_(matrix.x),
+        y_(matrix.y) {}
 
   // Of the listed pixels from `first` on.
   HWY_INLINE void get(std::int64_t first, Vector& x, Vector& y) const {
-    const Vector col = hn::Load(Tag(), cols_ + first);
-    const Vector row = hn::Load(Tag(), rows_ + first);
-    x = x_.apply(col, row);
-    y = y_.apply(col, row);
+    const Vector col = hn::Add(hn::Load(Tag(), cols_ + first), left_);
+    const Vector row = hn::Add(hn::Load(Tag(), rows_ + first), top_);
+    x = x_.at(col, row);
+    y = y_.at(col, row);
   }
 
  private:
+  // portable::AffineRow in every lane.
   struct Axis {
-    Axis(const Linear& row, const Rect& tile)
+    explicit Axis(const portable::AffineRow& row)
         : per_x(hn::Set(Tag(), row.per_x)),
           per_y(hn::Set(Tag(), row.per_y)),
-          constant(hn::Set(Tag(), row.constant)) {
-      constant = apply(hn::Set(Tag(), static_cast<double>(tile.left)),
-                       hn::Set(Tag(), static_cast<double>(tile.top)));
-    }
+          constant(hn::Set(Tag(), row.constant)) {}
 
-    [[nodiscard]] HWY_INLINE Vector apply(Vector col, Vector row) const {
-      return hn::MulAdd(per_x, col, hn::MulAdd(per_y, row, constant));
+    [[nodiscard]] HWY_INLINE Vector at(Vector col, Vector row) const {
+      return hn::MulAdd(per_y, row, hn::MulAdd(per_x, col, constant));
     }
 
     Vector per_x;
@@ -79,6 +83,8 @@ class AffinePositions {
 
   const double* cols_;
   const double* rows_;
+  Vector left_;
+  Vector top_;
   Axis x_;
   Axis y_;
 };

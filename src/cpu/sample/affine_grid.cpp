@@ -4,8 +4,8 @@
 #include <array>
 #include <cstdint>
 
+#include "core/matrices.hpp"
 #include "core/parallel.hpp"
-#include "cpu/sample/affine.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/runtime/target.hpp"
 #include "cpu/runtime/tiling.hpp"
@@ -48,13 +48,17 @@ void affine_grid_as(const GridProblem& problem) {
   const auto write_tiles = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
     const PixelTable table(tiling.tile);
     Writer<Real> writer(problem.batch, problem.result, 2 * tiling.tile_pixels());
-    Affine matrix{};
+    portable::Affine matrix{};
     std::int64_t item = -1;
     for (TileCursor at(tiling, begin); begin < end; ++begin, at.advance()) {
-      if (at.item() != item) matrix = read_affine(problem.batch, problem.matrices, at.item());
-      item = at.item();
+      if (at.item() != item) {
+        item = at.item();
+        const portable::Projective given = read_matrix(
+            problem.matrices, problem.batch.offset(problem.matrices.batch_strides, item));
+        matrix = given.affine.or_nan(given.is_affine(problem.band.whole));
+      }
       const Rect tile = at.rect();
-      write_points(AffinePositions(table.x.data(), table.y.data(), matrix, tile),
+      write_points(AffinePositions(table.x.data(), table.y.data(), matrix, problem.band, tile),
                    tile.rows * tile.cols,
                    writer.run(2 * at.first_pixel(), 2 * tile.rows * tile.cols));
     }

@@ -33,6 +33,7 @@ struct Located {
   const Real* fraction_x;
   const Real* fraction_y;
   std::int64_t point_stride;
+  portable::Xy<Real> nudge;  // As in portable::Warp.
 };
 
 // Every run of a vector filled with the Run pixels from `pixels` on, or every lane with the bits of
@@ -149,8 +150,11 @@ class Weights {
  public:
   using V = hn::Vec<D>;
 
-  HWY_INLINE explicit Weights(V fraction) : whole_(hn::Eq(fraction, hn::Zero(D()))) {
+  HWY_INLINE Weights(V fraction, hn::TFromD<D> nudge)
+      : whole_(hn::Le(fraction, hn::Set(D(), 2 * nudge))) {
     const D d;
+    // A nudge is too small to show in float32.
+    if constexpr (sizeof(nudge) == 8) fraction = hn::Sub(fraction, hn::Set(d, nudge));
     const V one = hn::Set(d, 1);
     const V rest = hn::Sub(one, fraction);
     if constexpr (Taps == 1) {
@@ -203,10 +207,10 @@ HWY_NOINLINE void interpolate(Located<Real, Pixel> points, Size size, Real* out,
       load_taps(d, points.pixels, points.pixel_stride, points.index + first, taps);
       hn::Vec<D> rows[Taps] = {taps[0][0]};
       if constexpr (Taps > 1) {
-        const Weights<Taps, D> along(hn::LoadU(d, points.fraction_x + first));
+        const Weights<Taps, D> along(hn::LoadU(d, points.fraction_x + first), points.nudge.x);
         for (int row = 0; row < Taps; ++row) rows[row] = along.blend(taps[row]);
       }
-      const Weights<Taps, D> down(hn::LoadU(d, points.fraction_y + first));
+      const Weights<Taps, D> down(hn::LoadU(d, points.fraction_y + first), points.nudge.y);
       store_at_most(down.blend(rows), d, out + x, size.cols - x);
     }
   }
@@ -215,13 +219,13 @@ HWY_NOINLINE void interpolate(Located<Real, Pixel> points, Size size, Real* out,
 // For points that lie as the pixels do, and so share their fractions. `pixels` is the first tap of
 // the first point.
 template <int Taps, class Real>
-HWY_NOINLINE void interpolate_shifted(const Real* pixels, std::int64_t stride, Real fraction_x,
-                                      Real fraction_y, Size size, Real* out,
-                                      std::int64_t out_stride) {
+HWY_NOINLINE void interpolate_shifted(const Real* pixels, std::int64_t stride,
+                                      portable::Xy<Real> fraction, portable::Xy<Real> nudge,
+                                      Size size, Real* out, std::int64_t out_stride) {
   with_fitting_tag<Real>(size.cols, [=](auto d) HWY_ATTR {
     using D = decltype(d);
-    const Weights<Taps, D> along(hn::Set(d, fraction_x));
-    const Weights<Taps, D> down(hn::Set(d, fraction_y));
+    const Weights<Taps, D> along(hn::Set(d, fraction.x), nudge.x);
+    const Weights<Taps, D> down(hn::Set(d, fraction.y), nudge.y);
     const std::int64_t next_tile_bytes = size.cols * sizeof(Real);
     for (std::int64_t y = 0; y < size.rows; ++y) {
       for (std::int64_t next = 0; next < size.cols; next += lanes_of<D>) {

@@ -6,8 +6,8 @@
 #include <limits>
 #include <type_traits>
 
-#include "core/boundary.hpp"
 #include "core/dispatch.hpp"
+#include "core/portable/boundary.hpp"
 #include "cpu/runtime/blocks.hpp"
 
 namespace tilewise::cpu {

@@ -13,13 +13,13 @@
 #include <type_traits>
 
 #include "core/cutting.hpp"
+#include "core/matrices.hpp"
 #include "core/parallel.hpp"
-#include "cpu/sample/affine.hpp"
 #include "cpu/backend.hpp"
-#include "cpu/simd/load.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/runtime/target.hpp"
 #include "cpu/runtime/tiling.hpp"
+#include "cpu/simd/load.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/sample/resample.cpp"
@@ -174,21 +174,29 @@ struct Corners {
   HWY_ALIGN double rows[size]{};
 };
 
+bool is_translation(const portable::Affine& matrix) {
+  return matrix.x.per_x == 1 && matrix.x.per_y == 0 && matrix.y.per_x == 0 && matrix.y.per_y == 1;
+}
+
 template <class Real>
 void warp_as(const WarpProblem& problem) {
   const Tiling tiling = tiling_of(problem.result);
   for_tiles(problem, tiling, [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
-    const Sampler<Real> sampler(problem.batch, problem.images, problem.interpolation,
-                                problem.extension);
+    Sampler<Real> sampler(problem.batch, problem.images, problem.interpolation, problem.extension);
     const PixelTable table(tiling.tile);
     const Corners corners(tiling.tile);
-    Affine matrix{};
+    const portable::Band& band = problem.band;
+    portable::Affine matrix{};
     std::int64_t item = -1;
     for (TileCursor at(tiling, begin); begin < end; ++begin, at.advance()) {
       if (at.item() != item) {
         item = at.item();
-        matrix = read_affine(problem.batch, problem.matrices, item);
-        if (problem.invert) matrix = inverse(matrix);
+        const auto warp = portable::Warp::of(
+            read_matrix(problem.matrices,
+                        problem.batch.offset(problem.matrices.batch_strides, item)),
+            problem.invert, xy_of({problem.images.rows, problem.images.cols}), band.whole);
+        matrix = warp.matrix;
+        sampler.set_nudge(warp.nudge);
       }
       const Rect tile = at.rect();
       const Destination<Real> to{{tile.rows, tile.cols},
@@ -196,10 +204,10 @@ void warp_as(const WarpProblem& problem) {
                                  static_cast<Real*>(problem.result.data) + at.first_pixel(),
                                  problem.result.cols};
       if (is_translation(matrix) &&
-          sampler.sample_shifted(item, tile, matrix.x.constant, matrix.y.constant, to))
+          sampler.sample_shifted(item, tile, matrix.at(band.first.x, band.first.y), to))
         continue;
-      Bounds bounds = bounds_of(AffinePositions(corners.cols, corners.rows, matrix, tile), 4);
-      const AffinePositions positions(table.x.data(), table.y.data(), matrix, tile);
+      Bounds bounds = bounds_of(AffinePositions(corners.cols, corners.rows, matrix, band, tile), 4);
+      const AffinePositions positions(table.x.data(), table.y.data(), matrix, band, tile);
       if (bounds.has_nan) bounds = bounds_of(positions, tiling.tile_pixels());
       sampler.sample(item, positions, bounds, to);
     }

@@ -17,13 +17,13 @@
 #include <optional>
 #include <type_traits>
 
-#include "core/boundary.hpp"
+#include "core/portable/boundary.hpp"
+#include "cpu/runtime/scratch.hpp"
 #include "cpu/sample/affine-inl.hpp"
 #include "cpu/sample/interpolate-inl.hpp"
-#include "cpu/simd/load.hpp"
-#include "cpu/sample/split-inl.hpp"
 #include "cpu/sample/patch.hpp"
-#include "cpu/runtime/scratch.hpp"
+#include "cpu/sample/split-inl.hpp"
+#include "cpu/simd/load.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
@@ -58,6 +58,11 @@ class Sampler {
         fraction_x_(capacity),
         fraction_y_(capacity),
         staged_(max_staged_pixels) {}
+
+  // For the positions of a portable::Warp.
+  void set_nudge(const portable::Xy<double>& nudge) {
+    nudge_ = {static_cast<Real>(nudge.x), static_cast<Real>(nudge.y)};
+  }
 
   template <class Positions>
   void sample(std::int64_t item, const Positions& positions, const Bounds& bounds,
@@ -95,9 +100,11 @@ class Sampler {
     blend(*window, to);
   }
 
-  // Samples `tile` moved by (x, y), if that needs no position of each point's own.
-  [[nodiscard]] bool sample_shifted(std::int64_t item, const Rect& tile, double x, double y,
+  // Samples `tile` moved by `shift`, if that needs no position of each point's own.
+  [[nodiscard]] bool sample_shifted(std::int64_t item, const Rect& tile,
+                                    const portable::Xy<double>& shift,
                                     const Destination<Real>& to) const {
+    const auto [x, y] = shift;
     if (!(std::abs(x) + std::abs(y) < 0x1p52)) return false;
     const Split col = split(taps_, x, floor_of(x));
     const Split row = split(taps_, y, floor_of(y));
@@ -108,9 +115,10 @@ class Sampler {
         open_window(batch_.offset(images_.batch_strides, item), rect, to.points());
     if (!window) return false;
     with_taps([&](auto taps) HWY_ATTR {
-      interpolate_shifted<taps()>(window->as<Real>(), window->stride,
-                                  static_cast<Real>(col.fraction), static_cast<Real>(row.fraction),
-                                  to.size, to.out, to.out_stride);
+      interpolate_shifted<taps()>(
+          window->as<Real>(), window->stride,
+          {static_cast<Real>(col.fraction), static_cast<Real>(row.fraction)}, nudge_, to.size,
+          to.out, to.out_stride);
     });
     return true;
   }
@@ -235,8 +243,9 @@ class Sampler {
     std::fill_n(&index_[to.points()], full_lanes<Real>, 0);
     const auto blend_as = [&]<int Taps, class Pixel>(std::integral_constant<int, Taps>,
                                                      Pixel) HWY_ATTR {
-      const Located<Real, Pixel> points{window.as<Pixel>(), window.stride,      index_.data(),
-                                        fraction_x_.data(), fraction_y_.data(), to.point_stride};
+      const Located<Real, Pixel> points{
+          window.as<Pixel>(), window.stride,   index_.data(), fraction_x_.data(),
+          fraction_y_.data(), to.point_stride, nudge_};
       interpolate<Taps>(points, to.size, to.out, to.out_stride);
     };
     if constexpr (std::is_same_v<Real, float>) {
@@ -264,6 +273,7 @@ class Sampler {
   const Operand& images_;
   Extension extension_;
   int taps_;
+  portable::Xy<Real> nudge_{};
   Scratch<std::int32_t> index_;
   Scratch<Real> fraction_x_;
   Scratch<Real> fraction_y_;

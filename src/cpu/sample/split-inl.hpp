@@ -13,9 +13,9 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "cpu/sample/affine-inl.hpp"
 #include "cpu/runtime/blocks.hpp"
 #include "cpu/runtime/prefetch.hpp"
+#include "cpu/sample/affine-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {

@@ -8,8 +8,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "core/boundary.hpp"
 #include "core/dispatch.hpp"
+#include "core/portable/boundary.hpp"
 #include "cpu/runtime/target.hpp"
 
 #undef HWY_TARGET_INCLUDE

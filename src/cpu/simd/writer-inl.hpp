@@ -15,8 +15,8 @@
 
 #include "core/problem.hpp"
 #include "cpu/runtime/blocks.hpp"
-#include "cpu/simd/row_ends-inl.hpp"
 #include "cpu/runtime/scratch.hpp"
+#include "cpu/simd/row_ends-inl.hpp"
 #include "cpu/simd/widen-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();

@@ -11,11 +11,11 @@
 #include <utility>
 
 #include "core/parallel.hpp"
-#include "cpu/simd/load.hpp"
 #include "cpu/runtime/scratch.hpp"
-#include "cpu/sums/sums.hpp"
 #include "cpu/runtime/target.hpp"
 #include "cpu/runtime/tiling.hpp"
+#include "cpu/simd/load.hpp"
+#include "cpu/sums/sums.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/sums/dot.cpp"

@@ -12,10 +12,10 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "cpu/simd/lanes-inl.hpp"
-#include "cpu/simd/load.hpp"
 #include "cpu/runtime/prefetch.hpp"
 #include "cpu/runtime/scratch.hpp"
+#include "cpu/simd/lanes-inl.hpp"
+#include "cpu/simd/load.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {

@@ -11,21 +11,21 @@
 #include <type_traits>
 
 #include "core/parallel.hpp"
-#include "cpu/simd/load.hpp"
 #include "cpu/runtime/prefetch.hpp"
 #include "cpu/runtime/scratch.hpp"
-#include "cpu/sums/sums.hpp"
 #include "cpu/runtime/target.hpp"
 #include "cpu/runtime/tiling.hpp"
+#include "cpu/simd/load.hpp"
+#include "cpu/sums/sums.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/sums/weighted_sum.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/sums/mix-inl.hpp"
 #include "cpu/simd/row_ends-inl.hpp"
 #include "cpu/simd/widen-inl.hpp"
+#include "cpu/sums/mix-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {

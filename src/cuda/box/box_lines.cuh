@@ -36,7 +36,8 @@ struct Line {
       if (after > 0) total.add((*this)[length] * static_cast<Sum>(after));
       begin = larger(begin, 0);
       end = smaller(end, length);
-    } else if (const int period = period_of(length, shape.boundary); end - begin >= period) {
+    } else if (const int period = period_of(length, boundary_of(shape.boundary));
+               end - begin >= period) {
       LongSum<Sum> once;
       for (int i = 0; i < period; ++i) once.add((*this)[i]);
       const int repeats = (end - begin) / period;
@@ -86,6 +87,7 @@ TILEWISE_DEVICE void sum_line(const BoxLinesArguments& arguments) {
 
 }  // namespace tilewise::device
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 TILEWISE_KERNEL(BoxLinesShape::threads, 1)

@@ -84,6 +84,7 @@ TILEWISE_DEVICE void box_block(const BoxArguments& arguments) {
 
 }  // namespace tilewise::device
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 TILEWISE_KERNEL(threads, shape.bounds.resident_blocks)

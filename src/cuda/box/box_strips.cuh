@@ -119,6 +119,7 @@ class Strip {
 
 }  // namespace tilewise::device
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 TILEWISE_KERNEL(threads, shape.bounds.resident_blocks)

@@ -42,8 +42,7 @@ int sum_type(const BoxProblem& problem) {
                                   std::abs(problem.extension.fill));
   const bool fits =
       largest * static_cast<double>(problem.window.rows * problem.window.cols) < 0x1p31;
-  return fits || problem.result.dtype == DType::int32 ? device::types::uint32
-                                                      : device::types::int64;
+  return fits || problem.result.dtype == DType::int32 ? types::uint32 : types::int64;
 }
 
 std::optional<Job<BoxArguments>> plan_small(const BoxProblem& problem,
@@ -62,8 +61,8 @@ std::optional<Job<BoxArguments>> plan_small(const BoxProblem& problem,
   }
 
   const int words = words_of(shape.sum);
-  shape.segment_cols = round_up(even_share(shape.out_cols, box_segment_words / words), 4);
-  shape.segment_rows = even_share(shape.out_rows, box_segment_words / words);
+  shape.segment_cols = round_up(part_length(shape.out_cols, box_segment_words / words), 4);
+  shape.segment_rows = part_length(shape.out_rows, box_segment_words / words);
   const int images = std::clamp(box_block_bytes / shape.shared_bytes(), 1, 128);
   shape.block_images = images < 4 ? images : images / 4 * 4;
   if (shape.store_width != 0) {
@@ -110,7 +109,7 @@ std::optional<Job<BoxArguments>> plan_strips(const device::BoxShape& common, Box
   const int most_cols = words == 1 && !is_converted ? strip_cols : strip_cols / 2;
   shape.bounds.threads = arguments.out_cols > 4 * most_cols
                              ? most_cols
-                             : round_up(even_share(arguments.out_cols, most_cols + 64), warp_size);
+                             : round_up(part_length(arguments.out_cols, most_cols + 64), warp_size);
   while (shape.shared_bytes() > limits.shared_per_block) shape.max_step_rows /= 2;
   const int registers = 40 + words * (shape.period() + shape.segment_cols + 8);
   shape.bounds = bounds(limits, shape.bounds.threads, shape.shared_bytes(), registers);
@@ -129,11 +128,10 @@ Job<device::BoxLinesArguments> plan_lines(const BoxProblem& problem, const Batch
                                           device::BoxLinesArguments arguments) {
   const Described input = describe(batch, lines, 1);
   const DType result = problem.result.dtype;
-  device::BoxLinesShape shape{
-      .input = input.access,
-      .sum = result == DType::int32 ? device::types::uint32 : code_of(result),
-      .result = code_of(result),
-      .boundary = code_of(problem.extension.boundary)};
+  device::BoxLinesShape shape{.input = input.access,
+                              .sum = result == DType::int32 ? types::uint32 : code_of(result),
+                              .result = code_of(result),
+                              .boundary = code_of(problem.extension.boundary)};
   shape.input.layout = device::layouts::strided;
   arguments.input = input.source;
   arguments.fill = problem.extension.fill;
@@ -155,7 +153,7 @@ std::optional<Job<BoxArguments>> plan(const BoxProblem& problem, const Limits& l
                                 .sum = sum_type(problem),
                                 .result = code_of(problem.result.dtype),
                                 .mean = problem.mean ? 1 : 0,
-                                .boundary = code_of(problem.extension),
+                                .boundary = boundary_code(problem.extension),
                                 .window_rows = narrow(problem.window.rows),
                                 .window_cols = narrow(problem.window.cols)};
   BoxArguments arguments{geometry_of(problem.images, problem.result, problem.padding)};

@@ -1,6 +1,7 @@
 // Finding an operand's elements, inside and beyond its edges.
 #pragma once
 
+#include "core/portable/boundary.hpp"
 #include "cuda/device/elements.cuh"
 
 namespace tilewise::device {
@@ -64,32 +65,14 @@ constexpr bool is_inside(int index, int size) {
   return static_cast<unsigned>(index) < static_cast<unsigned>(size);
 }
 
-// After how many pixels an axis that is extended by reflection or wrapping repeats.
-constexpr int period_of(int size, int boundary) {
-  if (boundary == boundaries::wrap) return size;
-  return boundary == boundaries::reflect ? 2 * size : larger(2 * size - 2, 1);
+constexpr Boundary boundary_of(int code) {
+  return code == boundaries::zero ? Boundary::constant : static_cast<Boundary>(code);
 }
 
-// The pixel at an index within the first period.
-template <int boundary>
-TILEWISE_DEVICE int pixel_at_phase(int phase, int size) {
-  if constexpr (boundary == boundaries::wrap) return phase;
-  return smaller(phase, period_of(size, boundary) - phase - (boundary == boundaries::reflect));
-}
-
-// The pixel that stands at `index` of an extended axis, or -1 for the fill.
 template <int boundary>
 TILEWISE_DEVICE int extended_index(int index, int size) {
-  if (is_inside(index, size)) return index;
-  if constexpr (has_fill(boundary)) {
-    return -1;
-  } else if constexpr (boundary == boundaries::nearest) {
-    return index < 0 ? 0 : size - 1;
-  } else {
-    const int period = period_of(size, boundary);
-    const int phase = index % period;
-    return pixel_at_phase<boundary>(phase < 0 ? phase + period : phase, size);
-  }
+  if constexpr (has_fill(boundary)) return is_inside(index, size) ? index : -1;
+  return tilewise::extended_index(index, size, boundary_of(boundary));
 }
 
 template <int number>

@@ -35,18 +35,6 @@ struct Inside {
   TILEWISE_DEVICE int outside(int i) const { return i < begin ? i : i + size(); }
 };
 
-// `extended_index`, without its division for an index within an image's length of the edge.
-template <int boundary>
-TILEWISE_DEVICE int source_index(int index, int size) {
-  if constexpr (boundary == boundaries::wrap) {
-    index += index < 0 ? size : (index < size ? 0 : -size);
-  } else if constexpr (boundary == boundaries::reflect || boundary == boundaries::mirror) {
-    constexpr int repeated = boundary == boundaries::reflect ? 1 : 0;
-    index = index < 0 ? -repeated - index : smaller(index, 2 * size - 2 + repeated - index);
-  }
-  return extended_index<boundary>(index, size);
-}
-
 // Starts to load a part of an extended image, of about `usual_rows` by `usual_cols` pixels.
 // `part.left` and `pitch` are multiples of the access's width, and a row of shared memory has room
 // for `part.cols` rounded up to one.
@@ -85,7 +73,7 @@ TILEWISE_DEVICE void load_extended(T* shared, int pitch, const Reader<access>& r
       } else {
         load_packs<edge_at_once, width, T, access>([&](int k) {
           const int row = rows.outside(i + k * down);
-          const int source = source_index<boundary>(part.top + row, image.rows);
+          const int source = extended_index<boundary>(part.top + row, image.rows);
           return PackMove{row < part.rows, column + reader.offset(source, 0),
                           shared + (row * pitch + col)};
         });
@@ -102,7 +90,7 @@ TILEWISE_DEVICE void load_extended(T* shared, int pitch, const Reader<access>& r
   TILEWISE_UNROLL_BY(1)
   for (int i = side.remainder; i < part.cols - cols.size(); i += side_across) {
     const int col = cols.outside(i);
-    const int source_col = source_index<boundary>(part.left + col, image.cols);
+    const int source_col = extended_index<boundary>(part.left + col, image.cols);
     TILEWISE_UNROLL_BY(1)
     for (int first = side.quotient; first < part.rows; first += side_at_once * side_down) {
       if constexpr (has_fill(boundary)) {
@@ -110,7 +98,7 @@ TILEWISE_DEVICE void load_extended(T* shared, int pitch, const Reader<access>& r
       } else {
         load_packs<side_at_once, 1, T, access>([&](int k) {
           const int row = first + k * side_down;
-          const int source_row = source_index<boundary>(part.top + row, image.rows);
+          const int source_row = extended_index<boundary>(part.top + row, image.rows);
           return PackMove{row < part.rows, image.first + reader.offset(source_row, source_col),
                           shared + (row * pitch + col)};
         });

@@ -4,25 +4,10 @@
 // A kernel has a Shape, whose ints are compile-time constants, and Arguments, which are not.
 #pragma once
 
+#include "core/portable/arithmetic.hpp"
+#include "core/portable/codes.hpp"
+
 namespace tilewise::device {
-
-using Long = long long;  // NOLINT(google-runtime-int): kernels have no <cstdint>.
-
-// Shapes hold only ints, so these repeat the public enumerations. cuda/planning/describe.cpp checks them.
-namespace types {
-inline constexpr int boolean = 0, int8 = 1, uint8 = 2, int16 = 3, uint16 = 4, int32 = 5, uint32 = 6,
-                     int64 = 7, uint64 = 8, float16 = 9, bfloat16 = 10, float32 = 11, float64 = 12;
-}
-namespace boundaries {
-// `zero` is `constant` with a fill of 0, whose terms a kernel may skip.
-inline constexpr int constant = 0, nearest = 1, reflect = 2, mirror = 3, wrap = 4, zero = 5;
-}  // namespace boundaries
-namespace metrics {
-inline constexpr int product = 0, ssd = 1, zssd = 2, sad = 3, zncc = 4;
-}
-namespace interpolations {
-inline constexpr int nearest = 0, linear = 1, cubic = 2;
-}
 
 // From the least to the most that a kernel may assume of an operand.
 namespace layouts {
@@ -35,31 +20,7 @@ inline constexpr int packed = 3;  // So are the items.
 inline constexpr int warp_size = 32;
 inline constexpr int widest_access = 16;  // Bytes.
 
-template <class A, class B>
-constexpr auto smaller(A a, B b) {
-  return b < a ? b : a;
-}
-
-template <class A, class B>
-constexpr auto larger(A a, B b) {
-  return a < b ? b : a;
-}
-
-template <class A, class B>
-constexpr auto divide_up(A value, B divisor) {
-  return (value + divisor - 1) / divisor;
-}
-
-template <class A, class B>
-constexpr auto round_up(A value, B multiple) {
-  return divide_up(value, multiple) * multiple;
-}
-
-constexpr int bytes_of(int type) {
-  if (type <= types::uint8) return 1;
-  if (type <= types::uint16 || type == types::float16 || type == types::bfloat16) return 2;
-  return type <= types::uint32 || type == types::float32 ? 4 : 8;
-}
+constexpr int bytes_of(int type) { return size_of(static_cast<DType>(type)); }
 
 // Elements in the widest access.
 constexpr int full_width(int type) { return widest_access / bytes_of(type); }

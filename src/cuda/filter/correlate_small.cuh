@@ -6,9 +6,9 @@
 // leave through shared memory, as one dense run.
 #pragma once
 
-#include "cuda/filter/parameters.hpp"
 #include "cuda/device/load_stack.cuh"
 #include "cuda/device/store_run.cuh"
+#include "cuda/filter/parameters.hpp"
 
 namespace tilewise::device {
 
@@ -155,6 +155,7 @@ TILEWISE_DEVICE void correlate_block(const CorrelateArguments& arguments, const 
 
 }  // namespace tilewise::device
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 TILEWISE_KERNEL(threads, shape.bounds.resident_blocks)

@@ -5,9 +5,9 @@
 // comes in chunks, each with its own tile of the image, and the chunks' sums are compensated.
 #pragma once
 
-#include "cuda/filter/parameters.hpp"
 #include "cuda/device/load_extended.cuh"
 #include "cuda/device/sums.cuh"
+#include "cuda/filter/parameters.hpp"
 
 namespace tilewise::device {
 
@@ -159,6 +159,7 @@ class TileCorrelator {
 
 }  // namespace tilewise::device
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 TILEWISE_KERNEL(threads, shape.bounds.resident_blocks)

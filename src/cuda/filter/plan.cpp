@@ -44,7 +44,7 @@ constexpr int tile_segment_cols = 16;
 constexpr int tile_height = 16;
 constexpr int max_tile_bank = 8;
 
-// What both kernels start from. A last batch axis along which the image stays is a bank.
+// What both kernels start from.
 struct Common {
   device::CorrelateShape shape;
   CorrelateArguments arguments;
@@ -52,9 +52,8 @@ struct Common {
 };
 
 Common describe_common(const CorrelateProblem& problem) {
-  Batch of_images = problem.batch;
-  const bool has_bank = of_images.rank > 0 && problem.images.batch_strides[of_images.rank - 1] == 0;
-  const std::int64_t bank = has_bank ? of_images.extents[--of_images.rank] : 1;
+  const Bank bank = find_bank(problem);
+  const Batch& of_images = bank.images;
   const Described images = describe(of_images, problem.images);
   const Described masks = describe(problem.batch, problem.masks, 1);
 
@@ -62,7 +61,7 @@ Common describe_common(const CorrelateProblem& problem) {
   common.shape = {.images = images.access,
                   .masks = masks.access,
                   .real = code_of(problem.result.dtype),
-                  .boundary = code_of(problem.extension),
+                  .boundary = boundary_code(problem.extension),
                   .mask_rows = narrow(problem.masks.rows),
                   .mask_cols = narrow(problem.masks.cols)};
   CorrelateArguments& arguments = common.arguments;
@@ -72,7 +71,7 @@ Common describe_common(const CorrelateProblem& problem) {
   arguments.result = problem.result.data;
   arguments.fill = problem.extension.fill;
   arguments.image_count = narrow(of_images.count());
-  arguments.bank = narrow(bank);
+  arguments.bank = narrow(bank.masks);
   arguments.mask_rows = common.shape.mask_rows;
   arguments.mask_cols = common.shape.mask_cols;
   for (int axis = 0; axis < of_images.rank; ++axis) {
@@ -88,7 +87,7 @@ bool needs_chunks(const Operand& masks) {
 // Large banks all get one size of part, and so one kernel.
 int bank_part(int bank, int most) {
   return bank > 4 * most ? narrow(std::bit_floor(static_cast<unsigned>(most)))
-                         : even_share(bank, most);
+                         : part_length(bank, most);
 }
 
 int store_width(const device::CorrelateSmallShape& shape, const CorrelateProblem& problem,
@@ -140,7 +139,7 @@ std::optional<Job<CorrelateArguments>> plan_small(const CorrelateProblem& proble
   shape.images_share_masks = common.images_share_masks ? 1 : 0;
   shape.stores_in_bulk = shape.mask_rows * shape.mask_cols >= least_bulk_terms ? 1 : 0;
   const bool is_full = shape.top == shape.mask_rows - 1 && shape.out_rows == shape.rows + shape.top;
-  if (is_full && shape.boundary == device::boundaries::zero && shape.top <= shape.rows &&
+  if (is_full && shape.boundary == boundaries::zero && shape.top <= shape.rows &&
       shape.top * shape.mask_cols >= least_folded_terms * words_of(shape.real)) {
     shape.folds = 1;
   }
@@ -148,7 +147,7 @@ std::optional<Job<CorrelateArguments>> plan_small(const CorrelateProblem& proble
 
   const int words = words_of(shape.real);
   shape.segment_cols =
-      round_up(even_share(shape.out_cols, std::max(max_segment_words / words, 24)), 4);
+      round_up(part_length(shape.out_cols, std::max(max_segment_words / words, 24)), 4);
   shape.segment_cols = std::min(shape.segment_cols, shape.out_cols);
   shape.segments = divide_up(shape.out_cols, shape.segment_cols);
 
@@ -167,7 +166,7 @@ std::optional<Job<CorrelateArguments>> plan_small(const CorrelateProblem& proble
   const int registers = 28 + words * (shape.thread_masks * (shape.segment_cols + shape.mask_cols) +
                                       shape.mask_cols / 2);
   const int most_threads = std::min(most_small_threads, threads_with(registers));
-  const int threads = std::max({even_share(slots, most_threads), least_small_threads,
+  const int threads = std::max({part_length(slots, most_threads), least_small_threads,
                                 shape.block_masks(), shape.block_images});
   shape.bounds = bounds(limits, round_up(threads, warp_size), shape.shared_bytes(), registers);
 
@@ -184,7 +183,7 @@ void choose_tile(device::CorrelateTilesShape& shape, int out_rows, int out_cols)
     shape.segment_cols = shape.chunked != 0 ? 8 : tile_segment_cols;
     shape.segments = shape.chunked != 0 ? 8 : tile_cols / tile_segment_cols;
   } else {
-    const int cols = even_share(out_cols, tile_cols + tile_cols / 4);
+    const int cols = part_length(out_cols, tile_cols + tile_cols / 4);
     shape.segment_cols = std::min(tile_segment_cols, round_up(cols, 4));
     for (const int other : {tile_segment_cols + 4, tile_segment_cols - 4}) {
       if (round_up(cols, other) < round_up(cols, shape.segment_cols)) shape.segment_cols = other;
@@ -192,7 +191,7 @@ void choose_tile(device::CorrelateTilesShape& shape, int out_rows, int out_cols)
     shape.segments = divide_up(cols, shape.segment_cols);
   }
   const int rows = std::max(tile_height, round_up(128 / shape.segments, 8));
-  shape.tile_rows = out_rows > 8 * rows ? rows : round_up(even_share(out_rows, rows), 4);
+  shape.tile_rows = out_rows > 8 * rows ? rows : round_up(part_length(out_rows, rows), 4);
 }
 
 Job<CorrelateArguments> plan_tiles(const CorrelateProblem& problem, const Common& common,

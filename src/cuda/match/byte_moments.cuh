@@ -41,8 +41,9 @@ class ByteMoments {
     if constexpr (shape.metric == metrics::zssd) {
       return static_cast<float>(window_spread + pattern_spread - 2 * covariance) * (1.0F / pixels);
     }
+    const float least_spread = shape.skips_flat != 0 ? 0 : 1;  // Any other is a whole number.
     return clamped_correlation(static_cast<float>(covariance) *
-                               rsqrt(static_cast<float>(window_spread)) *
+                               rsqrt(fmax(static_cast<float>(window_spread), least_spread)) *
                                rsqrt(static_cast<float>(pattern_spread)));
   }
 

@@ -6,7 +6,7 @@
 namespace tilewise::cuda {
 
 constexpr int instructions_a_term(int metric) {
-  return metric == device::metrics::ssd || metric == device::metrics::sad ? 2 : 1;
+  return metric == metrics::ssd || metric == metrics::sad ? 2 : 1;
 }
 
 // Enough for a thread to spill none.

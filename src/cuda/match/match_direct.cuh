@@ -5,8 +5,8 @@
 #pragma once
 
 #include "cuda/device/indexing.cuh"
-#include "cuda/match/metrics.cuh"
 #include "cuda/device/sums.cuh"
+#include "cuda/match/metrics.cuh"
 
 namespace tilewise::device {
 
@@ -49,14 +49,13 @@ TILEWISE_DEVICE Real score_window(const MatchArguments& arguments, int item, int
     of_pattern = {join(of_pattern.sum, 2), join(of_pattern.squares, 3)};
     const double share = 1.0 / arguments.template_rows / arguments.template_cols;
     const double covariance = join(products, 4) - of_window.sum * share * of_pattern.sum;
-    const double window_spread = of_window.spread(share);
     const double pattern_spread = of_pattern.spread(share);
     if constexpr (shape.metric == metrics::zncc) {
       // Unlike in a tile, the template has not been brought to a safe scale.
       if (!is_measurable<double>(pattern_spread)) return not_a_number<Real>();
     }
-    return static_cast<Real>(
-        centred_score<shape.metric>(covariance, window_spread, pattern_spread));
+    return static_cast<Real>(centred_score<shape.metric>(covariance, of_window, share,
+                                                         pattern_spread, shape.skips_flat != 0));
   } else {
     LongSum<Real> total;
     for_each_pair([&](auto r, auto t) {
@@ -68,6 +67,7 @@ TILEWISE_DEVICE Real score_window(const MatchArguments& arguments, int item, int
 
 }  // namespace tilewise::device
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 TILEWISE_KERNEL(threads, 1)

@@ -1,6 +1,7 @@
 // The formulas of match's metrics.
 #pragma once
 
+#include "core/portable/scores.hpp"
 #include "cuda/match/bytes.cuh"
 #include "cuda/match/parameters.hpp"
 
@@ -50,19 +51,9 @@ struct alignas(16) Moments {
   TILEWISE_DEVICE double spread(double share) const { return squares - sum * share * sum; }
 };
 
-// False for a flat side, and where squares or products in `Real` have overflowed or lost digits.
 template <class Real>
 TILEWISE_DEVICE bool is_measurable(double spread) {
-  return is_same<Real, float> ? spread > 0x1p-236 && spread < 0x1p252
-                              : spread > 0x1p-990 && spread < 0x1p1023;
-}
-
-// A spread may lie beyond a float's range, though its root does not.
-template <class Real>
-TILEWISE_DEVICE Real inverse_root(double spread) {
-  const auto narrowed = static_cast<Real>(spread);
-  if (narrowed > 0x1p-100F && narrowed < 0x1p100F) return rsqrt(narrowed);
-  return is_measurable<Real>(spread) ? static_cast<Real>(rsqrt(spread)) : not_a_number<Real>();
+  return spread > portable::least_spread<Real> && spread < portable::greatest_spread<Real>;
 }
 
 // The comparisons here and below let NaN through.
@@ -71,17 +62,28 @@ TILEWISE_DEVICE Real clamped_correlation(Real score) {
   return score > 1 ? 1 : (score < -1 ? -1 : score);
 }
 
-// From Σ r' t', Σ r'² and Σ t'².
+// From Σ r' t', the window's moments and Σ t'². `share` is 1 / n.
 template <int metric, class Real>
-TILEWISE_DEVICE Real centred_score(Real covariance, double window_spread, Real pattern_spread) {
+TILEWISE_DEVICE Real centred_score(Real covariance, const Moments& window, double share,
+                                   Real pattern_spread, bool skips_flat) {
+  const double spread = window.spread(share);
+  const auto narrowed = static_cast<Real>(spread);
   if constexpr (metric == metrics::zssd) {
-    const Real score = static_cast<Real>(window_spread) + pattern_spread - 2 * covariance;
+    const Real score = narrowed + pattern_spread - 2 * covariance;
     return score < 0 ? 0 : score;
-  } else {
-    // A flat template has a covariance and a spread of exactly 0, which gives NaN.
-    return clamped_correlation(covariance * inverse_root<Real>(window_spread) *
-                               rsqrt(pattern_spread));
   }
+  // A spread may lie beyond a float's range, though its root does not. Where the squares have
+  // underflowed to 0, the other sums tell that from a flat window.
+  Real scale = not_a_number<Real>();
+  if (narrowed > 0x1p-100F && narrowed < 0x1p100F) {
+    scale = rsqrt(narrowed);
+  } else if (is_measurable<Real>(spread)) {
+    scale = static_cast<Real>(rsqrt(spread));
+  } else if (!skips_flat && spread == 0 && window.sum == 0 && covariance == 0) {
+    scale = 0;
+  }
+  // A flat template has a covariance and a spread of exactly 0, which gives NaN.
+  return clamped_correlation(covariance * scale * rsqrt(pattern_spread));
 }
 
 }  // namespace tilewise::device

@@ -33,6 +33,7 @@ struct MatchDirectShape {
   Access templates{};
   int real = types::float32;
   int metric = metrics::product;
+  int skips_flat = 0;
 };
 
 // The error bound allows this many in a row.
@@ -56,6 +57,7 @@ struct MatchTilesShape {
   Access templates{};
   int real = types::float32;
   int metric = metrics::product;
+  int skips_flat = 0;
   int template_rows = 0;
   int template_cols = 0;
   int tile_rows = 0;  // With a pivot, a tile is no larger than the template.

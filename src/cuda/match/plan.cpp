@@ -12,6 +12,10 @@ using device::MatchTilesShape;
 // A template's row is summed in one run, which the error bound limits.
 constexpr int max_template_side = 192;
 
+int skips_flat(const MatchProblem& problem) {
+  return problem.skips_flat && problem.metric == Metric::zncc ? 1 : 0;
+}
+
 MatchArguments describe_arguments(const MatchProblem& problem, const Described& regions,
                                   const Described& templates) {
   return {.regions = regions.source,
@@ -30,7 +34,7 @@ Job<MatchArguments> plan_direct(const MatchProblem& problem, const Limits& limit
   const MatchArguments arguments = describe_arguments(problem, regions, templates);
   using Shape = device::MatchDirectShape;
   const Shape shape{regions.access, templates.access, code_of(problem.result.dtype),
-                    code_of(problem.metric)};
+                    code_of(problem.metric), skips_flat(problem)};
   return {{.kernel = specialise("match_direct", shape),
            .blocks = narrow(std::min<std::int64_t>(arguments.outputs, 64 * limits.multiprocessors)),
            .threads = Shape::threads,
@@ -49,19 +53,22 @@ std::optional<TiledMatch> tile_match(const MatchProblem& problem, MatchBlocks bl
                         .templates = {.type = code_of(problem.templates.dtype)},
                         .real = code_of(problem.result.dtype),
                         .metric = code_of(problem.metric),
+                        .skips_flat = skips_flat(problem),
                         .template_rows = narrow(problem.templates.rows),
                         .template_cols = narrow(problem.templates.cols)};
   const int most_width = 4 * given.terms_at_once();
-  const Described regions = describe(problem.batch, problem.regions, most_width);
-  const Described templates = describe(problem.batch, problem.templates, most_width);
   // The tiling decides the order of the sums, which the addresses must not.
-  given.regions = describe_as_if_aligned(problem.batch, problem.regions, most_width).access;
-  given.templates = describe_as_if_aligned(problem.batch, problem.templates, most_width).access;
+  const Described regions = describe_as_if_aligned(problem.batch, problem.regions, most_width);
+  const Described templates = describe_as_if_aligned(problem.batch, problem.templates, most_width);
+  given.regions = regions.access;
+  given.templates = templates.access;
   std::optional<MatchTilesShape> shape =
       choose_tiling(given, problem.batch.count(), problem.result, blocks, limits);
   if (!shape) return std::nullopt;
-  shape->regions.width = std::min(shape->regions.width, regions.access.width);
-  shape->templates.width = templates.access.width;
+  shape->regions.width =
+      pack_width(problem.regions.data, problem.regions.dtype, 0, shape->regions.width);
+  shape->templates.width =
+      pack_width(problem.templates.data, problem.templates.dtype, 0, shape->templates.width);
 
   MatchArguments arguments = describe_arguments(problem, regions, templates);
   const int across = divide_up(arguments.out_cols, shape->tile_cols);

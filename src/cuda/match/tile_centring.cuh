@@ -6,8 +6,8 @@
 #pragma once
 
 #include "cuda/device/sums.cuh"
-#include "cuda/match/tile_memory.cuh"
 #include "cuda/device/window_sums.cuh"
+#include "cuda/match/tile_memory.cuh"
 
 namespace tilewise::device {
 
@@ -36,8 +36,8 @@ class TileCentring {
     const Moments window = moments(tile, 0)[place];
     const auto& pattern = record(Memory::template_of(tile));
     const auto window_mean = static_cast<Real>(window.sum * pixel_share);
-    return centred_score<shape.metric>(products - window_mean * pattern.residue,
-                                       window.spread(pixel_share), pattern.spread);
+    return centred_score<shape.metric>(products - window_mean * pattern.residue, window,
+                                       pixel_share, pattern.spread, shape.skips_flat != 0);
   }
 
  private:

@@ -9,8 +9,8 @@
 #include <map>
 #include <mutex>
 
-#include "cuda/planning/describe.hpp"
 #include "cuda/match/cost.hpp"
+#include "cuda/planning/describe.hpp"
 
 namespace tilewise::cuda {
 namespace {
@@ -73,10 +73,10 @@ class Search {
     // Smaller tiles are tried until one fits.
     shape.tile_rows = most_rows + 1;
     for (int i = 0; shape.tile_rows > 1 && (i < tile_choices || !best_); ++i) {
-      shape.tile_rows = even_share(request.map_rows, shape.tile_rows - 1);
+      shape.tile_rows = part_length(request.map_rows, shape.tile_rows - 1);
       shape.tile_cols = most_cols + 1;
       for (int j = 0; shape.tile_cols > 1 && j < tile_choices; ++j) {
-        shape.tile_cols = even_share(request.map_cols, shape.tile_cols - 1);
+        shape.tile_cols = part_length(request.map_cols, shape.tile_cols - 1);
         try_tile(shape);
       }
     }
@@ -97,14 +97,14 @@ class Search {
     }
     const int most_rows = max_band_words / (shape.tile_cols * words_of(shape.real));
     for (int rows = std::min(most_rows, shape.tile_rows); rows > 0; rows = shape.band_rows - 1) {
-      shape.band_rows = even_share(shape.tile_rows, rows);
+      shape.band_rows = part_length(shape.tile_rows, rows);
       try_band(shape);
     }
   }
 
   void try_band(MatchTilesShape shape) {
     for (int most = std::min(max_shares, shape.template_rows); most > 0; most = shape.shares - 1) {
-      shape.shares = even_share(shape.template_rows, most);
+      shape.shares = part_length(shape.template_rows, most);
       // A band of one row gains nothing from a taller step.
       const int most_rows =
           shape.band_rows == 1 ? 1 : std::min(max_step_rows, shape.template_rows / shape.shares);

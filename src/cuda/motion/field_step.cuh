@@ -5,6 +5,7 @@
 #include "cuda/device/elements.cuh"
 #include "cuda/motion/parameters.hpp"
 
+using namespace tilewise;
 using namespace tilewise::device;
 namespace portable = tilewise::portable;
 

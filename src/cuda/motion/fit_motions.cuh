@@ -4,6 +4,7 @@
 #include "core/portable/fit.hpp"
 #include "cuda/motion/team.cuh"
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 constexpr FitShape shape = TILEWISE_CONSTANTS;

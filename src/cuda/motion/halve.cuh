@@ -5,6 +5,7 @@
 #include "cuda/device/indexing.cuh"
 #include "cuda/motion/parameters.hpp"
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 constexpr HalveShape shape = TILEWISE_CONSTANTS;

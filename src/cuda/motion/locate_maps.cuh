@@ -3,6 +3,7 @@
 
 #include "cuda/motion/team.cuh"
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 constexpr LocateMapsShape shape = TILEWISE_CONSTANTS;

@@ -4,8 +4,8 @@
 // finds each map's peak.
 #pragma once
 
-#include "cuda/motion/team.cuh"
 #include "cuda/match/tile_scorer.cuh"
+#include "cuda/motion/team.cuh"
 
 namespace tilewise::device {
 
@@ -53,6 +53,7 @@ TILEWISE_DEVICE void locate_block(const LocateArguments& arguments) {
 
 }  // namespace tilewise::device
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 TILEWISE_KERNEL(shape.bounds.threads, shape.bounds.resident_blocks)

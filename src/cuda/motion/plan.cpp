@@ -69,8 +69,8 @@ Job<LocateArguments> plan_refinement(const LocateProblem& problem, const Limits&
   device::RefineShape shape{.regions = pixel_access(pairs.batch, pairs.regions),
                             .templates = pixel_access(pairs.batch, templates),
                             .real = code_of(problem.real),
-                            .piece_rows = even_share(templates.rows, warp_size),
-                            .piece_cols = even_share(templates.cols, warp_size),
+                            .piece_rows = part_length(templates.rows, warp_size),
+                            .piece_cols = part_length(templates.cols, warp_size),
                             .one_piece = std::max(templates.rows, templates.cols) <= warp_size};
   const int registers = (shape.one_piece != 0 ? 128 : 168) * words_of(shape.real);
   shape.bounds = bounds(limits, warp_size, shape.shared_bytes(), registers);

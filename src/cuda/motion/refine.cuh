@@ -6,8 +6,8 @@
 #pragma once
 
 #include "cuda/device/indexing.cuh"
-#include "cuda/motion/parameters.hpp"
 #include "cuda/device/sums.cuh"
+#include "cuda/motion/parameters.hpp"
 
 namespace tilewise::device {
 
@@ -240,12 +240,13 @@ class Refiner {
 
 }  // namespace tilewise::device
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 TILEWISE_KERNEL(warp_size, shape.bounds.resident_blocks)
 refine(TILEWISE_PARAMETER LocateArguments arguments, TILEWISE_PARAMETER HostBytes<0>) {
   wait_for_previous_kernel();
-  if (arguments.findings.status(block_index()) != tilewise::portable::statuses::ok) return;
+  if (arguments.findings.status(block_index()) != tilewise::statuses::ok) return;
   Pair& shift = arguments.findings.shift<Real>(block_index());
   const Pair start = shift;
   const Pair* correlations = Refiner(arguments, start).correlate();

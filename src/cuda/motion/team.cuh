@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cuda/device/indexing.cuh"
-#include "cuda/motion/parameters.hpp"
 #include "cuda/device/sums.cuh"
+#include "cuda/motion/parameters.hpp"
 
 namespace tilewise::device {
 

@@ -6,18 +6,9 @@
 
 namespace tilewise::cuda {
 
-static_assert(code_of(DType::int32) == device::types::int32 &&
-              code_of(DType::float16) == device::types::float16 &&
-              code_of(DType::float64) == device::types::float64);
-static_assert(code_of(Boundary::reflect) == device::boundaries::reflect &&
-              code_of(Boundary::wrap) == device::boundaries::wrap);
-static_assert(code_of(Metric::zssd) == device::metrics::zssd &&
-              code_of(Metric::zncc) == device::metrics::zncc);
-static_assert(code_of(Interpolation::cubic) == device::interpolations::cubic);
-
-int code_of(const Extension& extension) {
+int boundary_code(const Extension& extension) {
   const bool is_zero = extension.boundary == Boundary::constant && extension.fill == 0;
-  return is_zero ? device::boundaries::zero : code_of(extension.boundary);
+  return is_zero ? boundaries::zero : code_of(extension.boundary);
 }
 
 device::Geometry geometry_of(const Operand& images, const Result& result, const Padding& padding) {
@@ -82,14 +73,6 @@ Described describe_as_if_aligned(const Batch& batch, Operand operand, int max_wi
   Described described = describe(batch, operand, max_width);
   described.source.data = data;
   return described;
-}
-
-Operand flattened(Operand operand) {
-  if (operand.has_dense_planes()) {
-    operand.row_stride = operand.cols = operand.pixels();
-    operand.rows = 1;
-  }
-  return operand;
 }
 
 int threads_with(int registers) {

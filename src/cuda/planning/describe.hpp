@@ -3,31 +3,18 @@
 
 #include <cstdint>
 
-#include "core/problem.hpp"
+#include "core/cutting.hpp"
 #include "cuda/device/parameters.hpp"
 #include "cuda/runtime/plan.hpp"
 
 namespace tilewise::cuda {
 
-using device::divide_up;
-using device::round_up;
 using device::warp_size;
 
-template <class Enum>
-constexpr int code_of(Enum value) {
-  return static_cast<int>(value);
-}
-
-int code_of(const Extension& extension);
+int boundary_code(const Extension& extension);
 
 // For sides, which the operations limit to 2^30, and for counts that a plan has bounded.
 constexpr int narrow(std::int64_t value) { return static_cast<int>(value); }
-
-// The size of the pieces, at most `most`, that cut `total` into as few and as equal ones as
-// possible.
-constexpr int even_share(std::int64_t total, int most) {
-  return narrow(divide_up(total, divide_up(total, most)));
-}
 
 device::Geometry geometry_of(const Operand& images, const Result& result, const Padding& padding);
 
@@ -51,9 +38,6 @@ Described describe_as_if_aligned(const Batch& batch, Operand operand, int max_wi
 inline int is_aligned(const Operand& operand, int width) {
   return pack_width(operand.data, operand.dtype, 0, width) == width ? 1 : 0;
 }
-
-// An operand whose dense planes are single rows, so that packs may cross the ends of rows.
-Operand flattened(Operand operand);
 
 // Asks for as many blocks on a multiprocessor as fit if a thread takes about `registers`.
 device::Bounds bounds(const Limits& limits, int threads, int shared_bytes, int registers);

@@ -1,6 +1,6 @@
-// A job is a kernel's plan and its arguments. Each family makes jobs with pure functions of a problem
-// and a card's limits, in which a batch has at most `max_items` items, and an operand that is still
-// on the host fits in a kernel's parameters.
+// A job is a kernel's plan and its arguments. Each family makes jobs with pure functions of a
+// problem and a card's limits, in which a batch has at most `max_items` items, and an operand that
+// is still on the host fits in a kernel's parameters.
 #pragma once
 
 #include <memory>

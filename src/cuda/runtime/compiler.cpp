@@ -34,7 +34,8 @@ std::string source_of(const Kernel& kernel) {
       std::ranges::find_if(std::span(kernel_files.names, kernel_files.count),
                            [&](std::string_view path) { return path.ends_with(ending); });
   return fmt::format("#define TILEWISE_CONSTANTS {{{}}}\n#include \"{}\"\n",
-                     fmt::join(std::span(kernel.constants).first(kernel.constant_count), ", "), *file);
+                     fmt::join(std::span(kernel.constants).first(kernel.constant_count), ", "),
+                     *file);
 }
 
 Compiled compile(const Nvrtc& compiler, std::string_view name, const std::string& source, int arch,

@@ -46,12 +46,13 @@ TILEWISE_DEVICE void write_grid(const GridArguments& arguments, const void* host
     return Place{down.quotient, down.remainder, along.remainder};
   };
 
-  Matrix* matrices = shared_at<Matrix>(0);
+  Affine* matrices = shared_at<Affine>(0);
   const Reader<shape.matrices> reader(arguments.matrices, host_bytes);
   const int last_item = place_of(count - 1).item;
   TILEWISE_UNROLL_BY(1)
   for (int i = thread_index(); i <= last_item; i += threads) {
-    matrices[i] = read_matrix<shape.matrix_rows, false>(reader, first_item + i);
+    const auto given = read_matrix<shape.matrix_rows>(reader, first_item + i);
+    matrices[i] = given.affine.or_nan(given.is_affine(arguments.band.whole));
   }
   prefetch_matrices(reader, first_item, last_item + 1, arguments.items);
   sync_block();
@@ -61,7 +62,8 @@ TILEWISE_DEVICE void write_grid(const GridArguments& arguments, const void* host
     TILEWISE_UNROLL
     for (int k = 0; k < points.value; ++k) {
       const Place place = place_of(point + k);
-      const Point<double> moved = matrices[place.item].times(place.x, place.y);
+      const Point<double> moved = matrices[place.item].at(arguments.band.first.x + place.x,
+                                                          arguments.band.first.y + place.y);
       values[2 * k] = static_cast<Real>(moved.x);
       values[2 * k + 1] = static_cast<Real>(moved.y);
     }
@@ -78,6 +80,7 @@ TILEWISE_DEVICE void write_grid(const GridArguments& arguments, const void* host
 
 }  // namespace tilewise::device
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 TILEWISE_KERNEL(threads, 4)

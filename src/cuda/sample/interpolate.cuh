@@ -24,6 +24,7 @@ struct Interpolator {
   struct Span {
     int first;
     Real fraction;
+    bool is_whole;
   };
 
   // The position is nearer than `far_away`.
@@ -31,8 +32,24 @@ struct Interpolator {
   TILEWISE_DEVICE static Span span_at(Coordinate position) {
     int whole = 0;
     const Coordinate fraction = position - round_down(position, whole);
-    if constexpr (taps == 1) return {whole + (fraction >= Coordinate{0.5}), 0};
-    return {whole - (taps / 2 - 1), static_cast<Real>(fraction)};
+    if constexpr (taps == 1) return {whole + (fraction >= Coordinate{0.5}), 0, true};
+    return {whole - (taps / 2 - 1), static_cast<Real>(fraction), static_cast<Real>(fraction) == 0};
+  }
+
+  template <class Coordinate>
+  TILEWISE_DEVICE static Point<Span> spans_at(const Point<Coordinate>& point) {
+    return {span_at(point.x), span_at(point.y)};
+  }
+
+  // A nudge is too small to show in float32.
+  TILEWISE_DEVICE static Point<Span> spans_at(const NudgedPoint& point) {
+    const auto along = [](double position, double nudge) {
+      Span span = span_at(position);
+      span.is_whole = span.fraction <= static_cast<Real>(2 * nudge);
+      if constexpr (is_same<Real, double>) span.fraction -= nudge;
+      return span;
+    };
+    return {along(point.x, point.nudge.x), along(point.y, point.nudge.y)};
   }
 
   // Whether a sample reads only fill. Its weights may not add up to exactly 1, so it is not
@@ -46,24 +63,24 @@ struct Interpolator {
   // `tap(i, j)` is the pixel at (y.first + i, x.first + j).
   template <class Tap>
   TILEWISE_DEVICE static Real blend(const Span& x, const Span& y, const Tap& tap) {
-    return blend_axis(y.fraction, [&](int i) {
-      return blend_axis(x.fraction, [&](int j) { return tap(i, j); });
-    });
+    return blend_axis(y, [&](int i) { return blend_axis(x, [&](int j) { return tap(i, j); }); });
   }
 
   // Finds the taps of a point, and calls `use(sample)`. That may call `sample(row_at)` for any
   // number of images, whose pixels are `row_at(row)(col)` and are read inside the image only.
-  template <bool known_near = false, class Coordinate, class Use>
-  TILEWISE_DEVICE static void prepare(Point<Coordinate> point, int rows, int cols, Real fill,
+  template <bool known_near = false, class Position, class Use>
+  TILEWISE_DEVICE static void prepare(Position point, int rows, int cols, Real fill,
                                       const Use& use) {
     if (!known_near && !is_near(point)) {
-      point = {bring_near(point.x, cols), bring_near(point.y, rows)};
+      point.x = bring_near(point.x, cols);
+      point.y = bring_near(point.y, rows);
       if (point.x != point.x || point.y != point.y) {
         return use([](const auto&) { return not_a_number<Real>(); });
       }
     }
-    const Span x = span_at(point.x);
-    const Span y = span_at(point.y);
+    const Point<Span> spans = spans_at(point);
+    const Span& x = spans.x;
+    const Span& y = spans.y;
     if (is_all_fill(x, y, rows, cols)) return use([fill](const auto&) { return fill; });
     if constexpr (has_fill(shape.boundary)) {
       use([&](const auto& row_at) {
@@ -84,8 +101,8 @@ struct Interpolator {
     }
   }
 
-  template <bool known_near = false, class Coordinate, class RowAt>
-  TILEWISE_DEVICE static Real sample(const Point<Coordinate>& point, int rows, int cols, Real fill,
+  template <bool known_near = false, class Position, class RowAt>
+  TILEWISE_DEVICE static Real sample(const Position& point, int rows, int cols, Real fill,
                                      const RowAt& row_at) {
     Real value = 0;
     prepare<known_near>(point, rows, cols, fill, [&](const auto& take) { value = take(row_at); });
@@ -96,8 +113,9 @@ struct Interpolator {
   // A whole position takes its pixel as it is, so that a neighbour's NaN cannot come in through a
   // weight of zero.
   template <class Tap>
-  TILEWISE_DEVICE static Real blend_axis(Real f, const Tap& tap) {
+  TILEWISE_DEVICE static Real blend_axis(const Span& span, const Tap& tap) {
     if constexpr (taps == 1) return tap(0);
+    const Real f = span.fraction;
     const Real g = 1 - f;
     const Real own = tap(taps / 2 - 1);
     Real sum = 0;
@@ -109,7 +127,7 @@ struct Interpolator {
       sum = outer * g * tap(0) + g * (1 + f * (1 - Real{1.5} * f)) * own +
             f * (1 + g * (1 - Real{1.5} * g)) * tap(2) + outer * f * tap(3);
     }
-    return f == 0 ? own : sum;
+    return span.is_whole ? own : sum;
   }
 
   // Finds the pixels of consecutive indices with one division between them.
@@ -119,7 +137,7 @@ struct Interpolator {
       for (int i = 0; i < taps; ++i) sources[i] = smaller(larger(first + i, 0), size - 1);
     } else {
       // Whole periods make the index positive, and a remainder without a sign is cheaper.
-      const unsigned period = period_of(size, shape.boundary);
+      const unsigned period = period_of(size, boundary_of(shape.boundary));
       const unsigned phase =
           (first + round_up(static_cast<unsigned>(2 * far_away), period)) % period;
       TILEWISE_UNROLL
@@ -127,8 +145,9 @@ struct Interpolator {
         // As unsigned, the index less a period is the smaller one only once it has passed the
         // period.
         const unsigned index = phase + i;
-        sources[i] = pixel_at_phase<shape.boundary>(
-            static_cast<int>(size < taps ? index % period : smaller(index, index - period)), size);
+        sources[i] = pixel_at_phase(
+            static_cast<int>(size < taps ? index % period : smaller(index, index - period)), size,
+            boundary_of(shape.boundary));
       }
     }
   }
@@ -142,7 +161,7 @@ struct Interpolator {
       const Coordinate limit = 3 * far_away;
       return position < 0 ? -far_away : smaller(position, limit);
     } else {
-      const double period = period_of(size, shape.boundary);
+      const double period = period_of(size, boundary_of(shape.boundary));
       const double rest = fmod(static_cast<double>(position), period);
       return static_cast<Coordinate>(rest < 0 ? rest + period : rest);
     }

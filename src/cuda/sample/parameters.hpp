@@ -1,11 +1,12 @@
 // For affine_grid, remap and warp_affine.
 #pragma once
 
+#include "core/portable/affine.hpp"
 #include "cuda/device/parameters.hpp"
 
 namespace tilewise::device {
 
-inline constexpr int matrix_bytes = 6 * 8;
+inline constexpr int warp_bytes = sizeof(portable::Warp);
 
 struct GridShape {
   static constexpr int threads = 256;
@@ -24,6 +25,7 @@ struct GridArguments {
   int block_points = 0;  // Even.
   Divisor rows{};
   Divisor cols{};
+  portable::Band band{};
 };
 
 struct SampleShape {
@@ -52,7 +54,7 @@ struct SampleSmallShape : SampleShape {
 
   // Shared memory holds the matrices, then the images.
   [[nodiscard]] constexpr int images_start() const {
-    return matrix_rows != 0 ? max_block_images * matrix_bytes : 0;
+    return matrix_rows != 0 ? max_block_images * warp_bytes : 0;
   }
   [[nodiscard]] constexpr int shared_bytes() const {
     return images_start() + max_block_images * rows * pitch() * bytes_of(real);
@@ -79,6 +81,9 @@ struct SampleArguments {
   int items = 0;
   Divisor out_rows{};
   Divisor out_cols{};
+  int rows = 0;
+  int cols = 0;
+  portable::Band band{};  // For matrices.
 
   // For sample_small.
   int block_images = 0;
@@ -86,8 +91,6 @@ struct SampleArguments {
   Divisor team_rows{};
 
   // For the kernels with tiles.
-  int rows = 0;
-  int cols = 0;
   int tile_rows = 0;
   Divisor tile_cols{};
   Divisor tiles_across{};

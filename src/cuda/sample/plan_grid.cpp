@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "cuda/sample/parameters.hpp"
 #include "cuda/planning/job.hpp"
+#include "cuda/sample/parameters.hpp"
 
 namespace tilewise::cuda {
 namespace {
@@ -28,12 +28,14 @@ Job<device::GridArguments> plan(const GridProblem& problem, const Limits& /*limi
                                         .items = narrow(problem.batch.count()),
                                         .block_points = block_points,
                                         .rows = divisor(result.rows),
-                                        .cols = divisor(result.cols)};
-  return {{.kernel = specialise("affine_grid", shape),
-           .blocks = narrow(divide_up(arguments.points, block_points)),
-           .threads = Shape::threads,
-           .shared_bytes = narrow(block_points / item_points + 2) * device::matrix_bytes},
-          arguments};
+                                        .cols = divisor(result.cols),
+                                        .band = problem.band};
+  return {
+      {.kernel = specialise("affine_grid", shape),
+       .blocks = narrow(divide_up(arguments.points, block_points)),
+       .threads = Shape::threads,
+       .shared_bytes = narrow((block_points / item_points + 2) * int{sizeof(portable::Affine)})},
+      arguments};
 }
 
 }  // namespace

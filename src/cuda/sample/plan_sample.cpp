@@ -1,8 +1,8 @@
 // Plans for remap and warp_affine. The result's size is never a constant of their kernels.
 #include <algorithm>
 
-#include "cuda/sample/parameters.hpp"
 #include "cuda/planning/job.hpp"
+#include "cuda/sample/parameters.hpp"
 
 namespace tilewise::cuda {
 namespace {
@@ -32,7 +32,7 @@ constexpr int square_footprint = 235;
 constexpr int oblong_footprint = 290;
 
 int registers_of(const SampleShape& shape) {
-  const int extra = shape.interpolation == device::interpolations::cubic ? 16 : 0;
+  const int extra = shape.interpolation == interpolations::cubic ? 16 : 0;
   return sample_registers + 8 * (words_of(shape.real) - 1) + extra * words_of(shape.real);
 }
 
@@ -104,9 +104,9 @@ Job<SampleArguments> plan_tiles(const SampleShape& common, SampleArguments argum
   const int out_rows = arguments.out_rows.value;
   const int out_cols = arguments.out_cols.value;
   const int most_cols = std::max(sample_tile_cols, sample_threads / out_rows);
-  const int tile_cols = out_cols > 8 * most_cols ? most_cols : even_share(out_cols, most_cols);
+  const int tile_cols = out_cols > 8 * most_cols ? most_cols : part_length(out_cols, most_cols);
   arguments.tile_cols = divisor(tile_cols);
-  arguments.tile_rows = even_share(
+  arguments.tile_rows = part_length(
       out_rows, std::min(sample_threads / tile_cols * shape.thread_pixels, sample_tile_cols));
   arguments.tiles_across = divisor(divide_up(out_cols, tile_cols));
   arguments.tiles_down = divisor(divide_up(out_rows, arguments.tile_rows));
@@ -126,7 +126,7 @@ Job<SampleArguments> plan_samples(const Problem& problem, const Described& coord
                           .origin = origin,
                           .real = code_of(problem.result.dtype),
                           .interpolation = code_of(problem.interpolation),
-                          .boundary = code_of(problem.extension)};
+                          .boundary = boundary_code(problem.extension)};
   const SampleArguments arguments{.images = images.source,
                                   .coordinates = coordinates.source,
                                   .result = problem.result.data,
@@ -158,8 +158,10 @@ Job<SampleArguments> plan_remap(const RemapProblem& problem, const Limits& limit
 }
 
 Job<SampleArguments> plan_warp(const WarpProblem& problem, const Limits& limits) {
-  return plan_samples(problem, describe(problem.batch, problem.matrices, 1),
-                      narrow(problem.matrices.rows), problem.invert, 0, limits);
+  Job job = plan_samples(problem, describe(problem.batch, problem.matrices, 1),
+                         narrow(problem.matrices.rows), problem.invert, 0, limits);
+  job.arguments.band = problem.band;
+  return job;
 }
 
 }  // namespace

@@ -45,6 +45,7 @@ TILEWISE_DEVICE void remap_tile(const SampleArguments& arguments) {
 
 }  // namespace tilewise::device
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 TILEWISE_KERNEL(shape.bounds.threads, shape.bounds.resident_blocks)

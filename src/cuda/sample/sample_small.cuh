@@ -6,8 +6,8 @@
 // once, and reads them from each of its images.
 #pragma once
 
-#include "cuda/sample/interpolate.cuh"
 #include "cuda/device/load_stack.cuh"
+#include "cuda/sample/interpolate.cuh"
 
 namespace tilewise::device {
 
@@ -43,12 +43,12 @@ struct Column {
   Real fill;
 
   template <bool all_near>
-  TILEWISE_DEVICE void warp(const Matrix& matrix) {
-    double row = y;
+  TILEWISE_DEVICE void warp(const Warp& positions, const Point<int>& first) {
+    double row = first.y + y;
     TILEWISE_UNROLL_BY(1)
     for (int left = count; left > 0; --left, row += row_step, to += to_step) {
-      *to = Blender::sample<all_near>(matrix.times(x, row), shape.rows, shape.cols, fill,
-                                      rows_of(image));
+      *to = Blender::sample<all_near>(position_of(positions, first.x + x, row), shape.rows,
+                                      shape.cols, fill, rows_of(image));
     }
   }
 
@@ -92,15 +92,15 @@ struct Column {
 };
 
 // Whether all of the result's positions are near. Its corners bound them.
-TILEWISE_DEVICE bool stays_near(const Matrix& matrix, double rows, double cols) {
-  return is_near(matrix.times(0, 0)) && is_near(matrix.times(cols, 0)) &&
-         is_near(matrix.times(0, rows)) && is_near(matrix.times(cols, rows));
+TILEWISE_DEVICE bool stays_near(const Affine& matrix, const Point<int>& size) {
+  return is_near(matrix.at(0, 0)) && is_near(matrix.at(size.x, 0)) &&
+         is_near(matrix.at(0, size.y)) && is_near(matrix.at(size.x, size.y));
 }
 
 TILEWISE_DEVICE void sample_block(const SampleArguments& arguments, const void* host_bytes) {
   const int first = block_index() * arguments.block_images;
   const int count = smaller(arguments.items - first, arguments.block_images);
-  Matrix* matrices = shared_at<Matrix>(0);
+  Warp* warps = shared_at<Warp>(0);
   Real* images = shared_at<Real>(shape.images_start());
 
   const Reader<shape.images> reader(arguments.images);
@@ -108,10 +108,9 @@ TILEWISE_DEVICE void sample_block(const SampleArguments& arguments, const void* 
   const Reader<shape.coordinates> coordinates(arguments.coordinates, host_bytes);
   bool goes_far = false;
   if (has_matrices && thread_index() < (same_positions ? 1 : count)) {
-    const Matrix matrix =
-        read_matrix<shape.matrix_rows, shape.invert != 0>(coordinates, first + thread_index());
-    matrices[thread_index()] = matrix;
-    goes_far = !stays_near(matrix, arguments.out_rows.value, arguments.out_cols.value);
+    const Warp warp = read_warp<shape>(arguments, host_bytes, first + thread_index());
+    warps[thread_index()] = warp;
+    goes_far = !stays_near(warp.matrix, arguments.band.whole);
   }
   commit_loads();
   wait_for_loads();
@@ -144,7 +143,7 @@ TILEWISE_DEVICE void sample_block(const SampleArguments& arguments, const void* 
     const int own_images = divide(count - down.quotient + teams - 1, arguments.teams).quotient;
     column_of(down.quotient).repeat(own_images, teams, item_pixels, [&](int col, int row) {
       if constexpr (has_matrices) {
-        return matrices->times(col, row);
+        return position_of(*warps, arguments.band.first.x + col, arguments.band.first.y + row);
       } else {
         return read_point<PointCoordinate<shape>, shape.origin>(
             coordinates, coordinates.item(0) + coordinates.offset(row, col));
@@ -156,9 +155,9 @@ TILEWISE_DEVICE void sample_block(const SampleArguments& arguments, const void* 
       if constexpr (!has_matrices) {
         column_of(item).remap(coordinates, first + item);
       } else if (goes_far) {
-        column_of(item).warp<false>(Matrix(matrices[item]));
+        column_of(item).warp<false>(Warp(warps[item]), arguments.band.first);
       } else {
-        column_of(item).warp<true>(Matrix(matrices[item]));
+        column_of(item).warp<true>(Warp(warps[item]), arguments.band.first);
       }
     }
   }
@@ -166,6 +165,7 @@ TILEWISE_DEVICE void sample_block(const SampleArguments& arguments, const void* 
 
 }  // namespace tilewise::device
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 TILEWISE_KERNEL(threads, shape.bounds.resident_blocks)

@@ -5,8 +5,8 @@
 // no tests for the boundary. A footprint that does not fit is read from global memory.
 #pragma once
 
-#include "cuda/sample/interpolate.cuh"
 #include "cuda/device/load_extended.cuh"
+#include "cuda/sample/interpolate.cuh"
 
 namespace tilewise::device {
 
@@ -116,8 +116,7 @@ class TileSampler {
                                                                  part);
     finish_loads();
     const auto sample_at = [&](const auto& point) {
-      const auto x = Blender::span_at(point.x);
-      const auto y = Blender::span_at(point.y);
+      const auto [x, y] = Blender::spans_at(point);
       const Real* first = pixels + ((y.first - part.top) * pitch + (x.first - part.left));
       const Real value = Blender::blend(x, y, [&](int i, int j) { return first[i * pitch + j]; });
       return Blender::is_all_fill(x, y, image.rows, image.cols) ? image.fill : value;

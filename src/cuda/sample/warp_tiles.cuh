@@ -10,36 +10,37 @@ constexpr SampleTilesShape shape = TILEWISE_CONSTANTS;
 using Sampler = TileSampler<shape>;
 
 struct Header {
-  Matrix matrix;
+  Warp warp;
   Footprint footprint;
 };
 
 TILEWISE_DEVICE void warp_tile(const SampleArguments& arguments, const void* host_bytes) {
   const Sampler sampler(arguments);
+  const Point<int> first = arguments.band.first;
   Header* header = shared_at<Header>(0);
   if (thread_index() < warp_size) {
-    const Reader<shape.coordinates> reader(arguments.coordinates, host_bytes);
-    const Matrix matrix = read_matrix<shape.matrix_rows, shape.invert != 0>(reader, sampler.item());
+    const Warp warp = read_warp<shape>(arguments, host_bytes, sampler.item());
     // Rounding keeps positions monotonic in x and in y, so the corners bound them exactly.
     const Rectangle& tile = sampler.tile();
-    Footprint footprint =
-        Sampler::footprint_of(matrix.times(tile.left + thread_index() % 2 * (tile.cols - 1),
-                                           tile.top + thread_index() / 2 % 2 * (tile.rows - 1)));
+    Footprint footprint = Sampler::footprint_of(
+        warp.matrix.at(first.x + tile.left + thread_index() % 2 * (tile.cols - 1),
+                       first.y + tile.top + thread_index() / 2 % 2 * (tile.rows - 1)));
     footprint.include_lanes<4>();
-    if (thread_index() == 0) *header = {matrix, footprint};
+    if (thread_index() == 0) *header = {warp, footprint};
   }
   sync_block();
 
-  const Matrix matrix = header->matrix;
-  const double x = sampler.first_pixel().x;
-  const double first_y = sampler.first_pixel().y;
+  const Warp warp = header->warp;
+  const double x = first.x + sampler.first_pixel().x;
+  const double first_y = first.y + sampler.first_pixel().y;
   const double row_step = sampler.row_step();
-  const auto point_at = [&](int k) { return matrix.times(x, first_y + k * row_step); };
+  const auto point_at = [&](int k) { return position_of(warp, x, first_y + k * row_step); };
   sampler.sample(Footprint(header->footprint), point_at, point_at);
 }
 
 }  // namespace tilewise::device
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 TILEWISE_KERNEL(shape.bounds.threads, shape.bounds.resident_blocks)

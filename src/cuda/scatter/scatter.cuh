@@ -4,6 +4,7 @@
 #include "cuda/device/elements.cuh"
 #include "cuda/scatter/parameters.hpp"
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 constexpr ScatterShape shape = TILEWISE_CONSTANTS;

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "cuda/device/indexing.cuh"
-#include "cuda/sums/parameters.hpp"
 #include "cuda/device/sums.cuh"
+#include "cuda/sums/parameters.hpp"
 
 namespace tilewise::device {
 
@@ -77,6 +77,7 @@ TILEWISE_DEVICE void dot_block(const DotArguments& arguments) {
 
 }  // namespace tilewise::device
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 TILEWISE_KERNEL(shape.bounds.threads, shape.bounds.resident_blocks)

@@ -2,8 +2,8 @@
 #include <bit>
 #include <cstdlib>
 
-#include "cuda/sums/plan_parts.hpp"
 #include "cuda/planning/job.hpp"
+#include "cuda/sums/plan_parts.hpp"
 
 namespace tilewise::cuda {
 namespace {
@@ -47,7 +47,7 @@ Job<device::DotArguments> plan(const DotProblem& problem, const Limits& limits) 
       std::min<std::int64_t>(divide_up(packs, at_once * rounds), dot_threads);
   shape.lanes = narrow(std::bit_ceil(static_cast<unsigned>(lanes)));
   const std::int64_t lane_packs = divide_up(packs, shape.lanes);
-  shape.packs_at_once = lane_packs > 4 * at_once ? at_once : even_share(lane_packs, at_once);
+  shape.packs_at_once = lane_packs > 4 * at_once ? at_once : part_length(lane_packs, at_once);
   const int shared_bytes = dot_threads / warp_size * device::bytes_of(shape.real);
   shape.bounds =
       bounds(limits, dot_threads, shared_bytes, 32 + 2 * shape.packs_at_once * pack_words);

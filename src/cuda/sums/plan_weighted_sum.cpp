@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "cuda/sums/plan_parts.hpp"
 #include "cuda/planning/job.hpp"
+#include "cuda/sums/plan_parts.hpp"
 
 namespace tilewise::cuda {
 namespace {
@@ -92,7 +92,7 @@ Job<WeightedSumArguments> plan(const WeightedSumProblem& problem, const Limits& 
   const int threads = is_deep && registers <= 64 ? deep_block_threads : sum_block_threads;
 
   const int most_lanes = wanted_depth == 1 ? threads : deep_lanes;
-  int lanes = even_share(plane_threads, most_lanes);
+  int lanes = part_length(plane_threads, most_lanes);
   if (lanes < plane_threads) lanes = round_up(lanes, 8);
   const int depth = narrow(std::min<std::int64_t>(threads / lanes, wanted_depth));
   arguments.block_items = std::min(threads / (lanes * depth), arguments.items);
@@ -129,7 +129,8 @@ Job<WeightedSumArguments> plan(const WeightedSumProblem& problem, const Limits& 
 void run(const WeightedSumProblem& problem, const Queue& queue) {
   WeightedSumProblem reachable = problem;
   const Reachable weights(problem.batch, reachable.weights, queue);
-  launch_in_parts(plan(reachable, limits(queue.device)), problem.result, queue, weights.parameter());
+  launch_in_parts(plan(reachable, limits(queue.device)), problem.result, queue,
+                  weights.parameter());
 }
 
 }  // namespace tilewise::cuda

@@ -8,8 +8,8 @@
 #pragma once
 
 #include "cuda/device/indexing.cuh"
-#include "cuda/sums/parameters.hpp"
 #include "cuda/device/sums.cuh"
+#include "cuda/sums/parameters.hpp"
 
 namespace tilewise::device {
 
@@ -158,6 +158,7 @@ TILEWISE_DEVICE void sum_block(const WeightedSumArguments& arguments, const void
 
 }  // namespace tilewise::device
 
+using namespace tilewise;
 using namespace tilewise::device;
 
 TILEWISE_KERNEL(shape.bounds.threads, shape.bounds.resident_blocks)

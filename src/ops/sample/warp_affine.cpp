@@ -1,5 +1,5 @@
-#include "ops/sample/band_matrix.hpp"
 #include "ops/call/call.hpp"
+#include "ops/sample/affine_check.hpp"
 #include "tilewise/operations.hpp"
 
 namespace tilewise {
@@ -12,20 +12,22 @@ Array warp_affine(const ConstView& images, const ConstView& matrices, const Warp
     const Size shape = options.shape.value_or(Size(source.item.rows, source.item.cols));
     ops::check_size("shape", shape, 0);
     if (shape.rows * shape.cols > 0) ops::check_not_empty(source);
+    ops::check_affine(transforms,
+                      options.inverse ? shape : Size(source.item.rows, source.item.cols));
     const DType dtype = ops::real_dtype(context, ops::natural_dtype({images.dtype}));
     const ops::Output output{
         .shape = {shape.rows, shape.cols}, .dtype = dtype, .allows_bands = true};
     const ops::Call call({source, transforms}, output, context,
                          "for every matrix on every image pass images[:, None]");
-    return call.solve([&](const Arrays& arrays, const ops::Worker& worker) {
-      const ops::BandMatrix band(arrays.inputs[1], arrays.first, !options.inverse, worker);
-      worker.run(WarpProblem{.batch = arrays.batch,
-                             .images = arrays.inputs[0],
-                             .matrices = band.matrices,
-                             .result = arrays.result,
-                             .invert = !options.inverse,
-                             .interpolation = options.interpolation,
-                             .extension = {options.boundary, options.fill}});
+    return call.run([&](const Arrays& arrays) {
+      return WarpProblem{.batch = arrays.batch,
+                         .images = arrays.inputs[0],
+                         .matrices = arrays.inputs[1],
+                         .result = arrays.result,
+                         .invert = !options.inverse,
+                         .interpolation = options.interpolation,
+                         .extension = {options.boundary, options.fill},
+                         .band = {xy_of(arrays.first), xy_of(shape)}};
     });
   });
 }

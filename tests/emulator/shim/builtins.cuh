@@ -37,6 +37,9 @@ inline float rsqrtf(float a) { return 1 / sqrt(a); }
 inline float rsqrt(float a) { return 1 / sqrt(a); }
 inline double rsqrt(double a) { return 1 / sqrt(a); }
 
+inline int ilogb(double a) { return __builtin_ilogb(a); }
+inline double scalbn(double a, int exponent) { return __builtin_scalbn(a, exponent); }
+
 inline double nan(const char*) { return __builtin_nan(""); }
 inline bool isnan(double a) { return __builtin_isnan(a); }
 inline bool isinf(double a) { return __builtin_isinf(a); }

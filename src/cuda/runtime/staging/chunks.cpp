@@ -35,14 +35,14 @@ Chunks::Chunks(const Arrays& arrays, std::int64_t max_bytes) : arrays_(arrays) {
     (fits(middle) ? length_ : too_long) = middle;
   }
   length_ = part_length(extent, length_);
-  count_ = part_count(extent, length_) * (batch.count() / items_from(batch, axis_));
+  count_ = divide_up(extent, length_) * (batch.count() / items_from(batch, axis_));
 }
 
 Arrays Chunks::operator[](std::int64_t index) const {
   const Batch& batch = arrays_.batch;
   if (batch.rank == 0) return arrays_;
   const std::int64_t extent = batch.extents[axis_];
-  const std::int64_t along_axis = part_count(extent, length_);
+  const std::int64_t along_axis = divide_up(extent, length_);
   const std::int64_t start = index % along_axis * length_;
   return slice((index / along_axis * extent + start) * items_from(batch, axis_ + 1),
                std::min(length_, extent - start));

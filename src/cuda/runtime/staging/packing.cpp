@@ -85,7 +85,7 @@ void Source::gather(void* to, std::int64_t first, std::int64_t count) const {
   // Threads take whole blocks, which are long enough for memcpy to reach its speed.
   constexpr std::int64_t block = 64 << 10;
   constexpr double block_nanoseconds = 8'000;
-  parallel_for(part_count(count, block), block_nanoseconds,
+  parallel_for(divide_up(count, block), block_nanoseconds,
                [&](std::int64_t begin, std::int64_t end) {
                  const std::int64_t skipped = begin * block;
                  gather_elements(*this, static_cast<std::byte*>(to) + skipped,

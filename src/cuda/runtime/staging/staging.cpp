@@ -10,9 +10,9 @@
 #include "core/cutting.hpp"
 #include "core/errors.hpp"
 #include "cuda/runtime/card.hpp"
+#include "cuda/runtime/runtime.hpp"
 #include "cuda/runtime/staging/chunks.hpp"
 #include "cuda/runtime/staging/link.hpp"
-#include "cuda/runtime/runtime.hpp"
 
 namespace tilewise::cuda {
 namespace {

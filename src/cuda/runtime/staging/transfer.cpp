@@ -33,7 +33,7 @@ void copy_on_threads(std::byte* to, const std::byte* from, std::int64_t bytes) {
   constexpr std::int64_t least_block = 64 << 10;
   constexpr double byte_nanoseconds = 0.125;
   const std::int64_t block = std::clamp(bytes / thread_count(), least_block, received_thread_bytes);
-  parallel_for(part_count(bytes, block), static_cast<double>(block) * byte_nanoseconds,
+  parallel_for(divide_up(bytes, block), static_cast<double>(block) * byte_nanoseconds,
                [&](std::int64_t begin, std::int64_t end) {
                  const std::int64_t first = begin * block;
                  std::memcpy(to + first, from + first, std::min(end * block, bytes) - first);

@@ -1,0 +1,65 @@
+#include "ops/sample/affine_check.hpp"
+
+#include <cmath>
+
+#include "core/errors.hpp"
+#include "core/matrices.hpp"
+
+namespace tilewise::ops {
+namespace {
+
+using portable::Projective;
+
+bool is_invertible(const Projective& matrix) {
+  const auto [a, b, c] = matrix.affine.x;
+  const auto [d, e, f] = matrix.affine.y;
+  const auto [g, h, i] = matrix.last;
+  double determinant = 0;
+  double terms = 0;
+  for (const double term : {a * e * i, b * f * g, c * d * h, -c * e * g, -b * d * i, -a * f * h}) {
+    determinant += term;
+    terms += std::abs(term);
+  }
+  return std::abs(determinant) > 0x1p-49 * terms;
+}
+
+Projective transposed(const Projective& matrix) {
+  const auto& [x, y] = matrix.affine;
+  return {{{x.per_x, y.per_x, matrix.last.per_x}, {x.per_y, y.per_y, matrix.last.per_y}},
+          {x.constant, y.constant, matrix.last.constant}};
+}
+
+void check(const Projective& matrix, Size size) {
+  if (matrix.is_affine(xy_of(size)) || !is_invertible(matrix)) return;
+  const auto [g, h, i] = matrix.last;
+  const std::string_view remedy =
+      transposed(matrix).is_affine(xy_of(size)) ? "its transpose is; pass matrices.swapaxes(-1, -2)"
+      : g == 0 && h == 0 ? "a multiple of it is; divide it by its last element"
+                         : "a homography, as for a warp_perspective; pass its points to remap";
+  // MATLAB's matrices have been moved to other coordinates by now, which hides their transposes.
+  throw Error(
+      Error::Kind::value,
+      fmt::format("matrices has one whose last row is ({:.6g}, {:.6g}, {:.6g}). It is not "
+                  "affine, but {}",
+                  g, h, i, remedy),
+      "matrices has one whose last row is not [0 0 1]. If it is transposed, as affine2d's T "
+      "is, pass permute(matrices, [2 1 3]). For a homography, as for a warp_perspective, "
+      "pass its points to remap");
+}
+
+void check_from(const Input& matrices, int axis, std::int64_t offset, Size size) {
+  if (axis == matrices.batch_axes) return check(read_matrix(matrices.item, offset), size);
+  const std::int64_t stride = matrices.view->strides[axis];
+  const std::int64_t extent = matrices.view->shape[axis];
+  for (std::int64_t i = 0; i < extent && (i == 0 || stride != 0); ++i) {
+    check_from(matrices, axis + 1, offset + i * stride, size);
+  }
+}
+
+}  // namespace
+
+void check_affine(const Input& matrices, Size size) {
+  if (matrices.item.rows == 3 && matrices.item.on_host) check_from(matrices, 0, 0, size);
+}
+
+}  // namespace tilewise::ops
