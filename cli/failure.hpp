@@ -1,7 +1,7 @@
 // Errors of the command itself. `main` prints them, and the library's, as one line.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cerrno>
 #include <cstring>

@@ -1,7 +1,7 @@
 // The tilewise command. arguments.cpp reads the command line, job.cpp turns it into a call of the
 // library, and stream.cpp runs that call from the sources of inputs.cpp to the sinks of
 // outputs.cpp. Shape and type rules are the library's alone.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -36,9 +36,8 @@ void describe_machine() {
   print(fmt::format("version: {}\nSIMD target: {}\nthreads: {}\n", about.version, about.simd_target,
                     about.threads));
   if (about.gpus.empty()) print(fmt::format("GPU: none ({})\n", about.why_no_gpu));
-  int index = 0;
   for (const Gpu& gpu : about.gpus) {
-    print(fmt::format("cuda:{}: {}, compute capability {}.{}, {} MiB\n", index++, gpu.name,
+    print(fmt::format("cuda:{}: {}, compute capability {}.{}, {} MiB\n", gpu.index, gpu.name,
                       gpu.compute_capability / 10, gpu.compute_capability % 10,
                       gpu.memory_bytes >> 20));
   }

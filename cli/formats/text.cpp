@@ -1,5 +1,5 @@
 // Results as text. Numbers have the fewest digits that read back as the same value.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <iterator>

@@ -15,6 +15,7 @@ struct Gpu {
   std::string name;
   int compute_capability = 0;  ///< 90 stands for 9.0.
   std::int64_t memory_bytes = 0;
+  int index = 0;  ///< As in `Device::cuda(index)`. Cards that cannot be used count too.
 };
 
 struct Info {

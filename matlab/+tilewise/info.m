@@ -4,8 +4,8 @@ function about = info(varargin)
 %
 %   ABOUT has the fields version, simd_target (the instruction set in use),
 %   simd_targets, threads, gpus and why_no_gpu. Each of the gpus has a name, a
-%   compute_capability (90 stands for 9.0) and memory_bytes. If there are none,
-%   why_no_gpu says what is missing.
+%   compute_capability (90 stands for 9.0), memory_bytes and an index, the N of
+%   'cuda:N'. If there are none, why_no_gpu says what is missing.
 %
 %   Example:
 %     about = tilewise.info();

@@ -164,13 +164,14 @@ mxArray* call_info(Call& call) {
   for (std::size_t i = 0; i < about.simd_targets.size(); ++i) {
     mxSetCell(targets, i, mxCreateString(about.simd_targets[i].c_str()));
   }
-  std::array fields{"name", "compute_capability", "memory_bytes"};
+  std::array fields{"name", "compute_capability", "memory_bytes", "index"};
   mxArray* gpus = mxCreateStructMatrix(1, about.gpus.size(), fields.size(), fields.data());
   for (std::size_t i = 0; i < about.gpus.size(); ++i) {
     const Gpu& gpu = about.gpus[i];
     mxSetFieldByNumber(gpus, i, 0, mxCreateString(gpu.name.c_str()));
     mxSetFieldByNumber(gpus, i, 1, mxCreateDoubleScalar(gpu.compute_capability));
     mxSetFieldByNumber(gpus, i, 2, mxCreateDoubleScalar(static_cast<double>(gpu.memory_bytes)));
+    mxSetFieldByNumber(gpus, i, 3, mxCreateDoubleScalar(gpu.index));
   }
   return make_struct({{"version", mxCreateString(about.version.c_str())},
                       {"simd_target", mxCreateString(about.simd_target.c_str())},

@@ -129,7 +129,7 @@ nb::tuple call_info() {
   for (const std::string& target : found.simd_targets) targets.append(target);
   nb::list gpus;
   for (const Gpu& gpu : found.gpus) {
-    gpus.append(nb::make_tuple(gpu.name, gpu.compute_capability, gpu.memory_bytes));
+    gpus.append(nb::make_tuple(gpu.name, gpu.compute_capability, gpu.memory_bytes, gpu.index));
   }
   return nb::make_tuple(found.version, found.simd_target, targets, found.threads, gpus,
                         found.why_no_gpu);

@@ -13,6 +13,8 @@ class Gpu:
     compute_capability: int
     """90 stands for 9.0."""
     memory_bytes: int
+    index: int
+    """The N of the device "cuda:N". Cards that cannot be used count too."""
 
 
 @dataclass(frozen=True)

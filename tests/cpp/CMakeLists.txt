@@ -30,6 +30,7 @@ endif()
 tilewise_test(emulated_tests emulator_test.cpp runtime_test.cpp staging_test.cpp startup_test.cpp
               warm_call_test.cpp)
 target_link_libraries(emulated_tests PRIVATE emulated_driver)
+target_compile_definitions(emulated_tests PRIVATE EMULATED_NVRTC="$<TARGET_FILE:emulated_nvrtc>")
 target_link_options(emulated_tests PRIVATE LINKER:--wrap=dlopen)
 add_dependencies(emulated_tests emulator)
 set(on_emulator LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/emulator)

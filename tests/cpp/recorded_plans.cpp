@@ -56,6 +56,7 @@ std::shared_ptr<void> allocate_scratch(std::size_t bytes, const Queue& /*queue*/
 }
 
 void require_device(int /*device*/) {}
+int first_usable_device() { return 0; }
 void set_to_zero(void* /*data*/, std::size_t /*bytes*/, const Queue& /*queue*/) {}
 void upload(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/, const Queue& /*queue*/) {}
 

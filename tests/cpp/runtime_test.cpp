@@ -69,6 +69,18 @@ TEST(Runtime, ScratchLivesUntilItsStreamHasUsedIt) {
   EXPECT_EQ(emulator_count("memory"), 0);
 }
 
+TEST(Runtime, AnArrayLivesUntilEveryStreamHasUsedIt) {
+  const LazyStream stream;
+  const Array zeros({100}, DType::float32, Device::cuda(0));
+  {
+    const Array temporary({100, 1, 1}, DType::float32, Device::cuda(0));
+    set_to_zero(temporary.view().data, 400, stream.queue());
+    dot(temporary, temporary, {.out = zeros, .stream = stream.handle()});
+  }
+  stream.finish();
+  expect_everywhere(zeros, {100}, DType::float32, [](const Dims&) { return Expected{}; });
+}
+
 TEST(Runtime, ScratchComesFromTheCallersAllocator) {
   std::weak_ptr<void> lent;
   const Allocator allocator = [&](const Dims& shape, DType dtype, Device device) {

@@ -11,6 +11,11 @@ namespace {
 
 int device_count() { return static_cast<int>(emulator::setting("GPUS", 1)); }
 
+int arch_of(int device) {
+  const int arch = card_limits().arch;
+  return device == 0 ? static_cast<int>(emulator::setting("FIRST_CARD", arch)) : arch;
+}
+
 }  // namespace
 
 extern "C" {
@@ -40,8 +45,8 @@ Status cuDeviceGet(int* device, int index) {
   return index >= 0 && index < device_count() ? success : refuse(invalid_device, "no such device");
 }
 
-Status cuDeviceGetName(char* name, int capacity, int /*device*/) {
-  *fmt::format_to_n(name, capacity - 1, "Emulated sm_{}", card_limits().arch).out = '\0';
+Status cuDeviceGetName(char* name, int capacity, int device) {
+  *fmt::format_to_n(name, capacity - 1, "Emulated sm_{}", arch_of(device)).out = '\0';
   return success;
 }
 
@@ -50,13 +55,13 @@ Status cuDeviceTotalMem_v2(std::size_t* bytes, int /*device*/) {
   return success;
 }
 
-Status cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+Status cuDeviceGetAttribute(int* value, int attribute, int device) {
   const tilewise::cuda::Limits& limits = card_limits();
   const std::map<int, int> values{
       {multiprocessor_count, limits.multiprocessors},
       {max_threads_per_multiprocessor, limits.threads_per_multiprocessor},
-      {compute_capability_major, limits.arch / 10},
-      {compute_capability_minor, limits.arch % 10},
+      {compute_capability_major, arch_of(device) / 10},
+      {compute_capability_minor, arch_of(device) % 10},
       {max_shared_per_multiprocessor, limits.shared_per_multiprocessor},
       {max_shared_per_block_optin, limits.shared_per_block},
       {memory_pools_supported, static_cast<int>(emulator::setting("POOLS", 1))}};

@@ -2,12 +2,14 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <array>
 #include <fstream>
 #include <span>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "cuda/runtime/nvrtc.hpp"
@@ -20,7 +22,24 @@ TILEWISE_NVRTC_FUNCTIONS(EMULATOR_DECLARE)
 namespace {
 
 constexpr int compilation_failed = 6;
-constexpr std::array supported_archs{75, 80, 86, 87, 89, 90, 100, 120};
+
+// A copy of this library in a folder named like "12.8" poses as that version. Otherwise it is later
+// than any real NVRTC 13, so that the library prefers it.
+std::pair<int, int> version() {
+  Dl_info self{};
+  dladdr(&compilation_failed, &self);
+  std::istringstream folder(std::filesystem::canonical(self.dli_fname).parent_path().filename());
+  std::pair<int, int> named;
+  char dot = 0;
+  return folder >> named.first >> dot >> named.second ? named : std::pair(13, 99);
+}
+
+std::vector<int> supported_archs() {
+  if (version() < std::pair(12, 8)) return {70, 72, 75, 80, 86, 87, 89, 90};
+  if (version().first == 12) return {70, 72, 75, 80, 86, 87, 89, 90, 100, 101, 120};
+  if (version().first == 13) return {75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121};
+  return {80, 90, 100, 120, 150};  // An imagined future.
+}
 
 struct Compilation {
   emulator::Program program;
@@ -90,18 +109,17 @@ int give(const std::string& text, char* to) {
 extern "C" {
 
 int nvrtcVersion(int* major, int* minor) {
-  *major = 13;
-  *minor = 0;
+  std::tie(*major, *minor) = version();
   return 0;
 }
 
 int nvrtcGetNumSupportedArchs(int* count) {
-  *count = supported_archs.size();
+  *count = static_cast<int>(supported_archs().size());
   return 0;
 }
 
 int nvrtcGetSupportedArchs(int* archs) {
-  std::ranges::copy(supported_archs, archs);
+  std::ranges::copy(supported_archs(), archs);
   return 0;
 }
 

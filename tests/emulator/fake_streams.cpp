@@ -49,9 +49,9 @@ Status cuMemAlloc_v2(Pointer* data, std::size_t bytes) {
   return outside_capture([&] { return allocate(data, bytes); });
 }
 
+// Neither this nor cuMemFreeHost waits for queued work, since NVIDIA promises only that they may.
 Status cuMemFree_v2(Pointer data) {
   return outside_capture([&] {
-    machine.streams.finish_all();
     return emulator::release(data) ? success : refuse(invalid_value, "not an allocation");
   });
 }
@@ -68,7 +68,6 @@ Status cuMemHostAlloc(void** data, std::size_t bytes, unsigned /*flags*/) {
 
 Status cuMemFreeHost(void* data) {
   return outside_capture([&] {
-    machine.streams.finish_all();
     machine.counts["pinned"] -= std::ssize(machine.pinned.at(data));
     machine.pinned.erase(data);
     return success;
@@ -129,6 +128,17 @@ Status cuStreamIsCapturing(Stream stream, int* capturing) {
 
 Status cuStreamSynchronize(Stream stream) {
   return outside_capture([&] { return wait_for(machine.streams.record(stream)); });
+}
+
+Status cuCtxSynchronize() {
+  return in_context([&] {
+    if (machine.streams.any_is_capturing()) {
+      return refuse(capture_unsupported, "a wait for a context during a capture");
+    }
+    ++machine.counts["waits"];
+    machine.streams.finish_all();
+    return success;
+  });
 }
 
 Status cuStreamWaitEvent(Stream stream, Event event, unsigned /*flags*/) {

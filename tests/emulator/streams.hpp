@@ -72,9 +72,7 @@ class Streams {
   }
 
   void finish_all() const {
-    for (const auto& [handle, stream] : lazy_) {
-      if (!stream->is_capturing) record(handle).wait();
-    }
+    for (const auto& [handle, stream] : lazy_) record(handle).wait();
   }
 
   [[nodiscard]] std::int64_t unfinished() const {

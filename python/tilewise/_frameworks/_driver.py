@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import functools
-import os
 import sys
 
 # Where NVIDIA's packages put each NVRTC, below a folder of the import path.
@@ -12,17 +11,15 @@ _PACKAGED = {"libnvrtc.so.13": "nvidia/cu13/lib", "libnvrtc.so.12": "nvidia/cuda
 
 @functools.cache
 def find_nvrtc() -> None:
-    """Load the NVRTCs of pip and conda. The library takes the one that suits the driver.
+    """Load the NVRTCs of pip and conda. The library takes the one that suits the machine.
 
     cuda-pathfinder would find them too, but its import takes longer than a whole first call.
     """
     for name, folder in _PACKAGED.items():
         folders = [*(f"{path}/{folder}" for path in sys.path if path), f"{sys.prefix}/lib"]
-        places = [(name, os.RTLD_NOLOAD), *((f"{there}/{name}", 0) for there in folders)]
-        for place, mode in places:
+        for there in folders:
             with contextlib.suppress(OSError):  # The library says what to install.
-                ctypes.CDLL(place, mode)
-                break
+                ctypes.CDLL(f"{there}/{name}")
 
 
 def synchronize(gpu: int, stream: int) -> None:

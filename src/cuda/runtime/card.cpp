@@ -1,14 +1,17 @@
 #include "cuda/runtime/card.hpp"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <string>
 #include <vector>
 
 #include "core/errors.hpp"
 #include "cuda/runtime/launch.hpp"
-#include "cuda/runtime/nvrtc.hpp"
 #include "cuda/runtime/runtime.hpp"
 
 namespace tilewise::cuda {
@@ -47,17 +50,34 @@ Gpu describe_gpu(int device) {
   return {.name = name.data(),
           .compute_capability = attribute(handle, api::compute_capability_major) * 10 +
                                 attribute(handle, api::compute_capability_minor),
-          .memory_bytes = static_cast<std::int64_t>(bytes)};
+          .memory_bytes = static_cast<std::int64_t>(bytes),
+          .index = device};
 }
 
-void require_usable(const Gpu& gpu, int device) {
+// Leaves out any that fails to answer, which must not stop the others.
+std::vector<int> supported_archs() {
+  std::vector<int> archs;
+  for (int device = 0; device < device_count(); ++device) {
+    try {
+      const int arch = describe_gpu(device).compute_capability;
+      if (arch >= oldest_arch) archs.push_back(arch);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a call on that card reports it.
+    }
+  }
+  return archs;
+}
+
+Gpu usable_gpu(int device) {
+  Gpu gpu = describe_gpu(device);
   const int arch = gpu.compute_capability;
   if (arch < oldest_arch) {
     fail(Error::Kind::device,
-         "cuda:{} ({}) has compute capability {}.{}, and 7.5 or later is needed; use the CPU",
-         device, gpu.name, arch / 10, arch % 10);
+         "cuda:{} ({}) has compute capability {}.{}, and 7.5 or later is needed; use {}the CPU",
+         device, gpu.name, arch / 10, arch % 10,
+         supported_archs().empty() ? "" : "a GPU that info lists, or ");
   }
   static_cast<void>(nvrtc().target_for(arch));
+  return gpu;
 }
 
 // A pool of our own, since the device's default pool has settings that belong to the application.
@@ -72,8 +92,7 @@ api::Pool create_pool(int device) {
 }
 
 Card open_card(int device) {
-  const Gpu gpu = describe_gpu(device);
-  require_usable(gpu, device);
+  const Gpu gpu = usable_gpu(device);
   const int handle = handle_of(device);
   Card opened{
       .limits = {
@@ -117,6 +136,11 @@ const Card& card(int device) {
   return slot.card;
 }
 
+const Nvrtc& nvrtc() {
+  static const Nvrtc compiler = open_nvrtc(driver().version / 1000, supported_archs());
+  return compiler;
+}
+
 bool is_capturing(api::Stream stream) {
   int status = 0;
   check(driver().cuStreamIsCapturing(stream, &status), "use the stream");
@@ -141,17 +165,22 @@ void require_device(int device) { card(device); }
 std::vector<Gpu> gpus() {
   const int count = device_count();
   std::vector<Gpu> usable;
+  std::vector<std::string> obstacles;
   for (int device = 0; device < count; ++device) {
     try {
-      const Gpu gpu = describe_gpu(device);
-      require_usable(gpu, device);
-      usable.push_back(gpu);
-    } catch (const Error&) {
-      if (usable.empty() && device == count - 1) throw;
+      usable.push_back(usable_gpu(device));
+    } catch (const Error& error) {
+      if (std::ranges::count(obstacles, error.what()) == 0) obstacles.emplace_back(error.what());
     }
   }
-  if (usable.empty()) require_device(0);
+  if (count == 0) require_device(0);
+  if (usable.empty()) fail(Error::Kind::device, "{}", fmt::join(obstacles, ". "));
   return usable;
+}
+
+int first_usable_device() {
+  static const int device = gpus().front().index;
+  return device;
 }
 
 }  // namespace tilewise::cuda

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/runtime/driver.hpp"
+#include "cuda/runtime/nvrtc.hpp"
 #include "cuda/runtime/plan.hpp"
 
 namespace tilewise::cuda {
@@ -15,6 +16,9 @@ struct Card {
 
 // Opens the GPU at the first call. It stays open until the process ends.
 const Card& card(int device);
+
+// The one for this process's driver and cards.
+const Nvrtc& nvrtc();
 
 // Whether the stream's work goes into a CUDA graph. Needs a current context.
 bool is_capturing(api::Stream stream);

@@ -46,10 +46,9 @@ int checked_version(void* library) {
     fail_no_driver("libcuda.so.1 is the toolkit's stub");
   }
   if (version / 1000 < oldest_cuda_major) {
-    fail(
-        Error::Kind::device,
-        "the NVIDIA driver supports CUDA {}.{}, and CUDA {} is needed; install driver 525 or later",
-        version / 1000, version % 1000 / 10, oldest_cuda_major);
+    fail(Error::Kind::device,
+         "the NVIDIA driver supports CUDA {}, and CUDA {} is needed; install driver 525 or later",
+         version_text(version), oldest_cuda_major);
   }
   return version;
 }
@@ -78,6 +77,10 @@ api::Driver start_driver() {
 }
 
 }  // namespace
+
+std::string version_text(int version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
 
 const api::Driver& driver() {
   if (forked) fail_forked();

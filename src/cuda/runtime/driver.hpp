@@ -1,6 +1,7 @@
 // Opens NVIDIA's driver, and turns its failures into errors.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "cuda/runtime/driver_api.hpp"
@@ -8,6 +9,9 @@
 namespace tilewise::cuda {
 
 inline constexpr int oldest_cuda_major = 12;
+
+// "12.4" for 12040.
+std::string version_text(int version);
 
 // Starts the driver at the first call. Throws if there is none, and in a forked child.
 const api::Driver& driver();

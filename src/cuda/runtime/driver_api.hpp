@@ -77,6 +77,7 @@ struct PoolProperties {
   X(cuCtxGetCurrent, (api::Context * context))                                              \
   X(cuCtxPushCurrent_v2, (api::Context context))                                            \
   X(cuCtxPopCurrent_v2, (api::Context * context))                                           \
+  X(cuCtxSynchronize, ())                                                                   \
   X(cuThreadExchangeStreamCaptureMode, (int* mode))                                         \
   X(cuModuleLoadData, (Module * loaded, const void* image))                                 \
   X(cuModuleGetFunction, (Function * function, Module loaded, const char* name))            \

@@ -14,20 +14,26 @@ void check_allocation(api::Status status, std::size_t bytes) {
   if (status != api::success) fail_driver(status, fmt::format("allocate {} bytes", bytes));
 }
 
-}  // namespace
-
-std::shared_ptr<void> allocate(std::size_t bytes, int device) {
-  const Card& gpu = card(device);
+// The driver may free memory that queued work still uses, so `wait` comes first.
+template <class Wait>
+std::shared_ptr<void> allocate_unpooled(std::size_t bytes, const Card& gpu, Wait wait) {
   const ContextScope scope(gpu);
   const OutsideCapture outside_capture;
   void* data = nullptr;
   check_allocation(driver().cuMemAlloc_v2(&data, std::max<std::size_t>(bytes, 1)), bytes);
-  return {data, [&gpu](void* unused) {
+  return {data, [&gpu, wait](void* unused) {
             if (is_forked_child()) return;
             const ContextScope freeing_scope(gpu);
             const OutsideCapture freeing_outside_capture;
+            wait();
             driver().cuMemFree_v2(unused);
           }};
+}
+
+}  // namespace
+
+std::shared_ptr<void> allocate(std::size_t bytes, int device) {
+  return allocate_unpooled(bytes, card(device), [] { driver().cuCtxSynchronize(); });
 }
 
 std::shared_ptr<void> allocate_scratch(std::size_t bytes, const Queue& queue) {
@@ -44,7 +50,8 @@ std::shared_ptr<void> allocate_scratch(std::size_t bytes, const Queue& queue) {
            "this GPU has no memory pools, so a CUDA graph cannot own the call's scratch memory; "
            "set allocate_scratch in the Context");
     }
-    return allocate(bytes, queue.device);
+    return allocate_unpooled(bytes, gpu,
+                             [stream = queue.stream] { driver().cuStreamSynchronize(stream); });
   }
 
   // For the sake of other streams' captures. This stream's still records the allocation.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 namespace tilewise::cuda {
 
@@ -20,7 +21,8 @@ namespace tilewise::cuda {
   X(nvrtcGetCUBIN, (void* program, char* cubin))
 
 struct Nvrtc {
-  int version = 0;  // As the driver's: 12040 stands for 12.4.
+  int version = 0;       // As the driver's: 12040 stands for 12.4.
+  int driver_major = 0;  // Of the driver that it was chosen for.
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define TILEWISE_DECLARE(name, parameters) int(*name) parameters = nullptr;
@@ -32,11 +34,9 @@ struct Nvrtc {
   [[nodiscard]] int target_for(int arch) const;
 };
 
-// An NVRTC whose cubins a driver for CUDA `driver_major` can load: one that the process already
-// has, else the newest on the library path or in the toolkit's folder. Throws if there is none.
-Nvrtc open_nvrtc(int driver_major);
-
-// The one for this process's driver.
-const Nvrtc& nvrtc();
+// An NVRTC whose cubins a driver for CUDA `driver_major` can load. It is the newest that serves
+// cards of all `archs` among those that the process has, else on the library path, else in the
+// toolkit's folder; failing that, the one that serves most. Throws if there is none.
+Nvrtc open_nvrtc(int driver_major, std::span<const int> archs = {});
 
 }  // namespace tilewise::cuda

@@ -29,7 +29,8 @@ void compile_together(const Queue& queue, const std::function<void(const Queue&)
 
 void set_to_zero(void* data, std::size_t bytes, const Queue& queue);
 
-// Memory that any stream may use. Letting go of it waits for the GPU.
+// Memory that any stream may use. Letting go of it waits for the GPU, which CUDA forbids while a
+// graph is being captured.
 std::shared_ptr<void> allocate(std::size_t bytes, int device);
 
 // Memory for work on `queue` alone, which may be let go of as soon as that work is queued.
@@ -45,5 +46,8 @@ void require_device(int device);
 
 // The GPUs that can run kernels; throws like require_device if there is none.
 std::vector<Gpu> gpus();
+
+// The index of the first of them, for work that names no card. It opens none.
+int first_usable_device();
 
 }  // namespace tilewise::cuda
