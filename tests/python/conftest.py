@@ -1,7 +1,9 @@
 """Runs one suite on every device. README.md beside this file describes the options and markers."""
 
+import contextlib
 import ctypes
 import os
+import re
 import sys
 import zlib
 from pathlib import Path
@@ -17,6 +19,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def pytest_configure(config):
+    os.environ.setdefault("TILEWISE_PLAN", "")  # The library then reads it at each call.
     if config.getoption("emulator"):
         build = Path(tw.__file__).absolute().parents[2]  # Of build/python/tilewise/__init__.py.
         use_emulator(build / "emulator")
@@ -78,3 +81,20 @@ def restore_threads():
     threads = tw.info().threads
     yield
     tw.set_num_threads(threads)
+
+
+@pytest.fixture
+def forced(monkeypatch, capfd):
+    """`with forced("folded"):` forces a plan, and fails unless a call inside has taken it."""
+
+    @contextlib.contextmanager
+    def force(name):
+        shown = []
+        with monkeypatch.context() as patch:
+            patch.setenv("TILEWISE_PLAN", f"show,{name}")
+            capfd.readouterr()
+            yield shown
+        shown += re.findall(r"^tilewise: [^:]+: (\S+) of", capfd.readouterr().err, re.M)
+        assert any(way.startswith(name) for way in shown), f"{name} did not run, but {shown}"
+
+    return force

@@ -86,7 +86,7 @@ Work centring(const MatchTilesShape& shape) {
 
 // All that a block does but sum the terms.
 Work side_work(const MatchTilesShape& shape) {
-  const bool is_centred = device::is_centred(shape.metric);
+  const bool is_centred = tilewise::is_centred(shape.metric);
   const int words = words_of(shape.real);
   Work work = loop(shape, shape.bounds.threads, warp_overhead, 0);
   work +=

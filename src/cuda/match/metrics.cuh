@@ -56,11 +56,7 @@ TILEWISE_DEVICE bool is_measurable(double spread) {
   return spread > portable::least_spread<Real> && spread < portable::greatest_spread<Real>;
 }
 
-// The comparisons here and below let NaN through.
-template <class Real>
-TILEWISE_DEVICE Real clamped_correlation(Real score) {
-  return score > 1 ? 1 : (score < -1 ? -1 : score);
-}
+using portable::clamped_correlation;
 
 // From Σ r' t', the window's moments and Σ t'². `share` is 1 / n.
 template <int metric, class Real>

@@ -1,11 +1,9 @@
 #pragma once
 
+#include "core/portable/scores.hpp"
 #include "cuda/device/parameters.hpp"
 
 namespace tilewise::device {
-
-// Whether a metric removes each side's mean.
-constexpr bool is_centred(int metric) { return metric == metrics::zncc || metric == metrics::zssd; }
 
 struct MatchArguments {
   Source regions{};

@@ -1,6 +1,8 @@
 // The cache of compiled kernels, and their launch.
 #include "cuda/runtime/launch.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -11,6 +13,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/choice.hpp"
 #include "cuda/runtime/card.hpp"
 #include "cuda/runtime/compiler.hpp"
 
@@ -115,6 +118,11 @@ void launch(const Plan& plan, const void* arguments, const void* host_bytes, con
     }
   }
   if (queue.missing != nullptr && !queue.missing->empty()) return;
+
+  if (is_plan_shown()) {
+    fmt::print(stderr, "tilewise: launch: {} of {} blocks, {} threads, {} shared bytes\n",
+               plan.kernel.name, plan.blocks, plan.threads, plan.shared_bytes);
+  }
 
   const ContextScope scope(gpu);
   const api::Function function = entry.function;
