@@ -26,6 +26,32 @@ struct ExchangeApi {
 nb::handle plain_type;
 nb::handle framework_module;
 const ExchangeApi* exchange = nullptr;
+nb::handle note_writes;
+nb::handle forward_ad_names;
+nb::handle dispatch_names;
+
+// Whether make_fx may be tracing, or tensors may have tangents. A variable that PyTorch no longer
+// has counts as a yes, which leaves the tensor to the Python layer.
+bool may_be_watched() {
+  static const nb::handle level_name = PyUnicode_InternFromString("_current_level");
+  static const nb::handle mode_name = PyUnicode_InternFromString("_is_in_torch_dispatch_mode");
+  PyObject* dual_level = PyDict_GetItem(forward_ad_names.ptr(), level_name.ptr());
+  return dual_level == nullptr || PyLong_AsLong(dual_level) >= 0 ||
+         PyDict_GetItem(dispatch_names.ptr(), mode_name.ptr()) != Py_False;
+}
+
+// Whether the tensor has something that DLPack does not know. torch.jit.trace makes sizes into
+// tensors, which is the quickest way to notice it.
+bool has_more_than_values(nb::handle tensor) {
+  static const nb::handle requires_grad = nb::getattr(plain_type, "requires_grad").release();
+  static const nb::handle is_neg = nb::getattr(plain_type, "is_neg").release();
+  static const nb::handle numel = nb::getattr(plain_type, "numel").release();
+  const descrgetfunc get = Py_TYPE(requires_grad.ptr())->tp_descr_get;
+  const nb::object needs_gradient = nb::steal(get(requires_grad.ptr(), tensor.ptr(), nullptr));
+  if (!needs_gradient.is_valid()) throw nb::python_error();
+  return !needs_gradient.is(Py_False) || !is_neg(tensor).is(Py_False) ||
+         !PyLong_CheckExact(numel(tensor).ptr());
+}
 
 }  // namespace
 
@@ -36,6 +62,9 @@ void read_tensors_directly(nb::handle tensor_type, nb::handle framework) {
   PyErr_Clear();
   if (exchange == nullptr || exchange->major_version != 1 || exchange->view_tensor == nullptr)
     return;
+  note_writes = nb::getattr(framework, "note_writes").release();
+  forward_ad_names = nb::getattr(framework, "forward_ad_names").release();
+  dispatch_names = nb::getattr(framework, "dispatch_names").release();
   plain_type = tensor_type.inc_ref();
   framework_module = framework.inc_ref();
 }
@@ -43,10 +72,7 @@ void read_tensors_directly(nb::handle tensor_type, nb::handle framework) {
 nb::handle torch_framework() { return framework_module; }
 
 std::optional<View> plain_tensor_view(nb::handle object, bool writable) {
-  if (!object.type().is(plain_type)) return std::nullopt;
-  // DLPack knows neither of these.
-  if (!nb::object(object.attr("requires_grad")).is(Py_False) ||
-      !object.attr("is_neg")().is(Py_False)) {
+  if (!object.type().is(plain_type) || may_be_watched() || has_more_than_values(object)) {
     return std::nullopt;
   }
   nb::dlpack::dltensor tensor;
@@ -68,7 +94,7 @@ std::optional<View> plain_tensor_view(nb::handle object, bool writable) {
                   .shape = Dims(std::span<const std::int64_t>(tensor.shape, axes)),
                   .strides = Dims(std::span<const std::int64_t>(tensor.strides, axes))};
   if (reinterpret_cast<std::uintptr_t>(view.data) % size_of(view.dtype) != 0) return std::nullopt;
-  if (writable) framework_module.attr("note_write")(object);
+  if (writable) note_writes(nb::make_tuple(object));
   return view;
 }
 

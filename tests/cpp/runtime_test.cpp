@@ -29,6 +29,10 @@ class Cropping {
     return convolve(on_gpu(images_, device), mask_, {.mode = Mode::valid}, context);
   }
 
+  [[nodiscard]] Array run_with_mask_on_gpu(const Context& context) const {
+    return convolve(on_gpu(images_), on_gpu(mask_), {.mode = Mode::valid}, context);
+  }
+
   void check(const Array& result) const {
     expect_everywhere(result, {3, 31 - side_, 31 - side_}, DType::float32, [&](const Dims& i) {
       return Expected{.value = at(images_, {i[0], i[1], i[2]})};
@@ -167,6 +171,10 @@ TEST(Runtime, ALargeHostMaskWorksButCannotBeCaptured) {
   stream.set_capturing(true);
   EXPECT_THAT([&] { return cropping.run({.stream = stream.handle()}); },
               throws(Error::Kind::value, "CUDA graph", "2 KB"));
+  const Array moved = cropping.run_with_mask_on_gpu({.stream = stream.handle()});
+  stream.set_capturing(false);
+  stream.finish();
+  cropping.check(moved);
 }
 
 }  // namespace

@@ -67,6 +67,17 @@ def test_their_calls_equal_ours(library):
         np.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-4, err_msg=ours)
 
 
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize(("h", "w"), [(3, 5), (2, 3), (3, 4), (4, 6)])
+def test_where_pytorch_puts_same(rng, h, w):
+    torch = pytest.importorskip("torch")
+    image, mask = torch.tensor(rng.random((1, 9, 11))), torch.tensor(rng.random((h, w)))
+    theirs = torch.nn.functional.conv2d(image, mask[None, None], padding="same")
+    assert theirs.allclose(tw.correlate(image, mask)[:, h // 2 :, w // 2 :][:, :9, :11])
+    ours = tw.correlate(image, mask, "same")[:, 1 - h % 2 :, 1 - w % 2 :]
+    assert theirs[:, : ours.shape[1], : ours.shape[2]].allclose(ours)
+
+
 def test_the_cpp_page_quotes_the_examples():
     page = (ROOT / "docs/cpp.md").read_text()
     quotes = re.findall(r"^From \[(examples/[^]]*)\].*?```cpp\n(.*?)```", page, re.M | re.S)

@@ -138,7 +138,6 @@ def test_torch_tensors_without_plain_memory(torch):
     for tensor in (
         ones.to_sparse(),
         ones.to("meta"),
-        torch.masked.masked_tensor(ones, ones > 0),
         torch.nested.nested_tensor([ones, ones[:1]]),
     ):
         with pytest.raises((TypeError, ValueError), match="^box_sum: images "):

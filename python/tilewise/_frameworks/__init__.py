@@ -1,7 +1,9 @@
 """What the extension needs to know about each kind of array.
 
-A framework's module is imported only once one of its arrays arrives. It has four functions:
+A framework's module is imported only once one of its arrays arrives. It has five functions:
 
+refuse_loss(array)
+    Raises like `describe` if the array carries a mask, a gradient, a tangent or a trace.
 describe(array, writable)
     Returns a `Description`, after converting what the library cannot read in place. It raises
     TypeError or ValueError with a message that continues "operation: argument ".
@@ -12,21 +14,30 @@ current_stream(gpu)
 windows(images, shape, step)
     Returns the windows of `shape` (ny, nx, rows, columns), `step` (down, across) pixels apart.
 
-NumPy's module has only `windows`, and a `describe` that returns an array for the extension to read
-as a buffer.
+NumPy's module has only `refuse_loss`, `windows`, and a `describe` that returns an array for the
+extension to read as a buffer.
 """
 
 import functools
 import importlib
+import re
 import sys
 from types import ModuleType
 
 import numpy as np
 
 from tilewise._frameworks._driver import find_nvrtc, synchronize
+from tilewise._frameworks._shared import is_instance
 from tilewise._types import Array, DType
 
-__all__ = ["dtype_name", "find_nvrtc", "framework_of", "synchronize"]
+__all__ = ["dtype_name", "find_nvrtc", "framework_of", "refuse_loss", "synchronize"]
+
+# The classes of each framework's arrays, and its oldest version that works.
+_FRAMEWORKS = {
+    "torch": (("torch.Tensor", "torch.fx.Proxy"), (2, 1)),
+    "cupy": (("cupy.ndarray",), (13,)),
+    "jax": (("jax.Array",), (0, 6, 2)),
+}
 
 _framework_of_type: dict[type, ModuleType] = {}
 
@@ -39,11 +50,29 @@ def framework_of(array: Array) -> ModuleType:
     return framework
 
 
+def refuse_loss(operation: str, argument: str, array: Array) -> None:
+    """For an array that is converted before the extension can see what it carries."""
+    try:
+        framework_of(array).refuse_loss(array)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{operation}: {argument} {error}") from error
+
+
 def _framework_name(array: Array) -> str:
-    for name, class_name in (("torch", "Tensor"), ("cupy", "ndarray"), ("jax", "Array")):
-        if isinstance(array, getattr(sys.modules.get(name), class_name, ())):
+    for name, (classes, oldest) in _FRAMEWORKS.items():
+        if any(is_instance(array, path) for path in classes):
+            _check_version(name, oldest)
             return name
     return "numpy"
+
+
+def _check_version(name: str, oldest: tuple[int, ...]) -> None:
+    version = str(sys.modules[name].__version__)
+    if tuple(map(int, re.findall(r"\d+", version))) < oldest:
+        raise RuntimeError(
+            f"tilewise needs {name} {'.'.join(map(str, oldest))} or later, and this is {version}; "
+            "upgrade it, or pass NumPy arrays"
+        )
 
 
 def dtype_name(dtype: DType) -> str:

@@ -16,6 +16,10 @@ from tilewise._frameworks._shared import (
 )
 
 
+def refuse_loss(array: cupy.ndarray) -> None:
+    """CuPy's arrays carry nothing but their values."""
+
+
 def describe(array: cupy.ndarray, writable: bool) -> Description:
     dtype, address, strides = array.dtype, array.data.ptr, array.strides
     name, size = dtype_name(dtype), dtype.itemsize

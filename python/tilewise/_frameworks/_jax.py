@@ -1,32 +1,76 @@
-"""JAX arrays. JAX shows no stream, so the host waits for the inputs and for the result."""
+"""JAX arrays. JAX shows no stream, so the host waits for the inputs and for the result.
+
+No array on the host is made by a computation of JAX. Inside `jax.pure_callback`, that would queue
+behind the computations which wait for the callback.
+"""
+
+import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import NDArray
 
-from tilewise._frameworks import dtype_name
+from tilewise._frameworks import _numpy, dtype_name
 from tilewise._frameworks._shared import HOST, READABLE, Description, not_real
+from tilewise._types import DType
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
+_LAYOUT = "layout" if jax.__version_info__ >= (0, 7) else "device_local_layout"
+
+# JAX takes host memory with this alignment as it is.
+_ALIGNMENT = 64
+
+
+def refuse_loss(array: jax.Array) -> None:
+    if isinstance(array, jax.core.Tracer):
+        raise TypeError("is being traced; under jit, call tilewise through jax.pure_callback")
 
 
 def describe(array: jax.Array, writable: bool) -> Description:
     if writable:
         raise TypeError("is a JAX array, and those are immutable; use the result instead")
-    if isinstance(array, jax.core.Tracer):
-        raise TypeError("is being traced; under jit, call tilewise through jax.pure_callback")
+    refuse_loss(array)
     if len(array.devices()) != 1:
         raise ValueError(f"is spread over {len(array.devices())} devices; pass one shard at a time")
     if jnp.issubdtype(array.dtype, jax.dtypes.extended) or jnp.iscomplexobj(array):
         raise not_real(array.dtype)
     if dtype_name(array.dtype) not in READABLE:
-        with jax.ensure_compile_time_eval():
-            array = array.astype(jnp.float32)
+        array = _as_float32(array)
     kind, index = array.__dlpack_device__()
     if kind not in (_DLPACK_CPU, _DLPACK_CUDA):
         raise ValueError(f"is on the device {array.device}; move it to the CPU or an NVIDIA GPU")
     gpu = index if kind == _DLPACK_CUDA else HOST
     return array, _address(array), dtype_name(array.dtype), gpu, array.shape, _strides(array)
+
+
+def _device(array: jax.Array) -> jax.Device:
+    return next(iter(array.devices()))
+
+
+def _is_on_host(array: jax.Array) -> bool:
+    if isinstance(array, jax.core.Tracer) or len(array.devices()) != 1:
+        return False
+    return bool(_device(array).platform == "cpu")
+
+
+def _host_array(
+    like: jax.Array, shape: tuple[int, ...], dtype: DType, values: NDArray[Any] | None = None
+) -> jax.Array:
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _ALIGNMENT, np.uint8)
+    aligned: NDArray[Any] = np.ndarray(shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    if values is not None:
+        aligned[...] = values
+    with jax.ensure_compile_time_eval():
+        return jax.device_put(aligned, _device(like))
+
+
+def _as_float32(array: jax.Array) -> jax.Array:
+    if _is_on_host(array):
+        return _host_array(array, array.shape, np.float32, np.asarray(array))
+    with jax.ensure_compile_time_eval():
+        return array.astype(jnp.float32)
 
 
 def _address(array: jax.Array) -> int:
@@ -35,7 +79,7 @@ def _address(array: jax.Array) -> int:
 
 def _strides(array: jax.Array) -> tuple[int, ...]:
     strides, step = [0] * array.ndim, 1
-    for axis in reversed(array.format.layout.major_to_minor):
+    for axis in reversed(getattr(array.format, _LAYOUT).major_to_minor):
         strides[axis] = step
         step *= array.shape[axis]
     return tuple(strides)
@@ -49,8 +93,11 @@ def empty(like: jax.Array, shape: tuple[int, ...], dtype: str) -> tuple[jax.Arra
             "or call jax.config.update('jax_enable_x64', True)"
         )
     try:
-        with jax.ensure_compile_time_eval():
-            array = jnp.empty(shape, dtype, device=next(iter(like.devices())))
+        if _is_on_host(like):
+            array = _host_array(like, shape, dtype)
+        else:
+            with jax.ensure_compile_time_eval():
+                array = jnp.empty(shape, dtype, device=_device(like))
         return array, _address(array)
     except (jax.errors.JaxRuntimeError, ValueError) as error:
         if "RESOURCE_EXHAUSTED" in str(error):
@@ -63,6 +110,9 @@ def current_stream(gpu: int) -> None:
 
 
 def windows(images: jax.Array, shape: tuple[int, ...], step: tuple[int, ...]) -> jax.Array:
+    if _is_on_host(images):
+        view = _numpy.windows(np.asarray(images), shape, step)
+        return _host_array(images, view.shape, view.dtype, view)
     ny, nx, rows, columns = shape
     y = np.add.outer(np.arange(ny) * step[0], np.arange(rows))
     x = np.add.outer(np.arange(nx) * step[1], np.arange(columns))

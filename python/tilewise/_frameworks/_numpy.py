@@ -2,13 +2,17 @@
 
 import numbers
 import sys
+from collections import deque
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from tilewise._frameworks import framework_of
 from tilewise._frameworks._shared import (
+    is_instance,
+    masked,
     not_real,
     not_writable_in_place,
     window_layout,
@@ -16,18 +20,53 @@ from tilewise._frameworks._shared import (
 )
 from tilewise._types import Array
 
+_PLAIN = frozenset({*np.sctypeDict.values(), bool, int, float, np.ndarray})
+_NESTED = (list, tuple, deque)
+_MOST_AXES = 64
+_VIA_NUMPY = "np.asanyarray(x).astype(float).filled(np.nan)"
+
+
+def refuse_loss(value: Array, depth: int = 0) -> None:
+    if not isinstance(value, _NESTED):
+        if remedy := _mask_as_nan(value):
+            raise masked(remedy)
+    elif depth < _MOST_AXES and not _PLAIN.issuperset(map(type, value)):
+        for item in value:
+            if isinstance(item, _NESTED):
+                refuse_loss(item, depth + 1)
+            else:
+                framework_of(item).refuse_loss(item)
+
+
+def _mask_as_nan(value: Array) -> str | None:
+    """If it has a mask, the expression that puts NaN in the place of what is masked."""
+    if is_instance(value, "dask.array.Array"):
+        return _mask_as_nan(value._meta) and "dask.array.ma.filled(x.astype(float), np.nan)"
+    # To pandas and xarray, `mask` is a method or a coordinate. To netCDF4 it is a flag.
+    mask = getattr(value, "mask", None)
+    if mask is not True and not isinstance(mask, np.ndarray | np.bool_):
+        return None
+    if hasattr(value, "filled"):
+        return "x.astype(float).filled(np.nan)"
+    if hasattr(value, "__array__"):
+        return _VIA_NUMPY
+    return "np.where(x.mask, np.nan, x.data)"
+
 
 def describe(value: Array, writable: bool) -> NDArray[Any]:
-    if "numpy.ma" in sys.modules and _holds_mask(value):
-        raise TypeError("is a masked array, whose mask would be lost; pass its .filled(np.nan)")
+    refuse_loss(value)
     if writable and not isinstance(value, np.ndarray):
         raise TypeError(f"must be an array to write into, not a {type(value).__name__}")
     if hasattr(value, "__cuda_array_interface__"):
         raise TypeError(f"is a {type(value).__name__} on the GPU; wrap it with cupy.asarray")
     try:
-        array = np.asarray(value)
+        array = np.asanyarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"cannot be read as one rectangular array: {error}") from error
+    if type(array) is not np.ndarray:
+        if _mask_as_nan(array):
+            raise masked(_VIA_NUMPY)
+        array = np.asarray(array)
 
     dtype = array.dtype
     if writable and not array.flags.writeable:
@@ -62,13 +101,6 @@ def windows(images: NDArray[Any], shape: tuple[int, ...], step: tuple[int, ...])
     apart = step[0] >= shape[2] and step[1] >= shape[3]
     sides, strides = window_layout(images, shape, step)
     return np.lib.stride_tricks.as_strided(images, sides, strides, writeable=apart)
-
-
-def _holds_mask(value: Array) -> bool:
-    if not isinstance(value, list | tuple):
-        return isinstance(value, np.ma.MaskedArray)
-    # Rows of plain numbers are not searched: NumPy itself turns a masked number into NaN.
-    return bool(value) and not isinstance(value[0], int | float) and any(map(_holds_mask, value))
 
 
 def _exotic_as(array: NDArray[Any]) -> np.dtype[Any]:

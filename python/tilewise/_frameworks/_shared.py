@@ -1,5 +1,6 @@
 """What the frameworks' modules have in common."""
 
+import sys
 from typing import TypeAlias
 
 from tilewise._types import Array, DType
@@ -15,6 +16,16 @@ READABLE = frozenset(
     {"bool", "float16", "bfloat16", "float32", "float64"}
     | {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
 )
+
+
+def is_instance(value: object, path: str) -> bool:
+    """For a class named like "dask.array.Array", without importing its module."""
+    module, _, name = path.rpartition(".")
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def masked(remedy: str) -> TypeError:
+    return TypeError(f"has a mask that would be lost; for such a masked array x, pass {remedy}")
 
 
 def not_real(dtype: DType) -> TypeError:

@@ -10,6 +10,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
+__version__ = "13.0.0"
+
 _driver = ctypes.CDLL("libcuda.so.1")
 _address = ctypes.c_void_p
 _context = _address()
