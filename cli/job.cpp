@@ -168,7 +168,9 @@ void check_call(const Job& job) {
     return;
   } catch (const Error& error) {
     const std::string_view message = error.what();
-    if (!message.ends_with("[:, None]")) throw;
+    const bool has_bank = !message.starts_with("weighted_sum") && !message.starts_with("track") &&
+                          !message.starts_with("align");
+    if (!has_bank || !message.ends_with("None]")) throw;
     fail("{}; to pair each of the one with each of the other, pass --bank",
          message.substr(0, message.rfind(';')));
   }

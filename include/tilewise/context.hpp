@@ -35,6 +35,13 @@ struct Context {
   /// Allocates dense temporary GPU arrays, aligned to 16 bytes. The library lets go of them while
   /// their work is still queued, so the memory must be reused only in the order of `stream`.
   Allocator allocate_scratch{};
+
+  /// Called on the calling thread about every 50 ms while a call on host arrays lasts. An exception
+  /// from it ends the call, nested in an Error, and may leave `out` partly written.
+  std::function<void()> poll{};
+
+  /// Only checks the arguments, and gives results that have their shapes and types but no memory.
+  bool shapes_only = false;
 };
 
 }  // namespace tilewise

@@ -9,4 +9,5 @@
 #include "tilewise/operations.hpp"  // IWYU pragma: export
 #include "tilewise/options.hpp"     // IWYU pragma: export
 #include "tilewise/runtime.hpp"     // IWYU pragma: export
+#include "tilewise/signature.hpp"   // IWYU pragma: export
 #include "tilewise/view.hpp"        // IWYU pragma: export

@@ -74,10 +74,10 @@ Array allocate(const Dims& size, DType dtype, Device /*device*/) {
 
 mxArray* to_mx(const Array& allocated) { return static_cast<mxArray*>(allocated.owner().get()); }
 
-mxArray* make_struct(std::initializer_list<std::pair<const char*, mxArray*>> fields) {
+mxArray* make_struct(const Fields& fields) {
   mxArray* result = mxCreateStructMatrix(1, 1, 0, nullptr);
   for (const auto& [name, value] : fields) {
-    mxSetFieldByNumber(result, 0, mxAddField(result, name), value);
+    mxSetFieldByNumber(result, 0, mxAddField(result, name.c_str()), value);
   }
   return result;
 }

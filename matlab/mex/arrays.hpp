@@ -3,10 +3,11 @@
 
 #include <mex.h>
 
-#include <initializer_list>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "tilewise/tilewise.hpp"
 
@@ -20,6 +21,7 @@ std::optional<DType> dtype_of_class(std::string_view class_name);
 Array allocate(const Dims& size, DType dtype, Device device);
 mxArray* to_mx(const Array& allocated);
 
-mxArray* make_struct(std::initializer_list<std::pair<const char*, mxArray*>> fields);
+using Fields = std::vector<std::pair<std::string, mxArray*>>;
+mxArray* make_struct(const Fields& fields);
 
 }  // namespace tilewise::matlab

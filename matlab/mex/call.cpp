@@ -113,18 +113,18 @@ Argument Argument::field(const char* field_name, std::string_view full_name) con
   return {operation, full_name, found};
 }
 
-void Argument::read(double& number) const {
+double Argument::number() const {
   if (!holds(value, 1)) fail(*this, "it must be one real number");
-  number = element(array(), 0);
+  return element(array(), 0);
 }
 
-void Argument::read(bool& flag) const {
+bool Argument::flag() const {
   const double number = holds(value, 1) ? element(array(), 0) : -1;
   if (number != 0 && number != 1) fail(*this, "it must be true or false");
-  flag = number == 1;
+  return number == 1;
 }
 
-void Argument::read(DType& dtype) const {
+DType Argument::dtype() const {
   const std::string class_name = word();
   const std::optional<DType> found = dtype_of_class(class_name);
   if (!found) {
@@ -132,13 +132,13 @@ void Argument::read(DType& dtype) const {
                                         "'double'",
                                         operation, name, class_name));
   }
-  dtype = *found;
+  return *found;
 }
 
-std::vector<Argument> Call::positional(std::initializer_list<std::string_view> names) {
+std::vector<Argument> Call::positional(const std::vector<std::string_view>& names) {
   if (arguments_.size() < names.size()) {
     throw Error(Kind::value, fmt::format("{0}: {1} is missing; call tilewise.{0}({2})", operation_,
-                                         names.begin()[arguments_.size()], fmt::join(names, ", ")));
+                                         names[arguments_.size()], fmt::join(names, ", ")));
   }
   std::vector<Argument> found;
   for (const std::string_view name : names) {
@@ -174,21 +174,6 @@ void Call::finish() const {
     throw Error(Kind::value,
                 fmt::format("{}: there is no option '{}'; {}", operation_, option.name, known));
   }
-}
-
-Context Call::context() {
-  std::optional<DType> dtype;
-  option("dtype", dtype);
-  Context settings = context_without_dtype();
-  settings.dtype = dtype;
-  return settings;
-}
-
-Context Call::context_without_dtype() {
-  Context settings{.allocate_result = allocate};
-  option("device", settings.device);
-  finish();
-  return settings;
 }
 
 }  // namespace tilewise::matlab

@@ -4,7 +4,6 @@
 #include <mex.h>
 
 #include <cstdint>
-#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
@@ -26,22 +25,9 @@ struct Argument {
   [[nodiscard]] std::int64_t integer() const;
   [[nodiscard]] Size size() const;
   [[nodiscard]] Argument field(const char* field_name, std::string_view full_name) const;
-
-  void read(double& number) const;
-  void read(bool& flag) const;
-  void read(Size& sides) const { sides = size(); }
-  void read(DType& dtype) const;
-  void read(Device& device) const { device = parse_device(operation, word()); }
-  void read(Mode& mode) const { mode = parse_mode(operation, word()); }
-  void read(Boundary& boundary) const { boundary = parse_boundary(operation, word()); }
-  void read(Metric& metric) const { metric = parse_metric(operation, word()); }
-  void read(Interpolation& kind) const { kind = parse_interpolation(operation, word()); }
-  void read(Refine& refine) const { refine = parse_refine(operation, word()); }
-  void read(Model& model) const { model = parse_model(operation, word()); }
-  template <class T>
-  void read(std::optional<T>& setting) const {
-    read(setting.emplace());
-  }
+  [[nodiscard]] double number() const;
+  [[nodiscard]] bool flag() const;
+  [[nodiscard]] DType dtype() const;
 };
 
 class Call {
@@ -49,29 +35,20 @@ class Call {
   Call(std::string_view operation, std::span<const mxArray* const> arguments)
       : operation_(operation), arguments_(arguments) {}
 
-  // Names the positional arguments. It comes before any `option`.
-  std::vector<Argument> positional(std::initializer_list<std::string_view> names);
+  // Names the positional arguments. It comes before any `find`.
+  std::vector<Argument> positional(const std::vector<std::string_view>& names);
 
-  // Leaves `setting` as it is if the option is absent or [].
-  template <class T>
-  void option(std::string_view name, T& setting) {
-    if (const std::optional<Argument> given = find(name)) given->read(setting);
-  }
+  // Empty if the option is absent or [].
+  std::optional<Argument> find(std::string_view name);
 
   // Refuses the options that nothing asked for.
   void finish() const;
-
-  // These finish, after the option 'device' and, for the first, 'dtype'.
-  Context context();
-  Context context_without_dtype();
 
  private:
   struct Option {
     std::string name;
     const mxArray* value;
   };
-
-  std::optional<Argument> find(std::string_view name);
 
   std::string_view operation_;
   std::span<const mxArray* const> arguments_;

@@ -10,143 +10,86 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
+#include <vector>
 
 #include "arrays.hpp"
 #include "call.hpp"
 #include "functions.hpp"
+#include "layout.hpp"
 
 namespace tilewise::matlab {
 namespace {
 
-template <class Options>
-Options window_options(Call& call) {
-  Options options;
-  call.option("mode", options.mode);
-  call.option("boundary", options.boundary);
-  call.option("fill", options.fill);
-  return options;
+Value value_of(const Argument& given, Signature::Option::Type type) {
+  switch (type) {
+    case Signature::Option::Type::flag:
+      return given.flag();
+    case Signature::Option::Type::number:
+      return given.number();
+    case Signature::Option::Type::size:
+      return given.size();
+    case Signature::Option::Type::word:
+      return given.word();
+    case Signature::Option::Type::lattice:
+      break;
+  }
+  return lattice_to_library(given.operation, given.field("centres", "field.centres").array(),
+                            given.field("shift", "field.shift").array());
 }
 
-template <class Options>
-Options sampling_options(Call& call) {
-  Options options;
-  call.option("interpolation", options.interpolation);
-  call.option("boundary", options.boundary);
-  call.option("fill", options.fill);
-  return options;
+// What is required comes by position. A field comes as the struct that `track` gives, and so
+// brings its lattice along.
+Arguments read_arguments(const Signature& signature, Call& call) {
+  std::vector<std::string_view> names;
+  for (const Signature::Input& input : signature.inputs) {
+    if (!input.is_optional) names.push_back(input.role == Role::field ? "field" : input.name);
+  }
+  for (const Signature::Option& option : signature.options) {
+    if (option.is_required && option.type != Signature::Option::Type::lattice)
+      names.push_back(option.name);
+  }
+  const std::vector<Argument> positional = call.positional(names);
+  const auto find = [&](std::string_view name) {
+    const auto found = std::ranges::find(positional, name, &Argument::name);
+    return found != positional.end() ? *found : call.find(name);
+  };
+
+  Arguments arguments;
+  for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
+    const bool is_field = signature.inputs[i].role == Role::field;
+    if (const auto given = find(is_field ? "field" : signature.inputs[i].name)) {
+      arguments.inputs.at(i) = (is_field ? given->field("shift", "field.shift") : *given).array();
+    }
+  }
+  for (std::size_t i = 0; i < signature.options.size(); ++i) {
+    const Signature::Option& option = signature.options[i];
+    if (const auto given =
+            find(option.type == Signature::Option::Type::lattice ? "field" : option.name)) {
+      arguments.options.at(i) = value_of(*given, option.type);
+    }
+  }
+  return arguments;
 }
 
-// Braces order the reading, so that the first bad argument is the one reported.
-std::array<ConstView, 2> two_arrays(Call& call, std::string_view first, std::string_view second) {
-  const auto given = call.positional({first, second});
-  return {given[0].array(), given[1].array()};
-}
-
-std::pair<ConstView, Size> array_and_size(Call& call, std::string_view first,
-                                          std::string_view second) {
-  const auto given = call.positional({first, second});
-  return {given[0].array(), given[1].size()};
-}
-
-template <auto operation>
-mxArray* call_filter(Call& call) {
-  const auto [images, masks] = two_arrays(call, "images", "masks");
-  const auto options = window_options<FilterOptions>(call);
-  return to_mx(operation(images, masks, options, call.context()));
-}
-
-mxArray* call_weighted_sum(Call& call) {
-  const auto [stack, weights] = two_arrays(call, "stack", "weights");
-  return to_mx(matlab::weighted_sum(stack, weights, call.context()));
-}
-
-mxArray* call_dot(Call& call) {
-  const auto [a, b] = two_arrays(call, "a", "b");
-  return to_mx(matlab::dot(a, b, call.context()));
-}
-
-mxArray* call_match(Call& call) {
-  const auto [regions, templates] = two_arrays(call, "regions", "templates");
-  Metric metric = Metric::zncc;
-  call.option("metric", metric);
-  return to_mx(matlab::match(regions, templates, metric, call.context()));
-}
-
-template <auto operation>
-mxArray* call_box(Call& call) {
-  const auto [images, size] = array_and_size(call, "images", "size");
-  const auto options = window_options<BoxOptions>(call);
-  return to_mx(operation(images, size, options, call.context()));
-}
-
-mxArray* call_affine_grid(Call& call) {
-  const auto [matrices, shape] = array_and_size(call, "matrices", "shape");
-  return to_mx(matlab::affine_grid(matrices, shape, call.context()));
-}
-
-mxArray* call_remap(Call& call) {
-  const auto [images, positions] = two_arrays(call, "images", "points");
-  const auto options = sampling_options<RemapOptions>(call);
-  return to_mx(matlab::remap(images, positions, options, call.context()));
-}
-
-mxArray* call_warp_affine(Call& call) {
-  const auto [images, matrices] = two_arrays(call, "images", "matrices");
-  auto options = sampling_options<WarpOptions>(call);
-  call.option("shape", options.shape);
-  call.option("inverse", options.inverse);
-  return to_mx(matlab::warp_affine(images, matrices, options, call.context()));
-}
-
-mxArray* call_windows(Call& call) {
-  const auto [images, size] = array_and_size(call, "images", "size");
-  std::optional<Size> step;
-  call.option("step", step);
+// Several results come as a struct.
+mxArray* call_operation(const Signature& signature, Call& call) {
+  const Arguments arguments = read_arguments(signature, call);
+  Context context{.allocate_result = allocate};
+  if (signature.kind == Signature::Kind::computes) {
+    if (const auto given = call.find("dtype")) context.dtype = given->dtype();
+  }
+  if (signature.kind != Signature::Kind::views) {
+    if (const auto given = call.find("device"))
+      context.device = parse_device(signature.name, given->word());
+  }
   call.finish();
-  return to_mx(matlab::windows(images, size, step, {.allocate_result = allocate}));
-}
-
-mxArray* call_locate(Call& call) {
-  const auto [regions, templates] = two_arrays(call, "regions", "templates");
-  LocateOptions options;
-  call.option("metric", options.metric);
-  call.option("refine", options.refine);
-  const Location found = matlab::locate(regions, templates, options, call.context_without_dtype());
-  return make_struct({{"shift", to_mx(found.shift)},
-                      {"score", to_mx(found.score)},
-                      {"status", to_mx(found.status)}});
-}
-
-mxArray* call_track(Call& call) {
-  const auto [images, reference] = two_arrays(call, "images", "reference");
-  TrackOptions options;
-  call.option("window", options.window);
-  call.option("search", options.search);
-  call.option("step", options.step);
-  call.option("metric", options.metric);
-  call.option("refine", options.refine);
-  call.option("validate", options.validate);
-  const Field field = matlab::track(images, reference, options, call.context_without_dtype());
-  return make_struct({{"centres", to_mx(field.centres)},
-                      {"shift", to_mx(field.shift)},
-                      {"score", to_mx(field.score)},
-                      {"status", to_mx(field.status)}});
-}
-
-mxArray* call_points(Call& call) {
-  const auto given = call.positional({"field", "shape"});
-  const ConstView shift = given[0].field("shift", "field.shift").array();
-  const ConstView centres = given[0].field("centres", "field.centres").array();
-  const Size shape = given[1].size();
-  return to_mx(matlab::points(shift, centres, shape, call.context_without_dtype()));
-}
-
-mxArray* call_align(Call& call) {
-  const auto [images, reference] = two_arrays(call, "images", "reference");
-  Model model = Model::translation;
-  call.option("model", model);
-  return to_mx(matlab::align(images, reference, model, call.context_without_dtype()));
+  const std::vector<Array> results = run(signature, arguments, context);
+  if (results.size() == 1) return to_mx(results[0]);
+  Fields fields;
+  for (const Signature::Result& result : signature.results) {
+    fields.emplace_back(result.name, to_mx(results[fields.size()]));
+  }
+  return make_struct(fields);
 }
 
 mxArray* call_set_num_threads(Call& call) {
@@ -181,41 +124,15 @@ mxArray* call_info(Call& call) {
                       {"why_no_gpu", mxCreateString(about.why_no_gpu.c_str())}});
 }
 
-struct Function {
-  std::string_view name;
-  mxArray* (*run)(Call&);
-};
-
-constexpr auto functions = std::to_array<Function>({
-    {"convolve", call_filter<matlab::convolve>},
-    {"correlate", call_filter<matlab::correlate>},
-    {"weighted_sum", call_weighted_sum},
-    {"dot", call_dot},
-    {"match", call_match},
-    {"box_sum", call_box<matlab::box_sum>},
-    {"box_mean", call_box<matlab::box_mean>},
-    {"affine_grid", call_affine_grid},
-    {"remap", call_remap},
-    {"warp_affine", call_warp_affine},
-    {"windows", call_windows},
-    {"locate", call_locate},
-    {"track", call_track},
-    {"points", call_points},
-    {"align", call_align},
-    {"set_num_threads", call_set_num_threads},
-    {"info", call_info},
-});
-
 mxArray* dispatch(std::span<const mxArray* const> arguments) {
   const std::string name =
       arguments.empty() ? "" : Argument{"internal", "argument 1", arguments[0]}.word();
-  const auto* function = std::ranges::find(functions, name, &Function::name);
-  if (function == functions.end()) {
-    throw Error(Error::Kind::value, "internal: call a function such as tilewise.convolve instead");
-  }
-  Call call(function->name, arguments.subspan(1));
+  Call call(name, arguments.subspan(arguments.empty() ? 0 : 1));
   try {
-    return function->run(call);
+    if (const Signature* signature = find_signature(name)) return call_operation(*signature, call);
+    if (name == "set_num_threads") return call_set_num_threads(call);
+    if (name == "info") return call_info(call);
+    throw Error(Error::Kind::value, "internal: call a function such as tilewise.convolve instead");
   } catch (const std::bad_alloc&) {
     throw Error(Error::Kind::memory, fmt::format("{}: out of host memory", name));
   } catch (const Error&) {
@@ -235,9 +152,10 @@ const char* identifier_of(Error::Kind kind) {
       return "tilewise:memory";
     case Error::Kind::device:
       return "tilewise:device";
-    default:
-      return "tilewise:system";
+    case Error::Kind::system:
+      break;
   }
+  return "tilewise:system";
 }
 
 }  // namespace

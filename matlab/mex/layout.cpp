@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdlib>
@@ -71,6 +72,33 @@ void copy(const std::byte* from, std::byte* to, const ConstView& source, const V
   }
 }
 
+bool has_pairs(Role role) { return role == Role::points || role == Role::field; }
+
+Array matrices_to_library(std::string_view operation, const ConstView& matrices,
+                          bool to_one_based) {
+  const std::int64_t rows = matrices.shape[0];
+  if ((rows != 2 && rows != 3) || matrices.shape[1] != 3) {
+    fail_size(operation, "matrices", matrices, "2x3x... or 3x3x...");
+  }
+  Dims shape = reversed(matrices.shape);
+  std::swap(shape[-2], shape[-1]);
+  Array converted(shape, DType::float64);
+  const std::span<double> values = converted.values<double>();
+  for (std::int64_t first = 0; first < shape.product(); first += 3 * rows) {
+    for (int row = 0; row < rows; ++row) {
+      double* to = &values[first + 3 * swap_x_and_y(row)];
+      for (int col = 0; col < 3; ++col) {
+        to[swap_x_and_y(col)] = element(matrices, first + row + col * rows);
+      }
+      // Grouped so that a pure translation is not rounded.
+      if (row < 2) to[2] += (to[0] + to[1]) - (to_one_based ? 0 : 1);
+    }
+  }
+  return converted;
+}
+
+}  // namespace
+
 void copy(ConstView source, View target) {
   if (source.shape.product() == 0) return;
   if (source.shape.empty()) source.shape = source.strides = target.strides = {1};
@@ -81,12 +109,6 @@ void copy(ConstView source, View target) {
                                      : copy<8>;
   copy_all(static_cast<const std::byte*>(source.data), static_cast<std::byte*>(target.data), source,
            target, 0);
-}
-
-}  // namespace
-
-ConstView column_major(const void* data, DType dtype, const Dims& size) {
-  return column_major(const_cast<void*>(data), dtype, size);
 }
 
 View column_major(void* data, DType dtype, const Dims& size) {
@@ -114,94 +136,66 @@ double element(const ConstView& array, std::int64_t index) {
       return load<std::uint64_t>(array, index);
     case DType::float32:
       return load<float>(array, index);
-    default:  // MATLAB's only other real type.
+    case DType::float64:
       return load<double>(array, index);
+    case DType::float16:
+    case DType::bfloat16:
+      break;
   }
+  throw Error(Error::Kind::type, "MATLAB has no such type");
 }
 
-ConstView to_library(Item item, const ConstView& array) {
-  return to_library(item, column_major(const_cast<void*>(array.data), array.dtype, array.shape));
-}
-
-View to_library(Item item, const View& array) {
-  const Dims size = padded(array.shape, item == Item::stack || item == Item::pairs ? 3 : 2);
+View to_library(Role role, const View& array) {
+  Dims size = padded(array.shape, std::max(item_axes(role), 2));
+  if (role == Role::weights &&
+      (std::ranges::count(size, 1) >= size.size() - 1 || size == Dims{0, 0})) {
+    size = {size.product()};
+  }
   Dims shape;
   for (int axis = size.size() - 1; axis >= 0; --axis) {
-    const bool is_filler = item == Item::number ? axis < 2 : item == Item::shift && axis == 1;
+    const bool is_filler = role == Role::number ? axis < 2 : role == Role::shift && axis == 1;
     if (!is_filler) shape.push_back(size[axis]);
   }
   View view{array.data, array.dtype, Device::cpu(), shape, dense_strides(shape)};
-  if (item == Item::pairs) {
-    for (Dims* dims : {&view.shape, &view.strides}) {
-      std::swap((*dims)[-3], (*dims)[-2]);
-      std::swap((*dims)[-2], (*dims)[-1]);
-    }
+  for (Dims* dims : {&view.shape, &view.strides}) {
+    if (has_pairs(role)) std::swap((*dims)[-3], (*dims)[-2]);
+    if (has_pairs(role) || role == Role::matrices) std::swap((*dims)[-2], (*dims)[-1]);
   }
-  if (item == Item::pairs || item == Item::shift) exchange_x_and_y(view);
+  if (has_pairs(role) || role == Role::shift) exchange_x_and_y(view);
   return view;
 }
 
-Size to_library(Size size) { return {size.cols, size.rows}; }
-
-ConstView transposed(Item item, const ConstView& array) {
-  View view{const_cast<void*>(array.data), array.dtype, array.device, array.shape, array.strides};
-  if (item == Item::pairs || item == Item::shift) exchange_x_and_y(view);
-  if (item == Item::pairs || item == Item::image) {
-    const int cols = item == Item::pairs ? -2 : -1;
-    for (Dims* dims : {&view.shape, &view.strides}) std::swap((*dims)[cols - 1], (*dims)[cols]);
+Array input_to_library(std::string_view operation, const Signature::Input& input,
+                       const ConstView& array, bool to_one_based) {
+  if (input.role == Role::matrices) return matrices_to_library(operation, array, to_one_based);
+  if (has_pairs(input.role) && padded(array.shape, 3)[2] != 2) {
+    fail_size(operation, input.name, array, "HxWx2x..., as cat(3, x, y) gives");
   }
-  return view;
+  return Array(to_library(input.role,
+                          column_major(const_cast<void*>(array.data), array.dtype, array.shape)));
 }
 
-Dims size_in_matlab(Item item, const Dims& shape) {
-  Dims size = item == Item::number ? Dims{1, 1} : Dims{};
+Dims transposed(Role role, Dims dims) {
+  if (role == Role::image) std::swap(dims[-2], dims[-1]);
+  if (has_pairs(role)) std::swap(dims[-3], dims[-2]);
+  return dims;
+}
+
+View transposed(Role role, View view) {
+  if (has_pairs(role) || role == Role::shift) exchange_x_and_y(view);
+  return {view.data, view.dtype, view.device, transposed(role, view.shape),
+          transposed(role, view.strides)};
+}
+
+Dims size_in_matlab(Role role, const Dims& shape) {
+  Dims size = role == Role::number ? Dims{1, 1} : Dims{};
   for (const std::int64_t extent : reversed(shape)) {
     size.push_back(extent);
-    if (item == Item::shift && size.size() == 1) size.push_back(1);
+    if (role == Role::shift && size.size() == 1) size.push_back(1);
   }
-  if (item == Item::pairs) {
-    std::swap(size[0], size[1]);
-    std::swap(size[1], size[2]);
-  }
+  if (has_pairs(role) || role == Role::matrices) std::swap(size[0], size[1]);
+  if (has_pairs(role)) std::swap(size[1], size[2]);
   return size;
-}
-
-ConstView weights_to_library(const ConstView& weights) {
-  const Dims& size = weights.shape;
-  const bool is_vector = std::ranges::count(size, 1) >= size.size() - 1 || size == Dims{0, 0};
-  const Dims shape = is_vector ? Dims{size.product()} : reversed(size);
-  return {weights.data, weights.dtype, Device::cpu(), shape, dense_strides(shape)};
-}
-
-ConstView pairs_to_library(std::string_view operation, std::string_view name,
-                           const ConstView& pairs) {
-  if (padded(pairs.shape, 3)[2] != 2) {
-    fail_size(operation, name, pairs, "HxWx2x..., as cat(3, x, y) gives");
-  }
-  return to_library(Item::pairs, pairs);
-}
-
-Array matrices_to_library(std::string_view operation, const ConstView& matrices,
-                          bool to_one_based) {
-  const std::int64_t rows = matrices.shape[0];
-  if ((rows != 2 && rows != 3) || matrices.shape[1] != 3) {
-    fail_size(operation, "matrices", matrices, "2x3x... or 3x3x...");
-  }
-  Dims shape = reversed(matrices.shape);
-  std::swap(shape[-2], shape[-1]);
-  Array converted(shape, DType::float64);
-  const std::span<double> values = converted.values<double>();
-  for (std::int64_t first = 0; first < shape.product(); first += 3 * rows) {
-    for (int row = 0; row < rows; ++row) {
-      double* to = &values[first + 3 * swap_x_and_y(row)];
-      for (int col = 0; col < 3; ++col) {
-        to[swap_x_and_y(col)] = element(matrices, first + row + col * rows);
-      }
-      // Grouped so that a pure translation is not rounded.
-      if (row < 2) to[2] += (to[0] + to[1]) - (to_one_based ? 0 : 1);
-    }
-  }
-  return converted;
 }
 
 Lattice lattice_to_library(std::string_view operation, const ConstView& centres,
@@ -233,36 +227,22 @@ Lattice lattice_to_library(std::string_view operation, const ConstView& centres,
   return {y - 1, x - 1, {static_cast<std::int64_t>(x_step), static_cast<std::int64_t>(y_step)}};
 }
 
-Array to_matlab(Item item, const ConstView& result, const Allocator& allocate) {
-  Array array = allocate(size_in_matlab(item, result.shape), result.dtype, Device::cpu());
-  copy(result, to_library(item, array.view()));
-  return array;
-}
-
-Array points_to_matlab(const ConstView& points, const Allocator& allocate) {
-  Array array = to_matlab(Item::pairs, points, allocate);
-  const ConstView values = array;
-  for (std::int64_t i = 0, count = values.shape.product(); i < count; ++i) {
-    store(array.view(), i, element(values, i) + 1);
+void count_from_one(Role role, const View& array) {
+  const std::int64_t count = array.shape.product();
+  if (role == Role::points) {
+    for (std::int64_t i = 0; i < count; ++i) store(array, i, element(array, i) + 1);
   }
-  return array;
-}
-
-Array matrices_to_matlab(const ConstView& matrices, const Allocator& allocate) {
-  Dims size = reversed(matrices.shape);
-  std::swap(size[0], size[1]);
-  Array array = allocate(size, matrices.dtype, Device::cpu());
-  for (std::int64_t first = 0; first < size.product(); first += 6) {
+  if (role != Role::matrices) return;
+  for (std::int64_t first = 0; first < count; first += 6) {
+    std::array<double, 6> matrix{};
+    for (int i = 0; i < 6; ++i) matrix[i] = element(array, first + i);
     for (int row = 0; row < 2; ++row) {
-      const auto at = [&](int col) {
-        return element(matrices, first + 3 * swap_x_and_y(row) + swap_x_and_y(col));
-      };
-      store(array.view(), first + row, at(0));
-      store(array.view(), first + row + 2, at(1));
-      store(array.view(), first + row + 4, at(2) - ((at(0) + at(1)) - 1));
+      const auto at = [&](int col) { return matrix[swap_x_and_y(row) + 2 * swap_x_and_y(col)]; };
+      store(array, first + row, at(0));
+      store(array, first + row + 2, at(1));
+      store(array, first + row + 4, at(2) - ((at(0) + at(1)) - 1));
     }
   }
-  return array;
 }
 
 }  // namespace tilewise::matlab

@@ -1,6 +1,11 @@
 #include "arguments.hpp"
 
+#include <nanobind/stl/string.h>
+
 #include <optional>
+#include <variant>
+
+#include "arrays.hpp"
 
 namespace tilewise::python {
 namespace {
@@ -13,6 +18,15 @@ std::optional<std::int64_t> whole_number(nb::handle value) {
   PyErr_Clear();
   return std::nullopt;
 }
+
+struct ToPython {
+  nb::object operator()(std::monostate /*none*/) const { return nb::none(); }
+  nb::object operator()(Size size) const { return nb::make_tuple(size.rows, size.cols); }
+  nb::object operator()(const Lattice& at) const {
+    return nb::make_tuple(at.x, at.y, (*this)(at.step));
+  }
+  nb::object operator()(const auto& plain) const { return nb::cast(plain); }
+};
 
 }  // namespace
 
@@ -57,14 +71,62 @@ Size Argument::size() const {
   fail_type("an integer or a pair of integers (rows, columns)");
 }
 
+DType Argument::dtype() const {
+  const nb::object spelt = frameworks().attr("dtype_name")(value);
+  return parse_dtype(operation, Argument{operation, name, spelt}.text());
+}
+
+Value Argument::option(const Signature::Option& option) const {
+  if (value.is_none() && !option.is_required && option.fallback.index() == 0) return {};
+  switch (option.type) {
+    case Signature::Option::Type::flag:
+      return flag();
+    case Signature::Option::Type::number:
+      return number();
+    case Signature::Option::Type::size:
+      return size();
+    case Signature::Option::Type::word:
+      return std::string(text());
+    case Signature::Option::Type::lattice:
+      break;
+  }
+  const nb::object step = value[2];
+  return Lattice{nb::cast<double>(value[0]), nb::cast<double>(value[1]),
+                 Argument{operation, name, step}.size()};
+}
+
 void Argument::fail(Error::Kind kind, const std::string& complaint) const {
-  throw Error(kind, std::string(operation) + ": " + name + " " + complaint);
+  throw Error(kind, std::string(operation) + ": " + std::string(name) + " " + complaint);
 }
 
 void Argument::fail_type(const char* expected) const {
   PyErr_Clear();
   const nb::str shown(nb::module_::import_("reprlib").attr("repr")(value));
   fail(Error::Kind::type, std::string("must be ") + expected + ", not " + shown.c_str());
+}
+
+void check_axis_count(const Argument& argument, Py_ssize_t count) {
+  if (count <= Dims::capacity) return;
+  argument.fail(Error::Kind::value, "has " + std::to_string(count) + " axes, but at most " +
+                                        std::to_string(max_batch_axes) + " batch axes work");
+}
+
+nb::object to_python(const Value& value) { return std::visit(ToPython{}, value); }
+
+nb::object to_tuple(const Dims& dims) {
+  nb::object tuple = nb::steal(PyTuple_New(dims.size()));
+  if (!tuple.is_valid()) throw nb::python_error();
+  for (int axis = 0; axis < dims.size(); ++axis) {
+    PyTuple_SetItem(tuple.ptr(), axis, nb::int_(dims[axis]).release().ptr());
+  }
+  return tuple;
+}
+
+Dims to_dims(const Argument& sides) {
+  check_axis_count(sides, static_cast<Py_ssize_t>(nb::len(sides.value)));
+  Dims dims;
+  for (const nb::handle side : nb::tuple(sides.value)) dims.push_back(nb::cast<std::int64_t>(side));
+  return dims;
 }
 
 }  // namespace tilewise::python

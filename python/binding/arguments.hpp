@@ -1,4 +1,4 @@
-// From Python objects to options.
+// Between Python objects and options.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -15,8 +15,8 @@ namespace nb = nanobind;
 
 // One argument of one operation. What it throws names both.
 struct Argument {
-  const char* operation;
-  const char* name;
+  std::string_view operation;
+  std::string_view name;
   nb::handle value;
 
   [[nodiscard]] std::string_view text() const;
@@ -24,18 +24,20 @@ struct Argument {
   [[nodiscard]] std::int64_t integer() const;
   [[nodiscard]] bool flag() const;
   [[nodiscard]] Size size() const;
-
-  [[nodiscard]] Mode mode() const { return parse_mode(operation, text()); }
-  [[nodiscard]] Boundary boundary() const { return parse_boundary(operation, text()); }
-  [[nodiscard]] Metric metric() const { return parse_metric(operation, text()); }
-  [[nodiscard]] Interpolation interpolation() const {
-    return parse_interpolation(operation, text());
-  }
+  [[nodiscard]] DType dtype() const;
+  [[nodiscard]] Value option(const Signature::Option& option) const;
 
   // Throws "operation: name complaint".
   [[noreturn]] void fail(Error::Kind kind, const std::string& complaint) const;
   // Throws "operation: name must be expected, not value".
   [[noreturn]] void fail_type(const char* expected) const;
 };
+
+// The reverse of `Argument::option`.
+nb::object to_python(const Value& value);
+
+nb::object to_tuple(const Dims& dims);
+Dims to_dims(const Argument& sides);
+void check_axis_count(const Argument& argument, Py_ssize_t count);
 
 }  // namespace tilewise::python

@@ -16,40 +16,18 @@ namespace {
 nb::handle frameworks_package;
 nb::handle numpy_array_type;
 
-void check_axis_count(const Argument& argument, Py_ssize_t count) {
-  if (count <= Dims::capacity) return;
-  argument.fail(Error::Kind::value, "has " + std::to_string(count) + " axes, but at most " +
-                                        std::to_string(max_batch_axes) + " batch axes work");
-}
-
-Dims to_dims(nb::handle tuple) {
-  Dims dims;
-  for (const nb::handle value : nb::borrow<nb::tuple>(tuple)) {
-    dims.push_back(nb::cast<std::int64_t>(value));
-  }
-  return dims;
-}
-
-nb::object to_tuple(const Dims& dims) {
-  nb::object tuple = nb::steal(PyTuple_New(dims.size()));
-  if (!tuple.is_valid()) throw nb::python_error();
-  for (int axis = 0; axis < dims.size(); ++axis) {
-    PyTuple_SetItem(tuple.ptr(), axis, nb::int_(dims[axis]).release().ptr());
-  }
-  return tuple;
-}
-
 // Reads a `Description` of `tilewise._frameworks`.
 Operand described_operand(const Argument& argument, nb::handle framework,
                           const nb::tuple& description) {
   const auto gpu = nb::cast<int>(description[3]);
-  check_axis_count(argument, static_cast<Py_ssize_t>(nb::len(nb::handle(description[4]))));
-  const Argument dtype{.operation = argument.operation, .name = "dtype", .value = description[2]};
+  const auto part = [&](int index) {
+    return Argument{argument.operation, argument.name, description[index]};
+  };
   const View view{.data = PyLong_AsVoidPtr(description[1].ptr()),
-                  .dtype = parse_dtype(argument.operation, dtype.text()),
+                  .dtype = parse_dtype(argument.operation, part(2).text()),
                   .device = gpu < 0 ? Device::cpu() : Device::cuda(gpu),
-                  .shape = to_dims(description[4]),
-                  .strides = to_dims(description[5])};
+                  .shape = to_dims(part(4)),
+                  .strides = to_dims(part(5))};
   if (view.data == nullptr && view.shape.product() != 0) {
     argument.fail(Error::Kind::type, "has no memory of its own; pass a plain dense array");
   }
@@ -76,6 +54,7 @@ struct ReleaseObject {
 void import_frameworks() {
   frameworks_package = nb::module_::import_("tilewise._frameworks").release();
   numpy_array_type = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
+  import_numpy_types();
 }
 
 nb::handle frameworks() { return frameworks_package; }

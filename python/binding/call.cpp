@@ -1,39 +1,131 @@
 #include "call.hpp"
 
+#include <nanobind/stl/string_view.h>
+
 #include <algorithm>
 #include <cstdint>
-#include <span>
+#include <utility>
+
+#include "gil.hpp"
 
 namespace tilewise::python {
+namespace {
 
-const View& Call::add(const char* name, nb::handle value, Access access) {
+const Signature& signature_of(std::string_view operation, std::size_t count) {
+  const Signature* found = find_signature(operation);
+  if (found == nullptr ||
+      count != found->inputs.size() + found->options.size() + keywords_of(*found).size()) {
+    throw nb::type_error("name an operation, and pass its inputs, options and keywords");
+  }
+  return *found;
+}
+
+void run_signal_handlers() {
+  const WithGil gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+}  // namespace
+
+std::span<const std::string_view> keywords_of(const Signature& signature) {
+  static constexpr std::array<std::string_view, 3> all{"dtype", "out", "device"};
+  switch (signature.kind) {
+    case Signature::Kind::computes:
+      return all;
+    case Signature::Kind::measures:
+      return std::span(all).last(1);
+    case Signature::Kind::views:
+      break;
+  }
+  return {};
+}
+
+Call::Call(std::string_view operation, nb::tuple given)
+    : signature_(signature_of(operation, given.size())), given_(std::move(given)) {}
+
+Argument Call::keyword(std::size_t from_end) const {
+  const auto keywords = keywords_of(signature_);
+  if (from_end > keywords.size()) return {signature_.name, {}, nb::none()};
+  return at(given_.size() - from_end, keywords[keywords.size() - from_end]);
+}
+
+template <class ReadInput>
+Arguments Call::arguments(const ReadInput& read_input) const {
+  Arguments read;
+  std::size_t place = 0;
+  for (const Signature::Input& input : signature_.inputs) {
+    const Argument array = at(place, input.name);
+    if (!input.is_optional || !array.value.is_none()) read.inputs.at(place) = read_input(array);
+    ++place;
+  }
+  Value* value = read.options.data();
+  for (const Signature::Option& option : signature_.options) {
+    *value++ = at(place++, option.name).option(option);
+  }
+  return read;
+}
+
+nb::object Call::run() {
+  if (signature_.kind == Signature::Kind::views) throw nb::type_error("the frameworks make views");
+  const Arguments read =
+      arguments([this](const Argument& array) { return add(array, Access::read); });
+  const Context context = make_context();
+  const Results results = [&] {
+    const WithoutGil released;
+    return signature_.run(read, context);
+  }();
+  if (awaited_gpu_ >= 0) wait_for(awaited_gpu_, context.stream);
+  if (context.out) return nb::borrow(out_.value);
+  if (results.arrays.size() == 1) return to_python(results.arrays[0]);
+  nb::list all;
+  for (const Array& result : results.arrays) all.append(to_python(result));
+  if (results.lattice) all.append(to_python(*results.lattice));
+  return nb::tuple(all);
+}
+
+nb::list Call::shapes() {
+  const Arguments read = arguments([](const Argument& pair) {
+    const nb::object shape = pair.value[0];
+    const nb::object dtype = pair.value[1];
+    return ConstView{.dtype = Argument{pair.operation, pair.name, dtype}.dtype(),
+                     .shape = to_dims({pair.operation, pair.name, shape})};
+  });
+  nb::list all;
+  const Results results = signature_.shapes(read, requested_dtype());
+  for (const Array& result : results.arrays) {
+    all.append(nb::make_tuple(to_tuple(result.shape()), name(result.dtype())));
+  }
+  return all;
+}
+
+const View& Call::add(const Argument& array, Access access) {
   Operand& operand = operands_.at(operand_count_++);
-  operand = view_of(option(name, value), access);
+  operand = view_of(array, access);
   return operand.view;
 }
 
-DType Call::requested_dtype() const {
-  const nb::object name = frameworks().attr("dtype_name")(keywords_.dtype);
-  return parse_dtype(operation_, option("dtype", name).text());
+std::optional<DType> Call::requested_dtype() const {
+  return dtype_.value.is_none() ? std::nullopt : std::optional(dtype_.dtype());
 }
 
 Device Call::requested_device(const Operand* on_gpu) const {
-  const nb::str name(keywords_.device);  // A torch.device prints as its name.
-  const std::string_view text = option("device", name).text();
+  const nb::str name(device_.value);  // A torch.device prints as its name.
+  const std::string_view text = Argument{signature_.name, "device", name}.text();
   if (on_gpu != nullptr && text == "cuda") return on_gpu->view.device;
-  return parse_device(operation_, text);
+  return parse_device(signature_.name, text);
 }
 
 Context Call::make_context() {
   Context context;
-  if (!keywords_.out.is_none()) context.out = add("out", keywords_.out, Access::write);
-  if (!keywords_.dtype.is_none()) context.dtype = requested_dtype();
+  if (!out_.value.is_none()) context.out = add(out_, Access::write);
+  context.dtype = requested_dtype();
+  if (PyThread_get_thread_ident() == main_thread) context.poll = run_signal_handlers;
 
   const auto operands = std::span(operands_).first(operand_count_);
   const auto found = std::ranges::find_if(
       operands, [](const Operand& operand) { return operand.view.device.is_cuda(); });
   const Operand* on_gpu = found == operands.end() ? nullptr : &*found;
-  if (!keywords_.device.is_none()) context.device = requested_device(on_gpu);
+  if (!device_.value.is_none()) context.device = requested_device(on_gpu);
 
   if (on_gpu != nullptr || context.device.value_or(Device::cpu()).is_cuda()) {
     frameworks().attr("find_nvrtc")();

@@ -3,59 +3,47 @@
 #include <nanobind/nanobind.h>
 
 #include <array>
+#include <optional>
+#include <span>
+#include <string_view>
 #include <vector>
 
 #include "arguments.hpp"
 #include "arrays.hpp"
-#include "gil.hpp"
 #include "tilewise/tilewise.hpp"
 
 namespace tilewise::python {
 
-// The keywords that operations share. One that an operation lacks stays None.
-struct Keywords {
-  nb::handle dtype = nb::none();
-  nb::handle out = nb::none();
-  nb::handle device = nb::none();
-};
+// Of dtype, out and device, those that the operation takes.
+std::span<const std::string_view> keywords_of(const Signature& signature);
+
+// Python runs signal handlers on this thread alone.
+inline unsigned long main_thread = 0;
 
 // One call from Python. It keeps the arguments' memory alive, and makes the Context: the first
-// array that it reads decides which kind of array comes back.
+// input decides which kind of array comes back.
 class Call {
  public:
-  Call(const char* operation, const Keywords& keywords)
-      : operation_(operation), keywords_(keywords) {}
+  // `given` has the inputs, the options, and those of dtype, out and device that the kind offers.
+  Call(std::string_view operation, nb::tuple given);
 
-  [[nodiscard]] Argument option(const char* name, nb::handle value) const {
-    return {.operation = operation_, .name = name, .value = value};
-  }
+  // Gives the one result, or a tuple of them all and then of their lattice.
+  nb::object run();
 
-  ConstView read(const char* name, nb::handle value) { return add(name, value, Access::read); }
-
-  // Returns `operation(context)`, which runs without the GIL.
-  template <class Operation>
-  auto run(const Operation& operation) {
-    const Context context = make_context();
-    auto result = [&] {
-      const WithoutGil released;
-      return operation(context);
-    }();
-    if (awaited_gpu_ >= 0) wait_for(awaited_gpu_, context.stream);
-    return result;
-  }
-
-  // The same for an operation with one result, which it turns into the object to return.
-  template <class Operation>
-  nb::object array_from(const Operation& operation) {
-    const Array result = run(operation);
-    return keywords_.out.is_none() ? to_python(result) : nb::borrow(keywords_.out);
-  }
+  // Takes (shape, dtype) for each input, and gives a list of the same for the results.
+  nb::list shapes();
 
  private:
-  static constexpr int max_operands = 3;  // Two inputs and `out`.
+  [[nodiscard]] Argument at(std::size_t place, std::string_view name) const {
+    return {signature_.name, name, given_[place]};
+  }
+  // None if the operation lacks it.
+  [[nodiscard]] Argument keyword(std::size_t from_end) const;
+  template <class ReadInput>
+  Arguments arguments(const ReadInput& read_input) const;
 
-  const View& add(const char* name, nb::handle value, Access access);
-  [[nodiscard]] DType requested_dtype() const;
+  const View& add(const Argument& array, Access access);
+  [[nodiscard]] std::optional<DType> requested_dtype() const;
   [[nodiscard]] Device requested_device(const Operand* on_gpu) const;
   Context make_context();
   void* join_streams(const Operand& leader);
@@ -63,9 +51,12 @@ class Call {
   void free_released_scratch(void* stream);
   static void wait_for(int gpu, void* stream);
 
-  const char* operation_;
-  Keywords keywords_;
-  std::array<Operand, max_operands> operands_;
+  const Signature& signature_;
+  nb::tuple given_;
+  Argument dtype_ = keyword(3);
+  Argument out_ = keyword(2);
+  Argument device_ = keyword(1);
+  std::array<Operand, Arguments::max_inputs + 1> operands_;  // With `out`.
   int operand_count_ = 0;
   int awaited_gpu_ = -1;  // Set when some array's framework does not follow the call's stream.
   std::vector<Array> held_scratch_;  // Until that stream has been waited for.

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <memory>
 #include <string_view>
+#include <utility>
 
 #include "spellings.hpp"
 
@@ -12,40 +14,55 @@ namespace nb = nanobind;
 
 namespace {
 
-std::optional<DType> element_type(const Py_buffer& buffer) {
-  std::string_view format = buffer.format;
-  if (format.starts_with('=') || format.starts_with('<')) format.remove_prefix(1);
-  if (format.size() != 1) return std::nullopt;
-  for (const Spelling& spelling : spellings) {
-    if (size_of(spelling.dtype) == buffer.itemsize &&
-        spelling.letters.find(format[0]) != std::string_view::npos) {
-      return spelling.dtype;
-    }
+// NumPy keeps one object for each plain type in the machine's byte order. Comparing with those is
+// quicker than having NumPy spell a buffer's format. They are never released.
+std::array<std::pair<nb::handle, DType>, 14> plain_types;
+nb::handle dtype_attribute;
+
+std::optional<DType> element_type(nb::handle array) {
+  const nb::object type = nb::getattr(array, dtype_attribute);
+  for (const auto& [plain, dtype] : plain_types) {
+    if (type.is(plain)) return dtype;
+  }
+  for (const auto& [plain, dtype] : plain_types) {
+    if (type.equal(plain)) return dtype;  // Such as one that was unpickled.
   }
   return std::nullopt;
 }
 
 }  // namespace
 
+void import_numpy_types() {
+  dtype_attribute = PyUnicode_InternFromString("dtype");
+  auto* next = plain_types.data();
+  for (const char letter : std::string_view("fdBHhilqbILQe?")) {
+    nb::object type = nb::module_::import_("numpy").attr("dtype")(nb::str(&letter, 1));
+    const DType dtype = parse_dtype("import", nb::str(nb::handle(type)).c_str());
+    *next++ = {type.release(), dtype};
+  }
+}
+
 std::optional<View> numpy_view(nb::handle array, bool writable) {
+  const std::optional<DType> dtype = element_type(array);
+  if (!dtype) return std::nullopt;
   Py_buffer buffer;
-  const int request = writable ? PyBUF_RECORDS : PyBUF_RECORDS_RO;
+  const int request = writable ? PyBUF_STRIDED : PyBUF_STRIDED_RO;
   if (PyObject_GetBuffer(array.ptr(), &buffer, request) != 0) {
     PyErr_Clear();
     return std::nullopt;
   }
   const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&buffer, PyBuffer_Release);
-  const std::optional<DType> dtype = element_type(buffer);
-  if (!dtype || buffer.ndim > Dims::capacity) return std::nullopt;
+  if (buffer.ndim > Dims::capacity) return std::nullopt;
 
   View view{.data = buffer.buf, .dtype = *dtype};
+  const int shift = std::countr_zero(static_cast<std::size_t>(buffer.itemsize));
   auto address_bits = reinterpret_cast<Py_ssize_t>(buffer.buf);
   for (int axis = 0; axis < buffer.ndim; ++axis) {
     view.shape.push_back(buffer.shape[axis]);
-    view.strides.push_back(buffer.strides[axis] / buffer.itemsize);
+    view.strides.push_back(buffer.strides[axis] >> shift);
     if (buffer.shape[axis] > 1) address_bits |= buffer.strides[axis];
   }
-  if (buffer.len != 0 && address_bits % buffer.itemsize != 0) return std::nullopt;
+  if (buffer.len != 0 && (address_bits & (buffer.itemsize - 1)) != 0) return std::nullopt;
   return view;
 }
 

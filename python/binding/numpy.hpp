@@ -9,6 +9,9 @@
 
 namespace tilewise::python {
 
+// Once, before the others.
+void import_numpy_types();
+
 // The view of a NumPy array, unless the library cannot use it in place. It stays valid while the
 // array lives, because NumPy never moves an array to which there is another reference.
 std::optional<View> numpy_view(nanobind::handle array, bool writable);

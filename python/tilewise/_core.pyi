@@ -1,25 +1,19 @@
-from collections.abc import Callable
 from typing import Any
 
 version: str
+signatures: dict[str, Any]
+"""Each operation's record, as in signature.hpp. Inputs and results also have their `item_axes`,
+and `keywords` names those of dtype, out and device that the operation takes."""
 
-# The operations check their own arguments, which they take in the order of the public functions.
-convolve: Callable[..., Any]
-correlate: Callable[..., Any]
-weighted_sum: Callable[..., Any]
-dot: Callable[..., Any]
-match: Callable[..., Any]
-box_sum: Callable[..., Any]
-box_mean: Callable[..., Any]
-affine_grid: Callable[..., Any]
-remap: Callable[..., Any]
-warp_affine: Callable[..., Any]
-windows: Callable[..., Any]
-locate: Callable[..., Any]
-track: Callable[..., Any]
-points: Callable[..., Any]
-align: Callable[..., Any]
+def run(operation: str, arguments: tuple[Any, ...], /) -> Any:
+    """Take a signature's inputs, options and keywords, in that order.
+
+    Several results come as a tuple, which ends with their lattice if one is a field.
+    """
+
+def shapes(operation: str, arguments: tuple[Any, ...], /) -> list[tuple[tuple[int, ...], str]]:
+    """As `run`, with the same errors, but each input and result is only its (shape, dtype)."""
 
 def set_num_threads(n: int, /) -> None: ...
 def read_tensors_directly(tensor_type: type, framework: object, /) -> None: ...
-def info() -> tuple[str, str, list[str], int, list[tuple[str, int, int, int]], str]: ...
+def info() -> tuple[str, str, tuple[str, ...], int, tuple[tuple[str, int, int, int], ...], str]: ...

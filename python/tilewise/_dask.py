@@ -1,9 +1,8 @@
 """Dask arrays: the library runs on each chunk of the batch, once the result is computed."""
 
-import contextlib
 import functools
-import itertools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -12,133 +11,101 @@ import numpy as np
 from dask.array.utils import meta_from_array
 
 from tilewise import _core
-from tilewise._types import Array, Size
-
-# For each array that an operation takes, the number of axes after the batch.
-_ITEM_AXES = {
-    "convolve": (2, 2),
-    "correlate": (2, 2),
-    "weighted_sum": (3, 1),
-    "dot": (2, 2),
-    "match": (2, 2),
-    "box_sum": (2,),
-    "box_mean": (2,),
-    "affine_grid": (2,),
-    "remap": (2, 3),
-    "warp_affine": (2, 2),
-    "windows": (2,),
-    "locate": (2, 2),
-    "track": (2, 2),
-    "points": (3,),
-    "align": (2, 2),
-}
+from tilewise._dispatch import naming
+from tilewise._frameworks import framework_of
+from tilewise._types import Array, DType
 
 
-def lazily(operation: str, *arguments: Any) -> Any:
-    """Takes the arguments of the function of that name in `_core`, and gives its results."""
-    count = len(_ITEM_AXES[operation])
-    arrays = [_as_dask(operation, array) for array in arguments[:count]]
-    options = arguments[count:]
-    if operation not in ("locate", "track", "points", "align") and options[-2] is not None:
+def lazily(operation: str, arguments: tuple[Any, ...], function: Callable[..., Any]) -> Any:
+    """What `function` gives for the arguments of `_core.run`, computed a chunk at a time."""
+    signature = _core.signatures[operation]
+    settings = arguments[len(signature.inputs) :]
+    if "out" in signature.keywords and settings[-2] is not None:
         raise TypeError(f"{operation}: out cannot take a lazy result; use dask.array.store")
-
-    # This has the library check the arguments at once. Only the workers need have the device.
-    on_host = options if operation == "points" else (*options[:-1], None)
-    empty = _empty_result(operation, functools.partial(_on_chunks, operation, on_host), arrays)
-    on_chunks = functools.partial(_on_chunks, operation, options)
+    given = zip(signature.inputs, arguments, strict=False)
+    arrays, specs = zip(*(_as_dask(operation, *each) for each in given), strict=True)
+    shapes = _core.shapes(operation, (*specs, *settings))
+    on_chunks = functools.partial(_on_chunks, function, settings)
     if operation == "weighted_sum":
-        return _weighted_sum(on_chunks, arrays, empty)
-    if operation not in ("locate", "track"):
-        return _by_items(operation, on_chunks, arrays, empty)
+        return _weighted_sum(on_chunks, arrays[0], arrays[1], shapes[0][1])
 
-    # A chunk holds one array, so shift, score and status travel as four numbers.
-    found = slice(1, 4) if operation == "track" else slice(3)
-    packed = functools.partial(_packed, on_chunks, found)
-    records = _by_items(operation, packed, arrays, _records(*empty[found]))
-    results = records[..., :2], records[..., 2], records[..., 3].astype(np.uint8)
-    return (da.from_array(empty[0]), *results, empty[4]) if operation == "track" else results
-
-
-def lazy_windows(
-    windows: Callable[..., Array], images: Array, size: Size, step: Size | None
-) -> Array:
-    arrays = [_as_dask("windows", images)]
-    on_chunks = functools.partial(windows, size=size, step=step)
-    return _by_items("windows", on_chunks, arrays, _empty_result("windows", on_chunks, arrays))
-
-
-def _batch_indices(operation: str, arrays: list[Array]) -> list[list[str]]:
-    return [
-        [f"batch{axis}" for axis in range(axes - array.ndim, 0)]
-        for array, axes in zip(arrays, _ITEM_AXES[operation], strict=True)
-    ]
-
-
-def _by_items(operation: str, function: Any, arrays: list[Array], empty: Array) -> Array:
-    """Pieces of an image are joined first, so there are no seams."""
-    batches = _batch_indices(operation, arrays)
-    indexed = [
-        (
-            array.rechunk(dict.fromkeys(range(len(axes), array.ndim), -1)),
-            [*axes, *(f"{number}.{axis}" for axis in range(len(axes), array.ndim))],
+    # Pieces of an image are joined first, so there are no seams. A block holds all results.
+    indexed: list[Any] = []
+    batch: list[str] = []
+    for each, array in zip(signature.inputs, arrays, strict=True):
+        if array is None:
+            indexed += None, None
+            continue
+        own = _batch_axes(array, each.item_axes)
+        item = range(len(own), array.ndim)
+        indexed += (
+            array.rechunk(dict.fromkeys(item, -1)),
+            [*own, *(f"{each.name}{i}" for i in item)],
         )
-        for number, (array, axes) in enumerate(zip(arrays, batches, strict=True))
+        batch = max(batch, own, key=len)
+    meta = np.empty((0,) * len(batch), object)
+    blocks = da.blockwise(on_chunks, batch, *indexed, token=operation, meta=meta, concatenate=True)
+    results = [_part(blocks, i, *each, arrays[0]) for i, each in enumerate(shapes)]
+    if all(result.has_batch for result in signature.results):
+        return results[0] if len(results) == 1 else tuple(results)
+
+    # What follows from shapes alone comes from an empty batch. Only the workers need the device.
+    empty = [
+        spec and np.empty((0, *spec[0][-each.item_axes :]), spec[1])
+        for each, spec in zip(signature.inputs, specs, strict=True)
     ]
-    item = {f"item{axis}": side for axis, side in enumerate(empty.shape[1:])}
-    axes = [*max(batches, key=len), *item]
-    meta = meta_from_array(arrays[0], len(axes), empty.dtype)
-    inputs = itertools.chain(*indexed)
-    return da.blockwise(
-        function, axes, *inputs, token=operation, meta=meta, new_axes=item, concatenate=True
-    )
+    fixed = list(function(*empty, *settings[:-1], None))
+    for i, result in enumerate(signature.results):
+        fixed[i] = results[i] if result.has_batch else da.from_array(fixed[i])
+    return tuple(fixed)
 
 
-def _weighted_sum(function: Any, arrays: list[Array], empty: Array) -> Array:
+def _as_dask(operation: str, described: Any, array: Array) -> tuple[Array, Any]:
+    """The array, once it has passed the checks of any other, and its shape and type as read."""
+    if array is None and described.is_optional:
+        return None, None
+    with naming(operation, described.name):
+        if not isinstance(array, da.Array):
+            readable = framework_of(array).describe(array, False)
+            if isinstance(readable, np.ndarray):
+                array = readable
+            array = da.from_array(
+                array if hasattr(array, "__array_function__") else np.array(array), -1
+            )
+        if any(map(math.isnan, array.shape)):
+            raise ValueError(f"has shape {array.shape}; call its compute_chunk_sizes() first")
+        readable = framework_of(array._meta).describe(array._meta, False)
+    return array, (array.shape, readable[2] if isinstance(readable, tuple) else readable.dtype)
+
+
+def _batch_axes(array: Array, item_axes: int) -> list[str]:
+    return [f"batch{axis}" for axis in range(item_axes - array.ndim, 0)]
+
+
+def _part(blocks: Array, index: int, shape: tuple[int, ...], dtype: DType, like: Array) -> Array:
+    batch = _batch_axes(blocks, 0)
+    item = {f"item{axis}": side for axis, side in enumerate(shape[blocks.ndim :])}
+    meta = meta_from_array(like, len(batch) + len(item), dtype)
+    pick = operator.itemgetter(index)
+    return da.blockwise(pick, [*batch, *item], blocks, batch, meta=meta, new_axes=item)
+
+
+def _weighted_sum(function: Any, stack: Array, weights: Array, dtype: DType) -> Array:
     """Pixels do not mix, so images may stay in pieces. Dask adds up the chunks of K as a tree."""
-    batches = _batch_indices("weighted_sum", arrays)
-    inputs = arrays[0], [*batches[0], *"kyx"], arrays[1], [*batches[1], "k"]
+    batches = _batch_axes(stack, 3), _batch_axes(weights, 1)
+    inputs = stack, [*batches[0], *"kyx"], weights, [*batches[1], "k"]
     axes = [*max(batches, key=len), *"kyx"]
-    meta = meta_from_array(arrays[0], len(axes), empty.dtype)
+    meta = meta_from_array(stack, len(axes), dtype)
     partial_sums = functools.partial(_with_k_axis, function)
     return da.blockwise(
         partial_sums, axes, *inputs, token="weighted_sum", meta=meta, adjust_chunks={"k": 1}
     ).sum(-3)
 
 
-def _as_dask(operation: str, array: Array) -> Array:
-    if not isinstance(array, da.Array):
-        return da.from_array(array if hasattr(array, "__array_function__") else np.array(array), -1)
-    if any(map(math.isnan, array.shape)):
-        raise ValueError(f"{operation}: a shape is {array.shape}; call compute_chunk_sizes() first")
-    return array
-
-
-def _empty_result(operation: str, function: Any, arrays: list[Array]) -> Any:
-    """The result for an empty batch, which costs no work and shows an item's shape and type."""
-    splits = list(zip(arrays, _ITEM_AXES[operation], strict=True))
-
-    def zeros(array: Array, shape: tuple[int, ...]) -> Array:
-        return np.broadcast_to(np.zeros((), array.dtype), shape)
-
-    with contextlib.suppress(ValueError):
-        np.broadcast_shapes(*(array.shape[:-axes] for array, axes in splits))
-        if all(array.ndim >= axes for array, axes in splits):
-            return function(*(zeros(array, (0, *array.shape[-axes:])) for array, axes in splits))
-    # The call is a bad one. With the whole shapes, the library names those in its error.
-    return function(*(zeros(array, array.shape) for array in arrays))
-
-
-def _on_chunks(operation: str, options: tuple[Any, ...], *chunks: Array) -> Any:
-    return getattr(_core, operation)(*chunks, *options)
+def _on_chunks(function: Any, settings: tuple[Any, ...], *chunks: Array) -> tuple[Any, ...]:
+    results = function(*chunks, *settings)
+    return results if isinstance(results, tuple) else (results,)
 
 
 def _with_k_axis(function: Any, *chunks: Array) -> Array:
-    return function(*chunks)[..., None, :, :]
-
-
-def _packed(function: Any, found: slice, *chunks: Array) -> Array:
-    return _records(*function(*chunks)[found])
-
-
-def _records(shift: Array, score: Array, status: Array) -> Array:
-    return np.concatenate([shift, score[..., None], status[..., None]], -1)
+    return function(*chunks)[0][..., None, :, :]

@@ -1,9 +1,12 @@
 """Whether a call runs now, or becomes a part of a Dask graph."""
 
+import contextlib
+import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
+from tilewise import _core
 from tilewise._types import Array
 
 
@@ -11,10 +14,22 @@ def is_lazy(array: Array) -> bool:
     return isinstance(array, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
-def run(operation: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a function of `_core`, whose arrays are among its first two arguments."""
-    if "dask.array" in sys.modules and (is_lazy(arguments[0]) or is_lazy(arguments[1])):
-        from tilewise._dask import lazily
+def run(operation: str, *arguments: Any) -> Any:
+    """As `_core.run`, for any arrays."""
+    if "dask.array" in sys.modules:
+        lazy = getattr(sys.modules["dask.array"], "Array", ())
+        for array in arguments[: len(_core.signatures[operation].inputs)]:
+            if isinstance(array, lazy):
+                from tilewise._dask import lazily
 
-        return lazily(operation.__name__, *arguments)
-    return operation(*arguments)
+                return lazily(operation, arguments, functools.partial(run, operation))
+    return _core.run(operation, arguments)
+
+
+@contextlib.contextmanager
+def naming(operation: str, argument: str) -> Iterator[None]:
+    """Complete the messages of `_frameworks`."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{operation}: {argument} {error}") from error

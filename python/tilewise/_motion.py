@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tilewise import _core
-from tilewise._dispatch import is_lazy, run
+from tilewise._dispatch import is_lazy, naming, run
 from tilewise._frameworks import _numpy, dtype_name, framework_of
 from tilewise._frameworks._shared import not_real
 from tilewise._types import Array, Device, Metric, Model, Refine, Size
@@ -71,7 +71,7 @@ class Field:
         The shifts are interpolated linearly. A NaN shift is filled in from the nearest good ones,
         and the outermost ones continue to the edges. With no good shift, all points are NaN.
         """
-        return run(_core.points, self.shift, self._lattice, shape)
+        return run("points", self.shift, self._lattice, shape, None)
 
 
 def windows(images: Array, size: Size, step: Size | None = None) -> Array:
@@ -84,18 +84,18 @@ def windows(images: Array, size: Size, step: Size | None = None) -> Array:
     [[2, 3], [6, 7]]
     """
     if is_lazy(images):
-        from tilewise._dask import lazy_windows
+        from tilewise._dask import lazily
 
-        return lazy_windows(windows, images, size, step)
+        return lazily("windows", (images, size, step), windows)
     framework = framework_of(images)
-    try:
+    with naming("windows", "images"):
         if framework is _numpy and type(images) not in (np.ndarray, np.memmap):
             images = _numpy.describe(images, False)
         if "complex" in dtype_name(images.dtype):
             raise not_real(images.dtype)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"windows: images {error}") from error
-    return framework.windows(images, *_core.windows(images.shape, size, step))
+    [(shape, _)] = _core.shapes("windows", ((images.shape, "uint8"), size, step))
+    apart = shape[-2:] if step is None else tuple(np.broadcast_to(np.asarray(step), 2).tolist())
+    return framework.windows(images, shape[-4:], apart)
 
 
 def locate(
@@ -117,7 +117,7 @@ def locate(
     >>> found.shift.round(3).tolist(), Status(found.status).name
     ([2.0, -1.0], 'ok')
     """
-    return Location(*run(_core.locate, regions, templates, metric, refine, device))
+    return Location(*run("locate", regions, templates, metric, refine, device))
 
 
 def track(
@@ -144,7 +144,7 @@ def track(
     ((4, 4, 2), [5.0, 2.0])
     """
     options = window, search, step, metric, refine, validate
-    return Field(*run(_core.track, images, reference, *options, device))
+    return Field(*run("track", images, reference, *options, device))
 
 
 def align(
@@ -160,4 +160,4 @@ def align(
     >>> align(np.roll(reference, (2, 15), axis=(0, 1)), reference).round(3).tolist()
     [[1.0, 0.0, -15.0], [0.0, 1.0, -2.0]]
     """
-    return run(_core.align, images, reference, model, device)
+    return run("align", images, reference, model, device)

@@ -1,6 +1,5 @@
 """The operations' signatures and documentation. The library checks every argument."""
 
-from tilewise import _core
 from tilewise._dispatch import run
 from tilewise._types import Array, Boundary, Device, DType, Interpolation, Metric, Mode, Size
 
@@ -33,7 +32,7 @@ def convolve(
     >>> convolve(images[:, None], bank, "same").shape
     (100, 4, 8, 8)
     """
-    return run(_core.convolve, images, masks, mode, boundary, fill, dtype, out, device)
+    return run("convolve", images, masks, mode, boundary, fill, dtype, out, device)
 
 
 def correlate(
@@ -52,7 +51,7 @@ def correlate(
     >>> correlate([[1, 2, 3]], [[1, 10]], "valid").tolist()
     [[21.0, 32.0]]
     """
-    return run(_core.correlate, images, masks, mode, boundary, fill, dtype, out, device)
+    return run("correlate", images, masks, mode, boundary, fill, dtype, out, device)
 
 
 def weighted_sum(
@@ -72,7 +71,7 @@ def weighted_sum(
     >>> weighted_sum([[[1, 2]]], [1, 2, 3]).tolist()
     [[6.0, 12.0]]
     """
-    return run(_core.weighted_sum, stack, weights, dtype, out, device)
+    return run("weighted_sum", stack, weights, dtype, out, device)
 
 
 def dot(
@@ -88,7 +87,7 @@ def dot(
     >>> dot([[1, 2], [3, 4]], [[[1, 0], [0, 1]], [[1, 1], [1, 1]]]).tolist()
     [5.0, 10.0]
     """
-    return run(_core.dot, a, b, dtype, out, device)
+    return run("dot", a, b, dtype, out, device)
 
 
 def match(
@@ -112,7 +111,7 @@ def match(
     >>> match([[0, 1, 0], [2, 4, 1]], [[0, 1], [2, 4]]).round(3).tolist()
     [[1.0, 0.169]]
     """
-    return run(_core.match, regions, templates, metric, dtype, out, device)
+    return run("match", regions, templates, metric, dtype, out, device)
 
 
 def box_sum(
@@ -135,7 +134,7 @@ def box_sum(
     >>> box_sum(np.full((2, 3), 200, np.uint8), 2).tolist()
     [[800, 800]]
     """
-    return run(_core.box_sum, images, size, mode, boundary, fill, dtype, out, device)
+    return run("box_sum", images, size, mode, boundary, fill, dtype, out, device)
 
 
 def box_mean(
@@ -154,7 +153,7 @@ def box_mean(
     >>> box_mean([[2, 4, 8]], (1, 2), "same", "nearest").tolist()
     [[2.0, 3.0, 6.0]]
     """
-    return run(_core.box_mean, images, size, mode, boundary, fill, dtype, out, device)
+    return run("box_mean", images, size, mode, boundary, fill, dtype, out, device)
 
 
 def affine_grid(
@@ -173,7 +172,7 @@ def affine_grid(
     >>> affine_grid([[2, 0, 10], [0, 1, 20]], (1, 2)).tolist()
     [[[10.0, 20.0], [12.0, 20.0]]]
     """
-    return run(_core.affine_grid, matrices, shape, dtype, out, device)
+    return run("affine_grid", matrices, shape, dtype, out, device)
 
 
 def remap(
@@ -195,7 +194,7 @@ def remap(
     >>> remap([[0, 100, 200]], [[[0.25, 0], [2.5, 0]]], fill=1000).tolist()
     [[25.0, 600.0]]
     """
-    return run(_core.remap, images, points, interpolation, boundary, fill, dtype, out, device)
+    return run("remap", images, points, interpolation, boundary, fill, dtype, out, device)
 
 
 def warp_affine(
@@ -222,7 +221,7 @@ def warp_affine(
     [[0.0, 1.0, 2.0]]
     """
     return run(
-        _core.warp_affine,
+        "warp_affine",
         images,
         matrices,
         shape,

@@ -40,7 +40,7 @@ def info() -> Info:
     True
     """
     version, target, targets, threads, gpus, why_no_gpu = _core.info()
-    return Info(version, target, tuple(targets), threads, tuple(Gpu(*g) for g in gpus), why_no_gpu)
+    return Info(version, target, targets, threads, tuple(Gpu(*g) for g in gpus), why_no_gpu)
 
 
 def set_num_threads(n: int) -> None:

@@ -19,16 +19,9 @@ Phrase describe(Size size) { return describe(Dims{size.rows, size.cols}); }
 
 Phrase describe(DType dtype) {
   const std::string usual(name(dtype));
-  switch (dtype) {
-    case DType::boolean:
-      return {usual, "logical"};
-    case DType::float32:
-      return {usual, "single"};
-    case DType::float64:
-      return {usual, "double"};
-    default:
-      return {usual, usual};
-  }
+  if (dtype == DType::boolean) return {usual, "logical"};
+  if (dtype == DType::float32) return {usual, "single"};
+  return {usual, dtype == DType::float64 ? "double" : usual};
 }
 
 void rethrow_named(std::string_view operation) {

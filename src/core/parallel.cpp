@@ -10,11 +10,16 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cmath>
 #include <cstddef>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <utility>
+
+#include "core/interrupt.hpp"
 
 namespace tilewise {
 namespace {
@@ -23,6 +28,11 @@ namespace {
 constexpr double min_parallel_nanoseconds = 30'000;
 constexpr double min_range_nanoseconds = 8'000;
 
+// A call that may be interrupted checks after this much work. Guesses may be 20 times too low.
+constexpr double unchecked_nanoseconds = 5e6;
+// From this much for each thread on, starting one more costs under 1%.
+constexpr double long_nanoseconds = 20e6;
+
 // oneTBB starts at least this many threads when asked to, and warns on stderr beyond its limit.
 constexpr int max_oversubscribed_threads = 256;
 
@@ -30,6 +40,7 @@ std::atomic<int> requested_threads{0};  // 0 stands for every core.
 std::atomic<bool> workers_started{false};
 std::atomic<bool> workers_lost{false};
 thread_local bool inside_body = false;
+thread_local double nanoseconds_since_check = 0;
 
 // A forked child inherits oneTBB's locks and queues but none of its threads, and would hang on
 // them.
@@ -72,12 +83,57 @@ Arenas& arenas() {
   return instance;
 }
 
-struct BodyScope {
-  BodyScope() { inside_body = true; }
-  ~BodyScope() { inside_body = false; }
+// Lends a thread to a call.
+class BodyScope {
+ public:
+  explicit BodyScope(Interruptible* call) : outer_(std::exchange(Interruptible::current(), call)) {
+    inside_body = true;
+  }
+  ~BodyScope() {
+    inside_body = false;
+    Interruptible::current() = outer_;
+  }
   BodyScope(const BodyScope&) = delete;
   BodyScope& operator=(const BodyScope&) = delete;
+
+ private:
+  Interruptible* outer_;
 };
+
+void run_range(std::int64_t begin, std::int64_t end, double item_nanoseconds,
+               const RangeBody& body) {
+  if (Interruptible::current() == nullptr) return body(begin, end);
+  const auto most_items =
+      static_cast<std::int64_t>(unchecked_nanoseconds / (item_nanoseconds + 1e-3)) + 1;
+  for (; begin < end; begin += most_items) {
+    const std::int64_t items = std::min(most_items, end - begin);
+    // Quick calls seldom read the clock, and many small loops add up.
+    nanoseconds_since_check += 100 + static_cast<double>(items) * item_nanoseconds;
+    if (nanoseconds_since_check > min_parallel_nanoseconds) {
+      nanoseconds_since_check = 0;
+      stop_if_interrupted();
+    }
+    body(begin, begin + items);
+  }
+}
+
+void run_on_threads(int threads, std::int64_t count, double item_nanoseconds, const RangeBody& body,
+                    Interruptible* call) {
+  workers_started = true;
+  const auto grain = static_cast<std::size_t>(std::ceil(min_range_nanoseconds / item_nanoseconds));
+  // The workers take on the caller's rounding and denormal modes, or results would depend on them.
+  tbb::task_group_context context(tbb::task_group_context::isolated,
+                                  tbb::task_group_context::fp_settings);
+  arenas().get(threads)->execute([&] {
+    tbb::parallel_for(
+        tbb::blocked_range<std::int64_t>(0, count, grain),
+        [&](const tbb::blocked_range<std::int64_t>& range) {
+          const BodyScope scope(call);
+          run_range(range.begin(), range.end(), item_nanoseconds, body);
+        },
+        context);
+  });
+}
 
 }  // namespace
 
@@ -95,24 +151,17 @@ void run_ranges(std::int64_t count, double item_nanoseconds, const RangeBody& bo
   if (count <= 0) return;
   const bool small = static_cast<double>(count) * item_nanoseconds < min_parallel_nanoseconds;
   const int threads = count == 1 || small || inside_body ? 1 : thread_count();
-  if (threads == 1) {
-    body(0, count);
-    return;
-  }
-  workers_started = true;
-  const auto grain = static_cast<std::size_t>(std::ceil(min_range_nanoseconds / item_nanoseconds));
-  // The workers take on the caller's rounding and denormal modes, or results would depend on them.
-  tbb::task_group_context context(tbb::task_group_context::isolated,
-                                  tbb::task_group_context::fp_settings);
-  arenas().get(threads)->execute([&] {
-    tbb::parallel_for(
-        tbb::blocked_range<std::int64_t>(0, count, grain),
-        [&](const tbb::blocked_range<std::int64_t>& range) {
-          const BodyScope scope;
-          body(range.begin(), range.end());
-        },
-        context);
-  });
+  if (threads == 1) return run_range(0, count, item_nanoseconds, body);
+  Interruptible* const call = Interruptible::current();
+  const auto loop = [&] { run_on_threads(threads, count, item_nanoseconds, body, call); };
+  const double total_nanoseconds = static_cast<double>(count) * item_nanoseconds;
+  if (call == nullptr || total_nanoseconds < threads * long_nanoseconds) return loop();
+
+  // Once the caller's own ranges are done, oneTBB lets it do nothing but wait for the others'. So
+  // another thread takes its place. If the check throws, the future waits for the loop to stop.
+  std::future<void> done = std::async(std::launch::async, loop);
+  while (done.wait_for(std::chrono::milliseconds(10)) == std::future_status::timeout) call->check();
+  done.get();
 }
 
 }  // namespace tilewise

@@ -173,13 +173,15 @@ struct WarpProblem {
 
 // Any problem's arrays without their meaning, for code that moves or splits them.
 struct Arrays {
-  static constexpr int max_inputs = 2;
+  static constexpr int max_inputs = 4;
+  static constexpr int max_results = 5;
 
   Batch batch;
   std::array<Operand, max_inputs> inputs;
   int input_count = 0;
-  Result result;
-  Size first = 0;  // Where the result is a band of a larger one: its first row and column there.
+  std::array<Result, max_results> results;
+  int result_count = 1;
+  Size first = 0;  // Where a result is a band of a larger one: its first row and column there.
 };
 
 }  // namespace tilewise

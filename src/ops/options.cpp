@@ -5,51 +5,45 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <initializer_list>
 
 #include "core/errors.hpp"
+#include "ops/words.hpp"
 #include "tilewise/motion.hpp"
 
 namespace tilewise {
-namespace {
 
-// `names` are in the order of the enumerators.
-template <class Enum>
-Enum parse(std::string_view operation, std::string_view option, std::string_view text,
-           std::initializer_list<std::string_view> names) {
-  const auto* found = std::ranges::find(names, text);
-  if (found == names.end()) {
+std::ptrdiff_t ops::word_index(std::string_view operation, std::string_view option,
+                               std::string_view text, std::span<const std::string_view> known) {
+  const auto found = std::ranges::find(known, text);
+  if (found == known.end()) {
     fail_value("{}: {} is '{}'; it must be one of '{}'", operation, option, text,
-               fmt::join(names, "', '"));
+               fmt::join(known, "', '"));
   }
-  return static_cast<Enum>(found - names.begin());
+  return found - known.begin();
 }
 
-}  // namespace
-
 Mode parse_mode(std::string_view operation, std::string_view text) {
-  return parse<Mode>(operation, "mode", text, {"full", "same", "valid"});
+  return ops::parse<Mode>(operation, "mode", text);
 }
 
 Boundary parse_boundary(std::string_view operation, std::string_view text) {
-  return parse<Boundary>(operation, "boundary", text,
-                         {"constant", "nearest", "reflect", "mirror", "wrap"});
+  return ops::parse<Boundary>(operation, "boundary", text);
 }
 
 Metric parse_metric(std::string_view operation, std::string_view text) {
-  return parse<Metric>(operation, "metric", text, {"product", "ssd", "zssd", "sad", "zncc"});
+  return ops::parse<Metric>(operation, "metric", text);
 }
 
 Interpolation parse_interpolation(std::string_view operation, std::string_view text) {
-  return parse<Interpolation>(operation, "interpolation", text, {"nearest", "linear", "cubic"});
+  return ops::parse<Interpolation>(operation, "interpolation", text);
 }
 
 Refine parse_refine(std::string_view operation, std::string_view text) {
-  return parse<Refine>(operation, "refine", text, {"none", "quadratic", "gradient"});
+  return ops::parse<Refine>(operation, "refine", text);
 }
 
 Model parse_model(std::string_view operation, std::string_view text) {
-  return parse<Model>(operation, "model", text, {"translation", "rigid", "affine"});
+  return ops::parse<Model>(operation, "model", text);
 }
 
 std::string_view name(Status status) {

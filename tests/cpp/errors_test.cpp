@@ -82,5 +82,17 @@ TEST_F(Errors, AGpuThatIsNotThereIsNeverReplacedByTheCpu) {
               throws(Kind::device, "convolve: "));
 }
 
+TEST(Signatures, GiveShapesWithoutMemoryAndNameWhatIsMissing) {
+  const Signature& boxes = *find_signature("box_sum");
+  const ConstView images{.dtype = DType::uint8, .shape = {1 << 20, 1 << 20, 1 << 20}};
+  const Array sums = boxes.shapes({{images}, {Size(2, 3)}}).arrays.at(0);
+  EXPECT_EQ(sums.shape(), Dims({1 << 20, (1 << 20) - 1, (1 << 20) - 2}));
+  EXPECT_EQ(sums.dtype(), DType::int64);
+  EXPECT_THAT([&] { return boxes.shapes({{images}}); }, throws(Kind::type, "box_sum: size"));
+  EXPECT_THAT([&] { return boxes.shapes({{images}, {Size(2), 1.0}}); }, throws(Kind::type, "mode"));
+  EXPECT_THAT([&] { return boxes.shapes({{}, {Size(2)}}); }, throws(Kind::type, "input 1"));
+  EXPECT_EQ(find_signature("box"), nullptr);
+}
+
 }  // namespace
 }  // namespace tilewise

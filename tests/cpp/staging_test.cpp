@@ -26,7 +26,6 @@ Bytes random_bytes(std::size_t count) {
 
 // Fills each item's result with a sequence that depends on all its inputs' elements, in order.
 void digest(const Arrays& arrays) {
-  auto* out = static_cast<std::uint64_t*>(arrays.result.data);
   for (std::int64_t item = 0; item < arrays.batch.count(); ++item) {
     std::uint64_t hash = 0;
     for (int i = 0; i < arrays.input_count; ++i) {
@@ -43,7 +42,10 @@ void digest(const Arrays& arrays) {
         hash = hash * 1000003 + element;
       }
     }
-    out = std::generate_n(out, arrays.result.item_size(), [&] { return hash++; });
+    for (const Result& result : std::span(arrays.results).first(arrays.result_count)) {
+      std::generate_n(static_cast<std::uint64_t*>(result.data) + item * result.item_size(),
+                      result.item_size(), [&] { return hash++; });
+    }
   }
 }
 
@@ -54,17 +56,28 @@ struct Traffic {
 };
 
 Traffic expect_same_as_on_host(Arrays arrays, const Queue& queue = {}) {
-  arrays.result.dtype = DType::uint64;
-  std::vector<std::uint64_t> expected(arrays.batch.count() * arrays.result.item_size());
-  std::vector<std::uint64_t> actual(expected.size());
-  arrays.result.data = expected.data();
+  // The results lie one after the other.
+  const auto place_results = [&arrays] {
+    const std::span results = std::span(arrays.results).first(arrays.result_count);
+    std::int64_t size = 0;
+    for (const Result& result : results) size += arrays.batch.count() * result.item_size();
+    std::vector<std::uint64_t> memory(size);
+    std::uint64_t* start = memory.data();
+    for (Result& result : results) {
+      result.dtype = DType::uint64;
+      result.data = start;
+      start += arrays.batch.count() * result.item_size();
+    }
+    return memory;
+  };
+  const std::vector<std::uint64_t> expected = place_results();
   digest(arrays);
 
   const Counter uploaded("uploaded");
   const std::int64_t memory = emulator_count("memory");
   emulator_count("peak");
   std::int64_t chunks = 0;
-  arrays.result.data = actual.data();
+  const std::vector<std::uint64_t> actual = place_results();
   run_staged(arrays, queue, [&](const Arrays& chunk, const Queue& chunk_queue) {
     ++chunks;
     for (int axis = 0; axis < chunk.batch.rank; ++axis) EXPECT_GT(chunk.batch.extents[axis], 1);
@@ -89,7 +102,7 @@ Arrays arrays_of(Batch batch, std::vector<Operand> inputs, std::int64_t result_c
   Arrays arrays{.batch = batch,
                 .inputs = {},
                 .input_count = static_cast<int>(inputs.size()),
-                .result = {.cols = result_cols}};
+                .results = {{{.cols = result_cols}}}};
   std::ranges::copy(inputs, arrays.inputs.begin());
   return arrays;
 }
@@ -108,7 +121,7 @@ TEST(Staging, HandlesAnyStridesTypesAndCaps) {
     SCOPED_TRACE(trial);
     Arrays arrays = arrays_of({.rank = draw(0, 3)}, std::vector<Operand>(draw(1, 2)), draw(1, 9));
     for (int axis = 0; axis < arrays.batch.rank; ++axis) arrays.batch.extents[axis] = draw(2, 7);
-    for (Operand& input : arrays.inputs) {
+    for (Operand& input : std::span(arrays.inputs).first(2)) {
       input = {.data = memory.data() + memory.size() / 2,
                .dtype = std::array{DType::uint8, DType::int16, DType::float32,
                                    DType::float64}[draw(0, 3)],
@@ -187,6 +200,16 @@ TEST(Staging, GathersManyChunksInEachPinnedPiece) {
   EXPECT_GT(expect_same_as_on_host(arrays, stream.queue()).chunks, 20);
 }
 
+TEST(Staging, BringsSeveralResultsBackThroughTheSamePieces) {
+  const Bytes frames = random_bytes(1000 * 4);
+  const ScopedVariable limit = cap(3'000'000);
+  const LazyStream stream;
+  Arrays arrays = arrays_of({1, {1000}}, {images(frames, 2, 2, {4})}, 1001);
+  arrays.result_count = 3;
+  arrays.results[2].cols = 702;
+  EXPECT_GT(expect_same_as_on_host(arrays, stream.queue()).chunks, 10);
+}
+
 TEST(Staging, WaitsUntilTheCallersScratchIsFree) {
   const Bytes frames = random_bytes(100 * 64);
   const LazyStream stream;
@@ -204,7 +227,7 @@ TEST(Staging, LeavesNothingInFlightAfterAnException) {
   const Bytes frames = random_bytes(100 * 64);
   Arrays arrays = arrays_of({1, {100}}, {images(frames, 8, 8, {64})});
   std::vector<float> result(100 * 4);
-  arrays.result.data = result.data();
+  arrays.results[0].data = result.data();
   const ScopedVariable limit = cap(2000);
   const LazyStream stream;
   int chunks = 0;

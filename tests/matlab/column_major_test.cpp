@@ -59,6 +59,11 @@ class ColumnMajor : public testing::TestWithParam<std::string> {
   const Array images = random_pages<double>({5, 7, 40});
   const Array matrix = in_columns(array_of<double>({2, 3}, {0.9, 0.2, -0.3, 1.1, 1.2, -0.4}));
 
+  [[nodiscard]] Array call(std::string_view name, const decltype(Arguments::inputs)& inputs,
+                           const decltype(Arguments::options)& options = {}) const {
+    return matlab::run(*find_signature(name), {inputs, options}, context)[0];
+  }
+
   [[nodiscard]] double moved(Index coordinate, double x, double y) const {
     return get(matrix, coordinate, 1) * x + get(matrix, coordinate, 2) * y +
            get(matrix, coordinate, 3);
@@ -67,8 +72,8 @@ class ColumnMajor : public testing::TestWithParam<std::string> {
 
 TEST_P(ColumnMajor, SameStartsAtHalfOfAnEvenMask) {
   const Array bank = random_pages<double>({2, 4, 1, 3});
-  expect_pages(matlab::convolve(images, bank, {.mode = Mode::same}, context), {5, 7, 40, 3},
-               DType::float64, [&](Index y, Index x, Index page, Index mask) {
+  expect_pages(call("convolve", {images, bank}, {"same"}), {5, 7, 40, 3}, DType::float64,
+               [&](Index y, Index x, Index page, Index mask) {
                  Expected sum;
                  for (Index i = 1; i <= 2; ++i) {
                    for (Index j = 1; j <= 4; ++j) {
@@ -82,8 +87,8 @@ TEST_P(ColumnMajor, SameStartsAtHalfOfAnEvenMask) {
 TEST_P(ColumnMajor, CorrelateKeepsSingleAndGivesAnEmptyValid) {
   const Array frame = random_pages<float>({150, 70});
   const Array mask = random_pages<float>({6, 3});
-  expect_pages(matlab::correlate(frame, mask, {.mode = Mode::valid}, context), {145, 68},
-               DType::float32, [&](Index y, Index x, Index, Index) {
+  expect_pages(call("correlate", {frame, mask}, {"valid"}), {145, 68}, DType::float32,
+               [&](Index y, Index x, Index, Index) {
                  Expected sum;
                  for (Index i = 1; i <= 6; ++i) {
                    for (Index j = 1; j <= 3; ++j) {
@@ -92,16 +97,14 @@ TEST_P(ColumnMajor, CorrelateKeepsSingleAndGivesAnEmptyValid) {
                  }
                  return sum;
                });
-  EXPECT_EQ(matlab::correlate(images, mask, {.mode = Mode::valid}, context).shape(),
-            Dims({0, 5, 40}));
+  EXPECT_EQ(call("correlate", {images, mask}, {"valid"}).shape(), Dims({0, 5, 40}));
 }
 
 TEST_P(ColumnMajor, BoxesOfIntegersGiveDouble) {
   const Array counts = random_pages<std::uint8_t>({5, 7, 40});
   for (const bool mean : {false, true}) {
-    const auto box = mean ? matlab::box_mean : matlab::box_sum;
-    expect_pages(box(counts, {4, 2}, {.mode = Mode::same}, context), {5, 7, 40}, DType::float64,
-                 [&](Index y, Index x, Index page, Index) {
+    expect_pages(call(mean ? "box_mean" : "box_sum", {counts}, {Size(4, 2), "same"}), {5, 7, 40},
+                 DType::float64, [&](Index y, Index x, Index page, Index) {
                    Expected sum;
                    for (Index i = -1; i <= 2; ++i) {
                      for (Index j = 0; j <= 1; ++j) {
@@ -116,7 +119,7 @@ TEST_P(ColumnMajor, BoxesOfIntegersGiveDouble) {
 TEST_P(ColumnMajor, WeightsAreARowOrAColumn) {
   for (const Dims& size : {Dims{1, 40}, Dims{40, 1}}) {
     const Array weights = random_pages<double>(size);
-    expect_pages(matlab::weighted_sum(images, weights, context), {5, 7}, DType::float64,
+    expect_pages(call("weighted_sum", {images, weights}), {5, 7}, DType::float64,
                  [&](Index y, Index x, Index, Index) {
                    Expected sum;
                    for (Index k = 1; k <= 40; ++k) {
@@ -141,13 +144,13 @@ TEST_P(ColumnMajor, DotAndMatchKeepThePagesInPlace) {
   };
   const Array whole = random_pages<double>({5, 7});
   const Array part = random_pages<double>({3, 4});
-  expect_pages(matlab::dot(images, whole, context), {1, 1, 40}, DType::float64, products(whole));
-  expect_pages(matlab::match(images, part, Metric::product, context), {3, 4, 40}, DType::float64,
+  expect_pages(call("dot", {images, whole}), {1, 1, 40}, DType::float64, products(whole));
+  expect_pages(call("match", {images, part}, {"product"}), {3, 4, 40}, DType::float64,
                products(part));
 }
 
 TEST_P(ColumnMajor, PointsAreXThenYFromOne) {
-  const Array grid = matlab::affine_grid(matrix, {4, 6}, context);
+  const Array grid = call("affine_grid", {matrix}, {Size(4, 6)});
   expect_pages(grid, {4, 6, 2}, DType::float64, [&](Index y, Index x, Index coordinate, Index) {
     return Expected{.value = moved(coordinate, x, y), .slack = 1e-14};
   });
@@ -157,10 +160,9 @@ TEST_P(ColumnMajor, PointsAreXThenYFromOne) {
     const auto sampled = [&](Index y, Index x, Index page, Index) {
       return interp2(source, moved(1, x, y), moved(2, x, y), page);
     };
-    expect_pages(matlab::remap(source, grid, {}, context), size, DType::float64, sampled);
-    expect_pages(
-        matlab::warp_affine(source, matrix, {.shape = Size(4, 6), .inverse = true}, context), size,
-        DType::float64, sampled);
+    expect_pages(call("remap", {source, grid}), size, DType::float64, sampled);
+    expect_pages(call("warp_affine", {source, matrix}, {Size(4, 6), true}), size, DType::float64,
+                 sampled);
   }
 }
 
@@ -185,24 +187,25 @@ TEST_P(ColumnMajor, MotionIsXThenY) {
   const Array image = scene({60, 80}, 1.3, -0.4);
   const auto shift = [](Index coordinate) { return coordinate == 1 ? 1.3 : -0.4; };
 
-  const Location found = matlab::locate(image, scene({54, 72}, -4, -3), {}, context);
-  expect_pages(found.shift, {2, 1}, DType::float64, [&](Index coordinate, Index, Index, Index) {
+  const Array found = call("locate", {image, scene({54, 72}, -4, -3)});
+  expect_pages(found, {2, 1}, DType::float64, [&](Index coordinate, Index, Index, Index) {
     return Expected{.value = shift(coordinate), .slack = 0.01};
   });
 
-  const Field field = matlab::track(image, reference, {.window = {16, 24}, .search = 2}, context);
-  expect_pages(field.centres, {5, 5, 2}, DType::float64,
-               [](Index i, Index j, Index coordinate, Index) {
-                 return Expected{.value = coordinate == 1 ? 3.5 + 12 * j : 3.5 + 8 * i};
-               });
-  expect_pages(matlab::points(field.shift, field.centres, {60, 80}, context), {60, 80, 2},
-               DType::float64, [&](Index y, Index x, Index coordinate, Index) {
+  const std::vector<Array> field =
+      matlab::run(*find_signature("track"), {{image, reference}, {Size(16, 24), Size(2)}}, context);
+  const Lattice lattice = matlab::lattice_to_library("points", field[0], field[1]);
+  expect_pages(field[0], {5, 5, 2}, DType::float64, [](Index i, Index j, Index coordinate, Index) {
+    return Expected{.value = coordinate == 1 ? 3.5 + 12 * j : 3.5 + 8 * i};
+  });
+  expect_pages(call("points", {field[1]}, {lattice, Size(60, 80)}), {60, 80, 2}, DType::float64,
+               [&](Index y, Index x, Index coordinate, Index) {
                  return Expected{.value = (coordinate == 1 ? x : y) + shift(coordinate),
                                  .slack = 0.02};
                });
 
   expect_pages(
-      matlab::align(image, reference, Model::translation, context), {2, 3}, DType::float64,
+      call("align", {image, reference}, {"translation"}), {2, 3}, DType::float64,
       [&](Index row, Index col, Index, Index) {
         return Expected{.value = col == 3 ? -shift(row) : row == col ? 1 : 0, .slack = 0.01};
       });

@@ -89,7 +89,10 @@ end
 end
 
 function test_unusable_matrices_give_nan
-for matrix = {[1 2 0; 2 4 0], [1 0 Inf; 0 1 0], [1 0 0; 0 1 0; 1 0 1], [1 0 0; 0 1 0; 0 0 2]}
+for matrix = {[1 2 0; 2 4 0], [1 0 Inf; 0 1 0]}
     expect(tilewise.warp_affine(ones(2, 3), matrix{1}), NaN(2, 3))
+end
+for matrix = {[1 0 0; 0 1 0; 1 0 1], [1 0 0; 0 1 0; 0 0 2]}
+    expect_error(@() tilewise.warp_affine(ones(2, 3), matrix{1}), 'value', 'last row')
 end
 end

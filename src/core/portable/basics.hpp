@@ -54,28 +54,26 @@ struct Solo {
   static void sync() {}
 };
 
-// Where the results of a batch go: to three dense arrays, or to one array of records.
+// Where the results of a batch go: to three dense arrays.
 struct Findings {
   void* shifts = nullptr;
   void* scores = nullptr;
   unsigned char* statuses = nullptr;
-  int shift_bytes = 0;  // From one item to the next.
-  int score_bytes = 0;
-  int status_bytes = 0;
+  int real_bytes = 0;
 
   template <class Real>
   [[nodiscard]] Xy<Real>& shift(Long item) const {
-    return *reinterpret_cast<Xy<Real>*>(static_cast<char*>(shifts) + item * shift_bytes);
+    return static_cast<Xy<Real>*>(shifts)[item];
   }
   template <class Real>
   [[nodiscard]] Real& score(Long item) const {
-    return *reinterpret_cast<Real*>(static_cast<char*>(scores) + item * score_bytes);
+    return static_cast<Real*>(scores)[item];
   }
-  [[nodiscard]] unsigned char& status(Long item) const { return statuses[item * status_bytes]; }
+  [[nodiscard]] unsigned char& status(Long item) const { return statuses[item]; }
 
   [[nodiscard]] Findings from(Long item) const {
-    return {&shift<float>(item), &score<float>(item), &status(item),
-            shift_bytes,         score_bytes,         status_bytes};
+    return {static_cast<char*>(shifts) + 2 * item * real_bytes,
+            static_cast<char*>(scores) + item * real_bytes, statuses + item, real_bytes};
   }
 };
 

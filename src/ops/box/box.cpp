@@ -50,10 +50,10 @@ Array box(const ConstView& view, Size size, bool mean, const BoxOptions& options
                            : sum_dtype(view.dtype, context);
   if (is_integer(dtype)) check_exact_sum(images.item, size, options);
   const ops::Output output{.shape = sliding.shape, .dtype = dtype, .allows_bands = true};
-  return ops::Call({images}, output, context).run([&](const Arrays& arrays) {
+  return ops::Call({images}, {output}, context).run([&](const Arrays& arrays) {
     return BoxProblem{.batch = arrays.batch,
                       .images = arrays.inputs[0],
-                      .result = arrays.result,
+                      .result = arrays.results[0],
                       .window = size,
                       .padding = sliding.padding_from(arrays.first),
                       .extension = {options.boundary, options.fill},

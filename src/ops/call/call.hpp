@@ -1,41 +1,50 @@
 // What every operation does once its own arguments are checked: broadcast the batches, find the
-// device, check or allocate the result, and hand the problem to a back end.
+// device, check or allocate the results, and hand the problem to a back end.
 #pragma once
 
+#include <array>
 #include <initializer_list>
 #include <optional>
 #include <string_view>
 
 #include "core/errors.hpp"
+#include "core/interrupt.hpp"
 #include "core/problem.hpp"
 #include "cuda/backend.hpp"
 #include "ops/call/inputs.hpp"
 #include "ops/call/pieces.hpp"
+#include "ops/call/placement.hpp"
 
 namespace tilewise::ops {
 
-// One item of the result.
+// One item of a result.
 struct Output {
-  Dims shape;  // [], [rows, cols] or [rows, cols, channels]
+  Dims shape;  // Its first two axes are Result's rows and columns, and the rest its channels.
   DType dtype = DType::float32;
   bool computed_in_float64 = false;  // And then rounded to `dtype`.
-  bool allows_bands = false;         // Whether the operation heeds `Arrays::first`.
+  bool allows_bands = false;  // Whether the operation, with this one result, heeds `Arrays::first`.
 };
+
+// For operations that compare pixels: differences cancel, so wide pixels are not rounded first.
+Output compared(const Dims& shape, const Input& first, const Input& second, const Context& context);
 
 class Call {
  public:
-  // The first input decides where work runs. `batch_advice` ends the message for batches that do
-  // not broadcast.
-  Call(std::initializer_list<Input> inputs, const Output& output, const Context& context,
-       std::string_view batch_advice = "each axis must be equal in both, or 1 in one");
+  // The first input decides where work runs. `purpose` leads to the remedy for batches that do not
+  // broadcast. The context must outlive the call.
+  Call(Inputs inputs, std::initializer_list<Output> outputs, const Context& context,
+       std::string_view purpose = "for each with each");
 
-  [[nodiscard]] bool is_empty() const { return result_.shape().product() == 0; }
+  [[nodiscard]] const Array& result(int index) const { return results_[index]; }
+  [[nodiscard]] bool has_work() const {
+    return !context_.shapes_only && results_.front().shape().product() > 0;
+  }
 
   // Puts in the place of an input another of the same batch shape.
   void substitute(int index, const Input& input);
 
   // `make_problem(const Arrays&)` returns one of the structs of core/problem.hpp. It is called
-  // for each piece of the batch, or band of an item.
+  // for each piece of the batch, or band of an item. This returns the first result.
   template <class MakeProblem>
   Array run(const MakeProblem& make_problem) const {
     return solve([&make_problem](const Arrays& arrays, const Worker& worker) {
@@ -44,7 +53,12 @@ class Call {
   }
 
   // The same for an operation of several steps, which may be repeated.
-  [[nodiscard]] Array solve(const Solver& solver) const;
+  Array solve(const Solver& solver) const;  // NOLINT(modernize-use-nodiscard): `result` has it too.
+
+  // The worker of the device that has the results. Calls that are solved within its `run_together`
+  // compile their kernels side by side.
+  [[nodiscard]] Worker home() const;
+  void solve(const Solver& solver, const Worker& home) const;
 
   // For sums of no terms.
   [[nodiscard]] Array zeros() const;
@@ -53,8 +67,10 @@ class Call {
   [[nodiscard]] Array scratch(const Dims& shape, DType dtype, Device device) const;
 
  private:
-  Arrays arrays_;  // With every batch axis of the result, not yet merged.
-  Array result_;
+  const Context& context_;
+  Interruptible interruptible_;
+  Arrays arrays_;  // With every batch axis of the results, not yet merged.
+  std::array<Array, Arrays::max_results> results_;
   std::optional<cuda::Queue> queue_;  // If a GPU does the work.
   bool allows_bands_;
 };

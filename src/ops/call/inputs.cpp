@@ -62,7 +62,7 @@ void check_view(std::string_view name, const ConstView& view) {
   if (view.data == nullptr) {
     fail_value("{} has shape {} but its data is a null pointer", name, describe(view.shape));
   }
-  if (reinterpret_cast<std::uintptr_t>(view.data) % size_of(view.dtype) != 0) {
+  if ((reinterpret_cast<std::uintptr_t>(view.data) & (size_of(view.dtype) - 1)) != 0) {
     fail_value("{} is not aligned; the address of {} data must be a multiple of {}", name,
                tilewise::name(view.dtype), size_of(view.dtype));
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <vector>
 
 #include "core/cutting.hpp"
 #include "ops/call/layout.hpp"
@@ -20,30 +21,34 @@ View slice(View view, int axis, std::int64_t start, std::int64_t length) {
   return view;
 }
 
-bool needs_buffer(const Arrays& arrays, const View& to) {
-  return !is_dense(to) || to.dtype != arrays.result.dtype;
+bool needs_buffer(const Result& result, const Array& to) {
+  return to.dtype() != result.dtype || !is_dense(to);
 }
 
 }  // namespace
 
-void Pieces::solve_piece(const Arrays& arrays, const View& to) {
+void Pieces::solve_piece(const Arrays& arrays, std::span<const Array> to) {
   Arrays piece = merged(arrays);
-  if (!needs_buffer(piece, to)) {
-    piece.result.data = to.data;
-    return solver_(piece, worker_);
+  for (int i = 0; i < piece.result_count; ++i) {
+    Result& result = piece.results[i];
+    result.data = to[i].view().data;
+    if (!needs_buffer(result, to[i])) continue;
+    if (!buffers_[i]) {  // The first piece is the largest.
+      const std::size_t bytes = dense_bytes(to[i].shape(), result.dtype, to[i].device());
+      buffers_[i] = worker_.scratch(static_cast<std::int64_t>(bytes));
+    }
+    result.data = buffers_[i].get();
   }
-  const DType dtype = piece.result.dtype;
-  // The first piece is the largest.
-  if (!buffer_)
-    buffer_ = worker_.scratch(static_cast<std::int64_t>(dense_bytes(to.shape, dtype, to.device)));
-  piece.result.data = buffer_.get();
   solver_(piece, worker_);
-  worker_.scatter(buffer_.get(), dtype, to);
+  for (int i = 0; i < piece.result_count; ++i) {
+    const Result& result = piece.results[i];
+    if (result.data != to[i].view().data) worker_.scatter(result.data, result.dtype, to[i]);
+  }
 }
 
 // A band is whole rows, or else a part of one.
 void Pieces::solve_in_bands(const Arrays& item, const View& to, std::int64_t most_outputs) {
-  const Result& whole = item.result;
+  const Result& whole = item.results[0];
   const std::int64_t most_pixels = most_outputs / whole.channels;
   const std::int64_t cols = part_length(whole.cols, most_pixels);
   const std::int64_t rows = part_length(whole.rows, most_pixels / cols);
@@ -51,25 +56,27 @@ void Pieces::solve_in_bands(const Arrays& item, const View& to, std::int64_t mos
   Arrays band = item;
   for (band.first.rows = 0; band.first.rows < whole.rows; band.first.rows += rows) {
     for (band.first.cols = 0; band.first.cols < whole.cols; band.first.cols += cols) {
-      const View part =
-          slice(slice(to, row_axis, band.first.rows, rows), row_axis + 1, band.first.cols, cols);
-      band.result.rows = part.shape[row_axis];
-      band.result.cols = part.shape[row_axis + 1];
-      solve_piece(band, part);
+      const Array part(
+          slice(slice(to, row_axis, band.first.rows, rows), row_axis + 1, band.first.cols, cols));
+      band.results[0].rows = part.shape()[row_axis];
+      band.results[0].cols = part.shape()[row_axis + 1];
+      solve_piece(band, {&part, 1});
     }
   }
 }
 
-void Pieces::solve(const Arrays& arrays, const View& to) {
-  const Result& item = arrays.result;
-  const bool is_buffered = needs_buffer(arrays, to);
-  const std::int64_t most_outputs =
-      is_buffered ? buffer_bytes / size_of(item.dtype) : cuda::max_outputs;
-  const std::int64_t most_items =
-      std::clamp<std::int64_t>(most_outputs / item.item_size(), 1, cuda::max_items);
+void Pieces::solve(const Arrays& arrays, std::span<const Array> to) {
   const std::int64_t items = arrays.batch.count();
-  if (items == 1 && is_buffered && allows_bands_ && item.item_size() > most_outputs) {
-    return solve_in_bands(arrays, to, most_outputs);
+  std::int64_t most_items = cuda::max_items;
+  for (int i = 0; i < arrays.result_count; ++i) {
+    const Result& item = arrays.results[i];
+    const bool is_buffered = needs_buffer(item, to[i]);
+    const std::int64_t most_outputs =
+        is_buffered ? buffer_bytes / size_of(item.dtype) : cuda::max_outputs;
+    if (items == 1 && is_buffered && allows_bands_ && item.item_size() > most_outputs) {
+      return solve_in_bands(arrays, to[i], most_outputs);
+    }
+    most_items = std::clamp<std::int64_t>(most_outputs / item.item_size(), 1, most_items);
   }
   if (items <= most_items) return solve_piece(arrays, to);
 
@@ -79,12 +86,14 @@ void Pieces::solve(const Arrays& arrays, const View& to) {
   const std::int64_t step = std::max<std::int64_t>(most_items / (items / extent), 1);
   for (std::int64_t start = 0; start < extent; start += step) {
     Arrays piece = arrays;
-    const View part = slice(to, axis, start, step);
-    piece.batch.extents[axis] = part.shape[axis];
+    std::vector<Array> parts;
+    for (int i = 0; i < piece.result_count; ++i)
+      parts.emplace_back(slice(to[i], axis, start, step));
+    piece.batch.extents[axis] = parts[0].shape()[axis];
     for (Operand& input : std::span(piece.inputs.data(), piece.input_count)) {
       advance(input, start * input.batch_strides[axis]);
     }
-    solve(piece, part);
+    solve(piece, parts);
   }
 }
 

@@ -1,9 +1,11 @@
 // Cuts a problem into pieces whose results are dense, and few enough for a back end.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 
 #include "core/problem.hpp"
 #include "ops/call/worker.hpp"
@@ -14,22 +16,22 @@ using Solver = std::function<void(const Arrays&, const Worker&)>;
 
 class Pieces {
  public:
-  // The worker is that of the device which has the result.
+  // The worker is that of the device which has the results.
   Pieces(const Solver& solver, const Worker& worker, bool allows_bands)
       : solver_(solver), worker_(worker), allows_bands_(allows_bands) {}
 
-  // `arrays` has every batch axis of `to`, which has any strides, and may be float32 where
-  // `arrays.result` is float64.
-  void solve(const Arrays& arrays, const View& to);
+  // `arrays` has every batch axis of the results `to`. These have any strides, and may be float32
+  // where those of `arrays` are float64.
+  void solve(const Arrays& arrays, std::span<const Array> to);
 
  private:
   void solve_in_bands(const Arrays& item, const View& to, std::int64_t most_outputs);
-  void solve_piece(const Arrays& arrays, const View& to);
+  void solve_piece(const Arrays& arrays, std::span<const Array> to);
 
   const Solver& solver_;
   Worker worker_;
   bool allows_bands_;
-  std::shared_ptr<void> buffer_;
+  std::array<std::shared_ptr<void>, Arrays::max_results> buffers_;
 };
 
 }  // namespace tilewise::ops

@@ -3,10 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <numeric>
 #include <span>
+#include <vector>
 
 #include "core/errors.hpp"
-#include "ops/call/layout.hpp"
 
 namespace tilewise::ops {
 namespace {
@@ -15,41 +16,65 @@ Dims batch_shape(const Input& input) {
   return Dims(std::span(input.view->shape.data(), input.batch_axes));
 }
 
-[[noreturn]] void fail_batches(const Input& first, const Input& second, std::string_view advice) {
+// Whether the batches broadcast once the second has `added` more axes of extent 1 at its end.
+bool broadcasts(const Dims& first, const Dims& second, int added = 0) {
+  for (int back = 1; back <= std::min(first.size() - added, second.size()); ++back) {
+    const std::int64_t extent = first[-back - added];
+    if (extent != 1 && second[-back] != 1 && extent != second[-back]) return false;
+  }
+  return true;
+}
+
+// The input with `added` axes of extent 1 after its batch, or in MATLAB before its pages.
+Phrase with_new_axes(const Input& input, int added) {
+  std::vector<std::string_view> index(input.batch_axes, ":");
+  index.insert(index.end(), added, "None");
+  const int axes = input.view->shape.size();
+  std::vector<int> order(axes + added);
+  std::iota(order.begin(), order.end(), 1);
+  std::rotate(order.begin() + axes - input.batch_axes, order.begin() + axes, order.end());
+  return {fmt::format("{}[{}]", input.name, fmt::join(index, ", ")),
+          fmt::format("permute({}, [{}])", input.name, fmt::join(order, " "))};
+}
+
+[[noreturn]] void fail_batches(const Input& first, const Input& second, std::string_view purpose) {
+  const bool is_longer = first.batch_axes > second.batch_axes;
+  const Input& longer = is_longer ? first : second;
+  const Input& shorter = is_longer ? second : first;
+  const int lacking = longer.batch_axes - shorter.batch_axes;
+  Phrase remedy{"each axis must be equal in both, or 1 in one",
+                "each dimension must be equal in both, or 1 in one"};
+  if (broadcasts(batch_shape(longer), batch_shape(shorter), lacking)) {
+    const Phrase moved = with_new_axes(shorter, lacking);
+    remedy = {"to pair them along their first axes pass " + moved.usual,
+              "to pair them along their last dimensions pass " + moved.in_matlab};
+  } else if (first.batch_axes + second.batch_axes <= max_batch_axes) {
+    remedy.usual = fmt::format("{} pass {}", purpose, with_new_axes(first, second.batch_axes));
+    remedy.in_matlab +=
+        ". To pair each with each, pass " + with_new_axes(second, first.batch_axes).in_matlab;
+  }
   const Phrase of_first = describe(batch_shape(first));
   const Phrase of_second = describe(batch_shape(second));
-  // MATLAB's dimensions up to `last` keep their places, and a new one of size 1 follows them.
-  const int last = second.view->shape.size() - second.batch_axes;
-  Dims order;
-  for (int axis = 1; axis <= second.view->shape.size(); ++axis) {
-    order.push_back(axis);
-    if (axis == last) order.push_back(second.view->shape.size() + 1);
-  }
-  throw Error(Error::Kind::value,
-              fmt::format("the batches of {} {} and {} {} do not broadcast; {}", first.name,
-                          of_first, second.name, of_second, advice),
-              fmt::format("the {} pages of {} and the {} pages of {} do not expand; each dimension "
-                          "must be equal in both, or 1 in one. To pair each with each, pass "
-                          "permute({}, [{}])",
-                          of_first.in_matlab, first.name, of_second.in_matlab, second.name,
-                          second.name, fmt::join(order, " ")));
+  throw Error(
+      Error::Kind::value,
+      fmt::format("the batches of {} {} and {} {} do not broadcast; {}", first.name, of_first,
+                  second.name, of_second, remedy),
+      fmt::format("the {} pages of {} and the {} pages of {} do not expand; {}", of_first.in_matlab,
+                  first.name, of_second.in_matlab, second.name, remedy.in_matlab));
 }
 
 }  // namespace
 
-Dims broadcast_batches(Inputs inputs, std::string_view advice) {
-  const auto fewer_axes = [](const Input& a, const Input& b) {
-    return a.batch_axes < b.batch_axes;
-  };
-  Dims shape = batch_shape(*std::ranges::max_element(inputs, fewer_axes));
+Dims broadcast_batches(Inputs inputs, std::string_view purpose) {
+  Dims shape = batch_shape(*std::ranges::max_element(inputs, {}, &Input::batch_axes));
   for (const Input& input : inputs) {
+    for (const Input* earlier = inputs.begin(); earlier != &input; ++earlier) {
+      if (!broadcasts(batch_shape(*earlier), batch_shape(input)))
+        fail_batches(*earlier, input, purpose);
+    }
     for (int axis = 0; axis < input.batch_axes; ++axis) {
-      const std::int64_t extent = input.view->shape[axis];
       std::int64_t& common = shape[axis - input.batch_axes];
-      if (common == 1) common = extent;
-      if (extent != 1 && extent != common) {
-        fail_batches(*inputs.begin(), *std::prev(inputs.end()), advice);
-      }
+      if (common == 1) common = input.view->shape[axis];
     }
   }
   return shape;
@@ -59,19 +84,10 @@ Operand broadcast(const Input& input, int batch_axes) {
   Operand operand = input.item;
   const int missing_axes = batch_axes - input.batch_axes;
   for (int axis = 0; axis < input.batch_axes; ++axis) {
-    const bool broadcasts = input.view->shape[axis] == 1;
-    operand.batch_strides[missing_axes + axis] = broadcasts ? 0 : input.view->strides[axis];
+    const bool is_shared = input.view->shape[axis] == 1;
+    operand.batch_strides[missing_axes + axis] = is_shared ? 0 : input.view->strides[axis];
   }
   return operand;
-}
-
-Arrays broadcast(Inputs inputs, const Dims& batch) {
-  Arrays arrays;
-  arrays.batch.rank = batch.size();
-  std::ranges::copy(batch, arrays.batch.extents.begin());
-  for (const Input& input : inputs)
-    arrays.inputs[arrays.input_count++] = broadcast(input, batch.size());
-  return arrays;
 }
 
 Arrays merged(const Arrays& arrays) {
@@ -117,12 +133,6 @@ std::optional<cuda::Queue> working_queue(Inputs inputs, const Context& context) 
   return cuda::Queue{.device = worker.index,
                      .stream = context.stream,
                      .scratch = context.allocate_scratch ? &context.allocate_scratch : nullptr};
-}
-
-Array allocate_result(const Dims& shape, DType dtype, Device device, const Context& context) {
-  if (!context.allocate_result) return {shape, dtype, device};
-  dense_bytes(shape, dtype, device);  // Refuses sizes that the allocator might not.
-  return context.allocate_result(shape, dtype, device);
 }
 
 }  // namespace tilewise::ops

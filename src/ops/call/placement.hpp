@@ -1,4 +1,4 @@
-// How a call's inputs line up, where its work runs, and where its results live.
+// How a call's inputs line up, and where its work runs.
 #pragma once
 
 #include <initializer_list>
@@ -13,19 +13,16 @@ namespace tilewise::ops {
 
 using Inputs = std::initializer_list<Input>;
 
-// The shape of the batch. `advice` ends the message for batches that do not broadcast.
-Dims broadcast_batches(Inputs inputs, std::string_view advice);
+// The shape of the batch. `purpose` leads to the remedy for batches that do not broadcast.
+Dims broadcast_batches(Inputs inputs, std::string_view purpose);
 
-// Gives inputs a stride for each axis of that batch.
+// Gives an input a stride for each axis of that batch.
 Operand broadcast(const Input& input, int batch_axes);
-Arrays broadcast(Inputs inputs, const Dims& batch);
 
 // Drops batch axes of extent 1, and joins neighbours that every input walks as one.
 Arrays merged(const Arrays& arrays);
 
 // Nothing for work on the CPU. The first input decides, unless the context names a GPU.
 std::optional<cuda::Queue> working_queue(Inputs inputs, const Context& context);
-
-Array allocate_result(const Dims& shape, DType dtype, Device device, const Context& context);
 
 }  // namespace tilewise::ops

@@ -1,5 +1,7 @@
 #include "ops/call/worker.hpp"
 
+#include "core/dispatch.hpp"
+
 namespace tilewise::ops {
 namespace {
 
@@ -30,19 +32,8 @@ void scatter_as(const void* from, const View& to) {
 
 void Worker::scatter(const void* from, DType dtype, const View& to) const {
   if (queue != nullptr) return cuda::scatter(from, dtype, to, *queue);
-  switch (to.dtype) {
-    case DType::uint8:
-      return scatter_as<std::uint8_t>(from, to);
-    case DType::int32:
-      return scatter_as<std::int32_t>(from, to);
-    case DType::int64:
-      return scatter_as<std::int64_t>(from, to);
-    case DType::float64:
-      return scatter_as<double>(from, to);
-    default:
-      return dtype == DType::float64 ? scatter_as<double, float>(from, to)
-                                     : scatter_as<float>(from, to);
-  }
+  if (dtype != to.dtype) return scatter_as<double, float>(from, to);
+  with_element_type(dtype, [&]<class T>(std::type_identity<T>) { scatter_as<T>(from, to); });
 }
 
 }  // namespace tilewise::ops

@@ -21,13 +21,12 @@ Array filter(const ConstView& image_view, const ConstView& mask_view, bool flip,
       ops::slide(images, "masks", {masks.item.rows, masks.item.cols}, options.mode);
   const DType dtype = ops::real_dtype(context, ops::natural_dtype({image_view.dtype}));
   const ops::Output output{.shape = sliding.shape, .dtype = dtype, .allows_bands = true};
-  const ops::Call call({images, masks}, output, context,
-                       "for a bank of masks pass images[:, None]");
+  const ops::Call call({images, masks}, {output}, context, "for a bank of masks");
   return call.run([&](const Arrays& arrays) {
     return CorrelateProblem{.batch = arrays.batch,
                             .images = arrays.inputs[0],
                             .masks = flip ? flipped(arrays.inputs[1]) : arrays.inputs[1],
-                            .result = arrays.result,
+                            .result = arrays.results[0],
                             .padding = sliding.padding_from(arrays.first),
                             .extension = {options.boundary, options.fill}};
   });

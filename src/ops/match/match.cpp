@@ -11,19 +11,16 @@ Array match(const ConstView& regions, const ConstView& templates, Metric metric,
     ops::check_fits(region, pattern);
     const std::int64_t rows = region.item.rows - pattern.item.rows + 1;
     const std::int64_t cols = region.item.cols - pattern.item.cols + 1;
-    // Differences cancel, so wide pixels are not rounded before they are compared.
-    const DType natural = ops::natural_dtype({regions.dtype, templates.dtype});
-    const ops::Output output{.shape = {rows, cols},
-                             .dtype = ops::real_dtype(context, natural),
-                             .computed_in_float64 = natural == DType::float64,
-                             .allows_bands = true};
-    const ops::Call call({region, pattern}, output, context,
-                         "for every template in every region pass regions[:, None]");
+    ops::Output output = ops::compared({rows, cols}, region, pattern, context);
+    output.allows_bands = true;
+    const ops::Call call({region, pattern}, {output}, context,
+                         "for every template in every region");
     return call.run([metric](const Arrays& arrays) {
-      const auto& [all, sought] = arrays.inputs;
-      const Size reach(arrays.result.rows + sought.rows - 1, arrays.result.cols + sought.cols - 1);
-      return MatchProblem{arrays.batch, ops::cropped(all, arrays.first, reach), sought,
-                          arrays.result, metric};
+      const Operand& sought = arrays.inputs[1];
+      const Size reach(arrays.results[0].rows + sought.rows - 1,
+                       arrays.results[0].cols + sought.cols - 1);
+      return MatchProblem{arrays.batch, ops::cropped(arrays.inputs[0], arrays.first, reach), sought,
+                          arrays.results[0], metric};
     });
   });
 }

@@ -8,7 +8,6 @@
 
 #include "core/cutting.hpp"
 #include "ops/call/call.hpp"
-#include "ops/motion/findings.hpp"
 #include "ops/motion/pairs.hpp"
 #include "tilewise/motion.hpp"
 
@@ -88,7 +87,8 @@ class Aligner {
     regions_ = hold<std::byte>(pixels * size_of(real_));
     matrices_ = hold<double>(6 * windows);
     portable::Fit fit{.survey = {},
-                      .findings = ops::records_at(hold<double>(4 * windows), real_),
+                      .findings = ops::findings_at(hold<double>(2 * windows), hold<double>(windows),
+                                                   hold<std::byte>(windows), real_),
                       .model = static_cast<int>(model_),
                       .votes = hold<portable::Vote>(windows)};
     auto* const motions = hold<portable::Motion>(items_);
@@ -188,25 +188,20 @@ Array align(const ConstView& images, const ConstView& reference, Model model,
       fail_value("images has shape {}; each side must be at least {}, so use locate for these",
                  describe(images.shape), least_side);
     }
-    const DType natural = ops::natural_dtype({images.dtype, reference.dtype});
-    const ops::Output output{.shape = {2, 3},
-                             .dtype = ops::real_dtype(context, natural),
-                             .computed_in_float64 = natural == DType::float64};
-    const ops::Call call({moved, fixed}, output, context,
-                         "pass one reference for all images, or one for each");
+    const ops::Call call({moved, fixed}, {ops::compared({2, 3}, moved, fixed, context)}, context,
+                         "for every image on every reference");
 
     const std::vector<Pass> passes = passes_for({moved.item.rows, moved.item.cols}, model);
     const std::int64_t item_pixels =
         moved.item.pixels() + std::max(passes.front().windows() * passes.front().region_pixels(),
                                        passes.back().windows() * passes.back().region_pixels());
     return call.solve([&](const Arrays& arrays, const ops::Worker& worker) {
-      const DType real = arrays.result.dtype;
-      for_each_piece(
-          {arrays.batch, arrays.inputs[0], arrays.inputs[1]},
-          scratch_bytes / (item_pixels * size_of(real)), 1,
-          [&](const Pairs& piece, std::int64_t first) {
-            Aligner(piece, model, real, worker).run(passes, from_item(arrays.result, first).data);
-          });
+      const DType real = arrays.results[0].dtype;
+      for_each_piece(ops::pairs_of(arrays), scratch_bytes / (item_pixels * size_of(real)), 1,
+                     [&](const Pairs& piece, std::int64_t first) {
+                       Aligner(piece, model, real, worker)
+                           .run(passes, from_item(arrays.results[0], first).data);
+                     });
     });
   });
 }

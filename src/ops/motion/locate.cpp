@@ -1,5 +1,4 @@
-#include "core/errors.hpp"
-#include "ops/motion/findings.hpp"
+#include "ops/call/call.hpp"
 #include "ops/motion/pairs.hpp"
 #include "tilewise/motion.hpp"
 
@@ -18,12 +17,16 @@ Location locate(const ConstView& regions, const ConstView& templates, const Loca
           describe(templates.shape), describe(regions.shape));
     }
     ops::check_metric(options.metric);
-    const ops::Finder finder(region, pattern, context,
-                             "for every template in every region pass regions[:, None]");
-    return finder.find(
-        {}, [&](const Pairs& pairs, const portable::Findings& findings, const ops::Worker& worker) {
-          worker.run(LocateProblem{pairs, findings, finder.real(), options.metric, options.refine});
-        });
+    const ops::Call call({region, pattern},
+                         {ops::compared({2}, region, pattern, context),
+                          ops::compared({}, region, pattern, context),
+                          {{}, DType::uint8}},
+                         context, "for every template in every region");
+    call.run([&](const Arrays& arrays) {
+      return LocateProblem{ops::pairs_of(arrays), ops::findings_of(arrays), arrays.results[0].dtype,
+                           options.metric, options.refine};
+    });
+    return Location{call.result(0), call.result(1), call.result(2)};
   });
 }
 

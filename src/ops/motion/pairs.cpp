@@ -19,6 +19,15 @@ void check_metric(Metric metric) {
   }
 }
 
+portable::Findings findings_at(void* shifts, void* scores, void* statuses, DType real) {
+  return {shifts, scores, static_cast<unsigned char*>(statuses), size_of(real)};
+}
+
+portable::Findings findings_of(const Arrays& arrays) {
+  const auto& results = arrays.results;
+  return findings_at(results[0].data, results[1].data, results[2].data, results[0].dtype);
+}
+
 void append_axis(Pairs& pairs, std::int64_t extent, std::int64_t region_stride,
                  std::int64_t template_stride) {
   if (extent == 1) return;

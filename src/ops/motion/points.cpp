@@ -64,7 +64,7 @@ Array points(const ConstView& shift, const Lattice& lattice, Size shape, const C
     const DType dtype = ops::real_dtype(context, shift.dtype);
     const ops::Output output{
         .shape = {shape.rows, shape.cols, 2}, .dtype = dtype, .allows_bands = true};
-    const ops::Call call({vectors}, output, context);
+    const ops::Call call({vectors}, {output}, context);
     std::shared_ptr<void> filled;  // An item's first band leaves it for the others.
     return call.solve([&](const Arrays& arrays, const ops::Worker& worker) {
       for_each_piece({arrays.batch, arrays.inputs[0], arrays.inputs[0]},
@@ -73,7 +73,7 @@ Array points(const ConstView& shift, const Lattice& lattice, Size shape, const C
                        if (arrays.first == Size(0))
                          filled = fill_gaps(piece.batch, piece.regions, dtype, worker);
                        worker.run(spreading(piece, filled.get(), lattice,
-                                            from_item(arrays.result, first), arrays.first));
+                                            from_item(arrays.results[0], first), arrays.first));
                      });
     });
   });

@@ -2,8 +2,7 @@
 #include <array>
 #include <limits>
 
-#include "core/errors.hpp"
-#include "ops/motion/findings.hpp"
+#include "ops/call/call.hpp"
 #include "ops/motion/pairs.hpp"
 #include "tilewise/motion.hpp"
 
@@ -60,16 +59,26 @@ struct Layout {
   }
 };
 
-void write_centres(const Layout& layout, const ops::Finder::Target& centres,
-                   const ops::Worker& worker) {
-  const Lattice lattice = layout.lattice();
+void write_centres(const Lattice& lattice, const Result& centres, const ops::Worker& worker) {
   const std::array<double, 6> matrix{static_cast<double>(lattice.step.cols), 0,        lattice.x, 0,
                                      static_cast<double>(lattice.step.rows), lattice.y};
-  const auto [rows, cols] = layout.count;
-  worker.run(GridProblem{.batch = {},
-                         .matrices = ops::matrices_input(view(matrix.data(), {2, 3})).item,
-                         .result = {centres.data(), centres.computed, rows, cols, 2}});
-  centres.deliver(worker);
+  worker.run(GridProblem{{}, ops::matrices_input(view(matrix.data(), {2, 3})).item, centres});
+}
+
+void find_shifts(const Layout& layout, const TrackOptions& options, const Arrays& arrays,
+                 const ops::Worker& worker) {
+  const portable::Findings findings = ops::findings_of(arrays);
+  const DType real = arrays.results[0].dtype;
+  const portable::Cells cells{arrays.batch.count(), static_cast<int>(layout.count.rows),
+                              static_cast<int>(layout.count.cols)};
+  for_each_piece(
+      ops::pairs_of(arrays), std::numeric_limits<std::int64_t>::max(), max_batch_axes - 2,
+      [&](const Pairs& piece, std::int64_t first) {
+        worker.run(LocateProblem{layout.windows_of(piece), findings.from(cells.index(first, 0, 0)),
+                                 real, options.metric, options.refine});
+      });
+  if (options.validate) worker.run(FieldProblem{portable::MarkOutliers{cells, findings}, real});
+  worker.run(FieldProblem{portable::DropFailures{cells, findings}, real});
 }
 
 }  // namespace
@@ -82,29 +91,34 @@ Field track(const ConstView& images, const ConstView& reference, const TrackOpti
     ops::check_same_size(moved, fixed);
     ops::check_metric(options.metric);
     const Layout layout(moved, options);
-    const ops::Finder finder(moved, fixed, context,
-                             "pass one reference for all images, or one for each");
-    const DType real = finder.real();
-    const Size count = layout.count;
+    const auto [rows, cols] = layout.count;
+    const ops::Output vectors = ops::compared({rows, cols, 2}, moved, fixed, context);
+    constexpr std::string_view purpose = "for every image on every reference";
+    ops::broadcast_batches({moved, fixed}, purpose);  // Its error comes before any allocation.
 
-    const auto solve = [&](const Pairs& whole, const portable::Findings& findings,
-                           const ops::Worker& worker) {
-      for_each_piece(whole, std::numeric_limits<std::int64_t>::max(), max_batch_axes - 2,
-                     [&](const Pairs& piece, std::int64_t first) {
-                       worker.run(LocateProblem{layout.windows_of(piece),
-                                                findings.from(first * count.rows * count.cols),
-                                                real, options.metric, options.refine});
-                     });
-      const portable::Cells cells{whole.batch.count(), static_cast<int>(count.rows),
-                                  static_cast<int>(count.cols)};
-      if (options.validate) worker.run(FieldProblem{portable::MarkOutliers{cells, findings}, real});
-      worker.run(FieldProblem{portable::DropFailures{cells, findings}, real});
-    };
-    const ops::Finder::Target centres = finder.target({count.rows, count.cols, 2});
-    const Location found =
-        finder.find({count.rows, count.cols}, solve,
-                    [&](const ops::Worker& worker) { write_centres(layout, centres, worker); });
-    return Field{centres.result, found.shift, found.score, found.status, layout.lattice()};
+    // The centres have no batch, and are written where the images are.
+    ops::Input one_image = moved;
+    one_image.batch_axes = 0;
+    Context in_place = context;
+    in_place.device.reset();
+    in_place.out.reset();
+    const ops::Call centres({one_image}, {vectors}, in_place);
+    const ops::Call call(
+        {moved, fixed},
+        {vectors, ops::compared({rows, cols}, moved, fixed, context), {{rows, cols}, DType::uint8}},
+        context, purpose);
+    call.home().run_together([&](const ops::Worker& home) {
+      centres.solve(
+          [&](const Arrays& arrays, const ops::Worker& worker) {
+            write_centres(layout.lattice(), arrays.results[0], worker);
+          },
+          home);
+      call.solve([&](const Arrays& arrays,
+                     const ops::Worker& worker) { find_shifts(layout, options, arrays, worker); },
+                 home);
+    });
+    return Field{centres.result(0), call.result(0), call.result(1), call.result(2),
+                 layout.lattice()};
   });
 }
 

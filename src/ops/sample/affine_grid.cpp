@@ -12,10 +12,10 @@ Array affine_grid(const ConstView& matrices, Size shape, const Context& context)
     const DType dtype = ops::real_dtype(context, ops::natural_dtype({matrices.dtype}));
     const ops::Output output{
         .shape = {shape.rows, shape.cols, 2}, .dtype = dtype, .allows_bands = true};
-    const ops::Call call({input}, output, context);
+    const ops::Call call({input}, {output}, context);
     return call.run([&](const Arrays& arrays) {
       return GridProblem{
-          arrays.batch, arrays.inputs[0], arrays.result, {xy_of(arrays.first), xy_of(shape)}};
+          arrays.batch, arrays.inputs[0], arrays.results[0], {xy_of(arrays.first), xy_of(shape)}};
     });
   });
 }

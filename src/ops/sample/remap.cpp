@@ -12,14 +12,14 @@ Array remap(const ConstView& images, const ConstView& points, const RemapOptions
     const DType dtype = ops::real_dtype(context, ops::natural_dtype({images.dtype}));
     const ops::Output output{
         .shape = {positions.item.rows, positions.item.cols}, .dtype = dtype, .allows_bands = true};
-    const ops::Call call({source, positions}, output, context,
-                         "for every set of points on every image pass images[:, None]");
+    const ops::Call call({source, positions}, {output}, context,
+                         "for every set of points on every image");
     return call.run([&](const Arrays& arrays) {
       return RemapProblem{.batch = arrays.batch,
                           .images = arrays.inputs[0],
                           .points = ops::cropped(arrays.inputs[1], arrays.first,
-                                                 {arrays.result.rows, arrays.result.cols}),
-                          .result = arrays.result,
+                                                 {arrays.results[0].rows, arrays.results[0].cols}),
+                          .result = arrays.results[0],
                           .interpolation = options.interpolation,
                           .extension = {options.boundary, options.fill},
                           .origin = options.one_based ? 1 : 0};

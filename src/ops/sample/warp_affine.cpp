@@ -17,13 +17,13 @@ Array warp_affine(const ConstView& images, const ConstView& matrices, const Warp
     const DType dtype = ops::real_dtype(context, ops::natural_dtype({images.dtype}));
     const ops::Output output{
         .shape = {shape.rows, shape.cols}, .dtype = dtype, .allows_bands = true};
-    const ops::Call call({source, transforms}, output, context,
-                         "for every matrix on every image pass images[:, None]");
+    const ops::Call call({source, transforms}, {output}, context,
+                         "for every matrix on every image");
     return call.run([&](const Arrays& arrays) {
       return WarpProblem{.batch = arrays.batch,
                          .images = arrays.inputs[0],
                          .matrices = arrays.inputs[1],
-                         .result = arrays.result,
+                         .result = arrays.results[0],
                          .invert = !options.inverse,
                          .interpolation = options.interpolation,
                          .extension = {options.boundary, options.fill},

@@ -5,9 +5,9 @@ namespace tilewise {
 namespace {
 
 WeightedSumProblem make_problem(const Arrays& arrays) {
-  const Size size(arrays.result.rows, arrays.result.cols);
+  const Size size(arrays.results[0].rows, arrays.results[0].cols);
   return {arrays.batch, ops::cropped(arrays.inputs[0], arrays.first, size), arrays.inputs[1],
-          arrays.result};
+          arrays.results[0]};
 }
 
 // Σ weights[..., k] as an array [..., 1], computed where the weights are. It is itself a weighted
@@ -29,7 +29,7 @@ Array total_weight(const ConstView& weights, DType dtype, const ops::Call& call,
   const Array total = call.scratch(total_shape, dtype, weights.device);
   const Context inner{
       .out = total, .stream = context.stream, .allocate_scratch = context.allocate_scratch};
-  ops::Call({ops::stack_input(terms), ops::weights_input(ones)}, {{1, 1}, dtype}, inner)
+  ops::Call({ops::stack_input(terms), ops::weights_input(ones)}, {{{1, 1}, dtype}}, inner)
       .run(make_problem);
 
   View view = total.view();
@@ -53,8 +53,8 @@ Array sum_stack(const ConstView& stack_view, const ConstView& weight_view, const
   const DType dtype = ops::real_dtype(context, ops::natural_dtype({stack_view.dtype}));
   const ops::Output output{
       .shape = {stack.item.rows, stack.item.cols}, .dtype = dtype, .allows_bands = true};
-  ops::Call call({stack, weights}, output, context);
-  if (terms == 0 || call.is_empty()) return call.zeros();
+  ops::Call call({stack, weights}, {output}, context);
+  if (terms == 0 || !call.has_work()) return call.zeros();
 
   const bool repeats_one_matrix = stack.item.planes == 1 || stack.item.plane_stride == 0;
   if (terms == 1 || !repeats_one_matrix) return call.run(make_problem);

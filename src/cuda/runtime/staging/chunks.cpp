@@ -58,12 +58,21 @@ Arrays Chunks::slice(std::int64_t first, std::int64_t length) const {
     advance(input, arrays_.batch.offset(input.batch_strides, first));
     drop_axes(input.batch_strides, dropped);
   }
-  chunk.result = from_item(chunk.result, first);
+  for (Result& result : std::span(chunk.results).first(chunk.result_count)) {
+    result = from_item(result, first);
+  }
   return chunk;
 }
 
+std::int64_t received_bytes(const Arrays& arrays) {
+  std::int64_t bytes = 0;
+  for (int i = 0; i < arrays.result_count; ++i)
+    bytes += result_bytes(arrays.batch, arrays.results[i]);
+  return bytes;
+}
+
 std::int64_t staged_bytes(const Arrays& arrays) {
-  std::int64_t bytes = result_bytes(arrays.batch, arrays.result);
+  std::int64_t bytes = received_bytes(arrays);
   for (const Operand& input : std::span(arrays.inputs).first(arrays.input_count)) {
     if (input.on_host) bytes += Packing(arrays.batch, input).source.bytes();
   }

@@ -8,7 +8,7 @@
 namespace tilewise::cuda {
 
 // A chunk has one index along the batch axes before some axis, a range along that, and all of the
-// later ones, so its results are one run of memory, which the next chunk's continue. The first
+// later ones, so each result is one run of memory, which the next chunk's continue. The first
 // chunk is the largest.
 class Chunks {
  public:
@@ -28,6 +28,9 @@ class Chunks {
   std::int64_t length_ = 1;
   std::int64_t count_ = 1;
 };
+
+// Of all results.
+std::int64_t received_bytes(const Arrays& arrays);
 
 // What the GPU must hold to solve these arrays at once, beyond the inputs that it has already.
 std::int64_t staged_bytes(const Arrays& arrays);

@@ -9,6 +9,7 @@
 
 #include "core/cutting.hpp"
 #include "core/errors.hpp"
+#include "core/interrupt.hpp"
 #include "cuda/runtime/card.hpp"
 #include "cuda/runtime/runtime.hpp"
 #include "cuda/runtime/staging/chunks.hpp"
@@ -68,9 +69,9 @@ class Pipeline {
     const bool has_room = held_bytes_ + Link::depth * staged_bytes(chunks[0]) <= cap;
     const int depth = chunks.count() > 1 && has_room ? Link::depth : 1;
     allocate_slots(chunks[0], depth);
-    Receiver receiver(link_->incoming, arrays.result.data,
-                      result_bytes(arrays.batch, arrays.result));
+    Receiver receiver(link_->incoming, received_bytes(arrays));
     for (std::int64_t i = 0; i < chunks.count(); ++i) {
+      stop_if_interrupted();
       queue_chunk(chunks[i], static_cast<int>(i % depth), work, receiver);
     }
     receiver.finish();
@@ -97,7 +98,9 @@ class Pipeline {
 
   void allocate_slots(const Arrays& largest, int depth) {
     for (int slot = 0; slot < depth; ++slot) {
-      results_[slot] = allocate_buffer(result_bytes(largest.batch, largest.result));
+      for (int i = 0; i < largest.result_count; ++i) {
+        results_[slot][i] = allocate_buffer(result_bytes(largest.batch, largest.results[i]));
+      }
       for (int i = 0; i < largest.input_count; ++i) {
         if (!largest.inputs[i].on_host) continue;
         const Packing packing(largest.batch, largest.inputs[i]);
@@ -125,12 +128,16 @@ class Pipeline {
 
     link_->uploaded.hold_back(queue_.stream);
     link_->downloaded[slot].hold_back(queue_.stream);
-    chunk.result.data = results_[slot];
+    const auto on_host = chunk.results;
+    for (int i = 0; i < chunk.result_count; ++i) chunk.results[i].data = results_[slot][i];
     compile_together(queue_, [&](const Queue& queue) { work(chunk, queue); });
     link_->computed[slot].record(queue_.stream);
 
     link_->computed[slot].hold_back(download_stream());
-    receiver.receive(results_[slot], result_bytes(chunk.batch, chunk.result), download_stream());
+    for (int i = 0; i < chunk.result_count; ++i) {
+      receiver.receive(on_host[i].data, results_[slot][i], result_bytes(chunk.batch, on_host[i]),
+                       download_stream());
+    }
     link_->downloaded[slot].record(download_stream());
   }
 
@@ -139,7 +146,7 @@ class Pipeline {
   std::vector<std::shared_ptr<void>> memory_;
   std::int64_t held_bytes_ = 0;
   std::array<InputSlots, Arrays::max_inputs> inputs_;
-  std::array<void*, Link::depth> results_{};
+  std::array<std::array<void*, Arrays::max_results>, Link::depth> results_{};
 };
 
 }  // namespace

@@ -89,9 +89,8 @@ void Sender::send(void* device_data, const Source& source, api::Stream stream) {
   }
 }
 
-Receiver::Receiver(Pieces& pieces, void* host_data, std::int64_t bytes)
+Receiver::Receiver(Pieces& pieces, std::int64_t bytes)
     : pieces_(pieces),
-      host_data_(static_cast<std::byte*>(host_data)),
       piece_bytes_(
           std::min({bytes, thread_count() * received_thread_bytes, max_received_piece_bytes})) {}
 
@@ -99,7 +98,7 @@ Piece& Receiver::piece_at(std::int64_t byte) const {
   return pieces_[byte / piece_bytes_ % pieces_.size()];
 }
 
-void Receiver::receive(void* device_data, std::int64_t bytes, api::Stream stream) {
+void Receiver::receive(void* host_data, void* device_data, std::int64_t bytes, api::Stream stream) {
   for (std::int64_t done = 0; done < bytes;) {
     if (queued_ - delivered_ == std::ssize(pieces_) * piece_bytes_) deliver_oldest();
     Piece& piece = piece_at(queued_);
@@ -110,6 +109,10 @@ void Receiver::receive(void* device_data, std::int64_t bytes, api::Stream stream
                                         static_cast<std::byte*>(device_data) + done, count, stream),
           "copy to the host");
     piece.transferred.record(stream);
+    std::byte* const target = static_cast<std::byte*>(host_data) + done;
+    if (filled == 0 || targets_.back().start + targets_.back().bytes != target)
+      targets_.push_back({target, 0});
+    targets_.back().bytes += count;
     queued_ += count;
     done += count;
   }
@@ -119,7 +122,10 @@ void Receiver::deliver_oldest() {
   const Piece& piece = piece_at(delivered_);
   const std::int64_t count = std::min(piece_bytes_, queued_ - delivered_);
   piece.transferred.wait();
-  copy_on_threads(host_data_ + delivered_, piece.data(), count);
+  for (std::int64_t done = 0; done < count; targets_.pop_front()) {
+    copy_on_threads(targets_.front().start, piece.data() + done, targets_.front().bytes);
+    done += targets_.front().bytes;
+  }
   delivered_ += count;
 }
 

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <memory>
 
 #include "cuda/runtime/driver.hpp"
@@ -65,23 +66,28 @@ class Sender {
   std::size_t next_ = 0;
 };
 
-// Fills one run of host memory from its start. Small transfers share a piece.
+// Brings so many bytes to the host in all. Small transfers share a piece.
 class Receiver {
  public:
   using Pieces = std::array<Piece, 2>;
 
-  Receiver(Pieces& pieces, void* host_data, std::int64_t bytes);
+  Receiver(Pieces& pieces, std::int64_t bytes);
 
   // The last of these bytes reach the host only during later calls, or during `finish`.
-  void receive(void* device_data, std::int64_t bytes, api::Stream stream);
+  void receive(void* host_data, void* device_data, std::int64_t bytes, api::Stream stream);
   void finish();
 
  private:
+  struct Run {
+    std::byte* start;
+    std::int64_t bytes;
+  };
+
   [[nodiscard]] Piece& piece_at(std::int64_t byte) const;
   void deliver_oldest();
 
   Pieces& pieces_;
-  std::byte* host_data_;
+  std::deque<Run> targets_;  // Of the bytes that are queued but not delivered. None spans pieces.
   std::int64_t piece_bytes_;
   std::int64_t queued_ = 0;
   std::int64_t delivered_ = 0;

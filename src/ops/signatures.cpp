@@ -1,0 +1,151 @@
+// The record of every operation. The front ends are loops over these.
+#include <algorithm>
+#include <tuple>
+
+#include "ops/record.hpp"
+#include "tilewise/operations.hpp"
+#include "tilewise/signature.hpp"
+
+namespace tilewise {
+namespace {
+
+using ops::option;
+using ops::parameter;
+using ops::record;
+using enum Signature::Kind;
+
+template <class Options>
+auto extended(const auto&... before) {
+  return std::tuple(
+      before..., option("boundary", &Options::boundary, "How the image continues beyond its edge"),
+      option("fill", &Options::fill, "The value there, if the boundary is constant"));
+}
+
+template <class Options>
+auto sliding(const auto&... before) {
+  return extended<Options>(before..., option("mode", &Options::mode, "Which outputs to keep"));
+}
+
+template <class Options>
+auto sampling(const auto&... before) {
+  return extended<Options>(
+      before..., option("interpolation", &Options::interpolation, "How to read between pixels"));
+}
+
+template <class Options>
+auto locating() {
+  return std::tuple(option("metric", &Options::metric, "How to score a window; not by product"),
+                    option("refine", &Options::refine, "How to find the fraction of a pixel"));
+}
+
+std::vector<Signature> all_records() {
+  const Signature::Input images{"images", Role::image};
+  const Signature::Input masks{"masks", Role::image};
+  const Signature::Input regions{"regions", Role::image};
+  const Signature::Input templates{"templates", Role::image};
+  const Signature::Input reference{"reference", Role::image};
+  const Signature::Input matrices{"matrices", Role::matrices};
+  const Signature::Result image{"out", Role::image};
+  const auto size = parameter<Size>("size", "The rows and columns of a window");
+  const auto shape = parameter<Size>("shape", "The rows and columns of the result");
+  return {
+      record(convolve, "convolve", computes, "Convolve images with masks", {images, masks},
+             sliding<FilterOptions>(), {image}),
+      record(correlate, "correlate", computes, "Slide masks over images, without flipping them",
+             {images, masks}, sliding<FilterOptions>(), {image}),
+      record(weighted_sum, "weighted_sum", computes, "Add up a stack of images with weights",
+             {{"stack", Role::stack}, {"weights", Role::weights}}, std::tuple(), {image}),
+      record(dot, "dot", computes, "Sum the products of two images",
+             {{"a", Role::image}, {"b", Role::image}}, std::tuple(), {{"out", Role::number}}),
+      record(match, "match", computes, "Score each window of regions against templates",
+             {regions, templates},
+             std::tuple(parameter<Metric>("metric", "How to score a window", Metric::zncc)),
+             {image}),
+      record(box_sum, "box_sum", computes, "Sum each window", {images}, sliding<BoxOptions>(size),
+             {image}),
+      record(box_mean, "box_mean", computes, "Average each window", {images},
+             sliding<BoxOptions>(size), {image}),
+      record(affine_grid, "affine_grid", computes, "Multiply each pixel's position by matrices",
+             {matrices}, std::tuple(shape), {{"out", Role::points}}),
+      record(remap, "remap", computes, "Sample images at points",
+             {images, {"points", Role::points}}, sampling<RemapOptions>(), {image}),
+      record(
+          warp_affine, "warp_affine", computes, "Move images by matrices", {images, matrices},
+          sampling<WarpOptions>(
+              option("shape", &WarpOptions::shape, "Of the result; by default the images'"),
+              option("inverse", &WarpOptions::inverse, "The matrices lead from result to image")),
+          {image}),
+      record(windows, "windows", views, "View images as the windows that fit in them", {images},
+             std::tuple(size, parameter<std::optional<Size>>(
+                                  "step", "Between windows; by default their size",
+                                  std::make_optional<std::optional<Size>>())),
+             {image}),
+      record(locate, "locate", measures, "Find where templates lie in regions",
+             {regions, templates}, locating<LocateOptions>(),
+             {{"shift", Role::shift}, {"score", Role::number}, {"status", Role::number}}),
+      record(track, "track", measures, "Locate each window of a reference in images",
+             {images, reference},
+             std::tuple_cat(
+                 std::tuple(option("window", &TrackOptions::window, "The size of a window"),
+                            option("search", &TrackOptions::search, "The largest shift to find"),
+                            option("step", &TrackOptions::step,
+                                   "Between windows; by default half of one")),
+                 locating<TrackOptions>(),
+                 std::tuple(option("validate", &TrackOptions::validate,
+                                   "Mark vectors that disagree with their neighbours"))),
+             {{"centres", Role::points, /*has_batch=*/false},
+              {"shift", Role::field},
+              {"score", Role::image},
+              {"status", Role::image}}),
+      record(points, "points", measures, "Spread a field over every pixel, for remap",
+             {{"shift", Role::field}},
+             std::tuple(parameter<Lattice>("lattice", "Where the field's vectors stand"), shape),
+             {{"out", Role::points}}),
+      record(align, "align", measures, "Fit the matrices that lay images on a reference",
+             {images, reference},
+             std::tuple(parameter<Model>("model", "The motion to fit", Model::translation)),
+             {{"out", Role::matrices}}),
+  };
+}
+
+}  // namespace
+
+std::span<const Signature> signatures() {
+  static const auto& all = *new std::vector(all_records());  // Threads may still compute at exit.
+  return all;
+}
+
+const Signature* find_signature(std::string_view name) {
+  const auto found = std::ranges::find(signatures(), name, &Signature::name);
+  return found == signatures().end() ? nullptr : &*found;
+}
+
+int item_axes(Role role) {
+  switch (role) {
+    case Role::number:
+      return 0;
+    case Role::shift:
+    case Role::weights:
+      return 1;
+    case Role::image:
+    case Role::matrices:
+      return 2;
+    case Role::stack:
+    case Role::points:
+    case Role::field:
+      break;
+  }
+  return 3;
+}
+
+Results Signature::shapes(Arguments arguments, std::optional<DType> dtype) const {
+  static constexpr double zero = 0;  // One value of any type, which passes every check of values.
+  for (std::optional<ConstView>& input : arguments.inputs) {
+    if (!input) continue;
+    input = {&zero, input->dtype, Device::cpu(), input->shape, {}};
+    while (input->strides.size() < input->shape.size()) input->strides.push_back(0);
+  }
+  return run(arguments, {.dtype = dtype, .shapes_only = true});
+}
+
+}  // namespace tilewise
