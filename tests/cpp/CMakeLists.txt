@@ -1,12 +1,16 @@
 tilewise_require(GTest "libgtest-dev libgmock-dev")
 
-# A program that may also include the library's private headers.
-function(tilewise_test_program name)
-  add_executable(${name} ${ARGN})
+# Tests may also include the library's private headers.
+function(tilewise_test_settings name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE tilewise fmt::fmt)
   # Optimising GoogleTest's macros takes longer than running them.
   target_compile_options(${name} PRIVATE -O0)
+endfunction()
+
+function(tilewise_test_program name)
+  add_executable(${name} ${ARGN})
+  tilewise_test_settings(${name})
 endfunction()
 
 function(tilewise_test name)
@@ -16,7 +20,23 @@ function(tilewise_test name)
 endfunction()
 
 # The public API. On a machine with a GPU, TILEWISE_TEST_DEVICE=cuda sends the operations there.
-tilewise_test(api_tests errors_test.cpp motion_test.cpp operations_test.cpp threads_test.cpp)
+add_library(operations_test OBJECT operations_test.cpp)
+tilewise_test_settings(operations_test)
+target_link_libraries(operations_test PUBLIC GTest::gmock_main)
+tilewise_test(api_tests errors_test.cpp motion_test.cpp threads_test.cpp)
+target_link_libraries(api_tests PRIVATE operations_test)
+
+# Without -fstack-reuse=none, GCC 12 gets the cubic warp for AVX2 wrong at -O2, though not at -O3.
+# This program's own copy of that file takes the place of the library's.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release)
+  tilewise_test_program(warps_at_o2 ${PROJECT_SOURCE_DIR}/src/cpu/sample/resample.cpp)
+  target_compile_options(warps_at_o2 PRIVATE -O2)
+  target_compile_definitions(warps_at_o2 PRIVATE $<TARGET_PROPERTY:tilewise,COMPILE_DEFINITIONS>)
+  target_link_libraries(warps_at_o2 PRIVATE operations_test hwy::hwy)
+  add_test(NAME warps_at_o2 COMMAND warps_at_o2 --gtest_filter=*Remap*:*Warp*)
+  set_tests_properties(warps_at_o2 PROPERTIES ENVIRONMENT TILEWISE_SIMD=AVX2
+                                              SKIP_REGULAR_EXPRESSION "TILEWISE_SIMD is 'AVX2'")
+endif()
 
 # It fails unless it finds the slopes of the frames that it makes.
 tilewise_test_program(wavefront_sensor ${PROJECT_SOURCE_DIR}/examples/cpp/wavefront_sensor.cpp)
