@@ -3,14 +3,13 @@
 // integers take the same path, in wrapping arithmetic.
 //
 // Along the row (box_rows-inl.hpp), each pass in the first-level cache adds about four shifted
-// copies of the last: two passes reach a width of 25, three one of 125, and four one of 625. That
-// is the only cost that grows with the window, and with a logarithm of its width.
+// copies of the last. Wide windows start from sums of every 16th pixel, which fall into lanes and
+// so cost the same at any length.
 //
 // Down the columns, rows fall into blocks of the window's height. A window is the end of one block
 // and the start of the next, so it is a suffix sum plus a prefix sum: three additions at any
 // height. Blocks start at fixed rows, so the bands that the threads get change no bit. A tall
-// window would round too often and need too much memory that way: its sums are compensated, and
-// the suffix sums wait in the result itself.
+// window would need too much memory that way, and leave too few bands: see box_tall-inl.hpp.
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
@@ -30,35 +29,17 @@
 #include <hwy/highway.h>
 
 #include "cpu/box/box_rows-inl.hpp"
+#include "cpu/box/box_tall-inl.hpp"
 #include "cpu/simd/writer-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 namespace {
 
-// Leaves 64 roundings of the 264 that a long sum may cost to the passes along the row.
-constexpr std::int64_t max_plain_height = 200;
+// Leaves 120 roundings of the 264 that a long sum may cost to the passes along the row.
+constexpr std::int64_t max_plain_height = 144;
 constexpr std::int64_t max_block_bytes = std::int64_t{2} << 20;
 constexpr std::int64_t strip_bytes = 4096;
-constexpr std::int64_t max_strip_cols = 32768;
-
-// Turns a window's sum into the result.
-template <class T>
-struct Finish {
-  explicit Finish(const BoxProblem& problem)
-      : mean(problem.mean), area(static_cast<T>(problem.window.rows * problem.window.cols)) {}
-
-  template <class V>
-  HWY_INLINE V operator()(V sum) const {
-    if constexpr (std::is_floating_point_v<T>) {
-      if (mean) return hn::Div(sum, hn::Set(hn::DFromV<V>(), area));
-    }
-    return sum;
-  }
-
-  bool mean;
-  T area;
-};
 
 // Sums a band, for windows of up to max_plain_height rows.
 template <class T>
@@ -127,100 +108,6 @@ class PlainColumns {
   Writer<T> writer_;
 };
 
-// The same for windows of any height.
-template <class T>
-class TallColumns {
- public:
-  TallColumns(const BoxProblem& problem, std::int64_t max_cols)
-      : problem_(problem),
-        pitch_(round_up(max_cols, lanes)),
-        sum_(pitch_),
-        excess_(pitch_),
-        term_(pitch_) {}
-
-  // A row that a block adds to its prefix waits in the result for the next block's suffixes.
-  void sum(RowSums<T>& rows, const Rect& band, std::int64_t first_output) const {
-    const std::int64_t height = problem_.window.rows;
-    const std::int64_t top = band.top - problem_.padding.top;
-    const auto out = [&](std::int64_t y) HWY_ATTR {
-      return static_cast<T*>(problem_.result.data) + first_output + y * problem_.result.cols;
-    };
-    for (std::int64_t first = 0; first < band.rows; first += height) {
-      const std::int64_t last = std::min(first + height, band.rows) - 1;
-      clear();
-      add_range(rows, top + last, height - (last - first));  // The rows that all windows share.
-      std::copy_n(sum_.data(), band.cols, out(last));
-      for (std::int64_t y = last - 1; y >= first; --y) {
-        if (first > 0) std::copy_n(out(y), band.cols, term_.data());
-        add(first > 0 ? term_.data() : rows.row(top + y));
-        std::copy_n(sum_.data(), band.cols, out(y));
-      }
-      clear();
-      complete(out(first), band.cols);
-      for (std::int64_t y = first + 1; y <= last; ++y) {
-        const std::int64_t next = y + height - 1;
-        const T* row = rows.row(top + next);
-        add(row);
-        if (next < band.rows) std::copy_n(row, band.cols, out(next));
-        complete(out(y), band.cols);
-      }
-    }
-  }
-
- private:
-  using Tag = hn::ScalableTag<T>;
-  static constexpr std::int64_t lanes = lanes_of<Tag>;
-
-  // Adds the prefix to the suffix in `out`.
-  void complete(T* out, std::int64_t cols) const {
-    const Finish<T> finish(problem_);
-    const auto complete_at = [&, prefix = sum_.data()](auto d, std::int64_t x) HWY_ATTR {
-      hn::StoreU(finish(hn::Add(hn::LoadU(d, out + x), hn::LoadU(d, prefix + x))), d, out + x);
-    };
-    std::int64_t x = 0;
-    for (; x + lanes <= cols; x += lanes) complete_at(Tag(), x);
-    for (; x < cols; ++x) complete_at(hn::CappedTag<T, 1>(), x);
-  }
-
-  void clear() const {
-    std::fill_n(sum_.data(), pitch_, T{0});
-    std::fill_n(excess_.data(), pitch_, T{0});
-  }
-
-  void add(const T* row) const {
-    const Tag d;
-    T* sums = sum_.data();
-    T* excesses = excess_.data();
-    for (std::int64_t x = 0, end = pitch_; x < end; x += lanes) {
-      auto sum = hn::Load(d, sums + x);
-      auto excess = hn::Load(d, excesses + x);
-      add_compensated(hn::LoadU(d, row + x), sum, excess);
-      hn::Store(sum, d, sums + x);
-      hn::Store(excess, d, excesses + x);
-    }
-  }
-
-  void add_range(RowSums<T>& rows, std::int64_t first, std::int64_t count) const {
-    for (const Span& span :
-         spans_of(first, count, problem_.images.rows, problem_.extension.boundary)) {
-      for (std::int64_t y = span.first; y < span.first + span.count; ++y) {
-        const T* row = rows.row(y);
-        if (span.times > 1) {
-          for (std::int64_t x = 0; x < pitch_; ++x) term_[x] = multiplied(row[x], span.times);
-          row = term_.data();
-        }
-        add(row);
-      }
-    }
-  }
-
-  const BoxProblem& problem_;
-  std::int64_t pitch_;
-  Scratch<T> sum_;
-  Scratch<T> excess_;
-  Scratch<T> term_;
-};
-
 // A band first reads a block's worth of rows that the band above reads too. So there is one for
 // every thread, and more, to even out their load, only while bands stay long.
 std::int64_t band_rows(const BoxProblem& problem, std::int64_t cols) {
@@ -232,12 +119,12 @@ std::int64_t band_rows(const BoxProblem& problem, std::int64_t cols) {
   return std::min(problem.result.rows, divide_up(blocks, bands) * problem.window.rows);
 }
 
-template <template <class> class Columns, class T>
+template <class T>
 void sum_bands(const BoxProblem& problem, Size band) {
   const Tiling tiling{.item = {problem.result.rows, problem.result.cols}, .tile = band};
   const auto sum_tiles = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
     RowSums<T> rows(problem, band.cols);
-    Columns<T> columns(problem, band.cols);
+    PlainColumns<T> columns(problem, band.cols);
     for (TileCursor at(tiling, begin); begin < end; ++begin, at.advance()) {
       rows.select(at.item(), at.rect().left);
       columns.sum(rows, at.rect(), at.first_pixel());
@@ -245,34 +132,28 @@ void sum_bands(const BoxProblem& problem, Size band) {
   };
   const std::int64_t rows = band.rows + std::min(problem.window.rows, problem.images.rows);
   const std::int64_t cols = band.cols + std::min(problem.window.cols, problem.images.cols);
-  parallel_for(problem.batch.count() * tiling.per_item(),
-               static_cast<double>(rows) * (5 + 0.4 * static_cast<double>(cols)), sum_tiles);
+  parallel_for(problem.batch.count() * tiling.per_item(), row_nanoseconds(cols) * rows, sum_tiles);
 }
 
-// Wide enough for the columns that neighbours both read to be few.
+// Wide enough for the columns that neighbours both read to be few, unless that takes much memory.
 template <class T>
-std::int64_t strip_cols(const BoxProblem& problem) {
+std::int64_t strip_cols(const BoxProblem& problem, std::int64_t least_bytes) {
+  const std::int64_t width = problem.window.cols;
   const std::int64_t widest =
-      std::clamp<std::int64_t>(4 * problem.window.cols, strip_bytes / sizeof(T), max_strip_cols);
+      std::max(std::clamp<std::int64_t>(8 * width, least_bytes / sizeof(T), 1 << 18), width);
   return std::min(problem.result.cols,
                   round_up(part_length(problem.result.cols, widest), full_lanes<T>));
 }
 
 template <class T>
-bool is_plain(const BoxProblem& problem) {
-  constexpr std::int64_t max_block_elements = max_block_bytes / sizeof(T);
-  return problem.window.rows <= max_plain_height &&
-         problem.window.rows * strip_cols<T>(problem) <= max_block_elements;
-}
-
-template <class T>
 void box_as(const BoxProblem& problem) {
-  const std::int64_t cols = strip_cols<T>(problem);
-  const Size band{band_rows(problem, cols), cols};
-  if (is_plain<T>(problem)) {
-    sum_bands<PlainColumns, T>(problem, band);
+  constexpr std::int64_t max_block_elements = max_block_bytes / sizeof(T);
+  const std::int64_t cols = strip_cols<T>(problem, strip_bytes);
+  const std::int64_t height = problem.window.rows;
+  if (height <= max_plain_height && height * cols <= max_block_elements) {
+    sum_bands<T>(problem, {band_rows(problem, cols), cols});
   } else {
-    sum_bands<TallColumns, T>(problem, band);
+    sum_tall_boxes<T>(problem, strip_cols<T>(problem, 2 * strip_bytes));
   }
 }
 
@@ -280,8 +161,7 @@ void box_as(const BoxProblem& problem) {
 bool fits_int32(const BoxProblem& problem) {
   const double largest = std::max(std::ldexp(1.0, 8 * size_of(problem.images.dtype)),
                                   std::abs(problem.extension.fill));
-  return largest * static_cast<double>(problem.window.rows * problem.window.cols) < 0x1p31 &&
-         is_plain<std::int32_t>(problem);
+  return largest * static_cast<double>(problem.window.rows * problem.window.cols) < 0x1p31;
 }
 
 }  // namespace

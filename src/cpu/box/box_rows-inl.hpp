@@ -14,8 +14,10 @@
 #include <type_traits>
 
 #include "core/cutting.hpp"
+#include "core/interrupt.hpp"
 #include "core/portable/boundary.hpp"
 #include "core/problem.hpp"
+#include "cpu/box/spans.hpp"
 #include "cpu/runtime/prefetch.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/simd/load.hpp"
@@ -24,28 +26,25 @@
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 
-// A range of an extended axis that counts `times` over.
-struct Span {
-  std::int64_t first = 0;
-  std::int64_t count = 0;
-  std::int64_t times = 0;
-};
+inline double row_nanoseconds(std::int64_t cols) { return 5 + 0.4 * static_cast<double>(cols); }
 
-// Spans of at most two periods, some perhaps empty, that hold the same pixels as a range of any
-// length.
-inline std::array<Span, 3> spans_of(std::int64_t first, std::int64_t count, std::int64_t size,
-                                    Boundary boundary) {
-  const auto repeated = [](std::int64_t from, std::int64_t length, std::int64_t times) {
-    return Span{from, times > 0 ? length : 0, times};
-  };
-  const std::int64_t period = period_of(size, boundary);
-  if (period > 0) return {repeated(first, period, count / period), {first, count % period, 1}, {}};
-  const std::int64_t before = std::clamp<std::int64_t>(-first, 0, count);
-  const std::int64_t after = std::clamp<std::int64_t>(first + count - size, 0, count);
-  return {repeated(-1, 1, before),
-          {first + before, count - before - after, 1},
-          repeated(size, 1, after)};
-}
+// Turns a window's sum into the result.
+template <class T>
+struct Finish {
+  explicit Finish(const BoxProblem& problem)
+      : mean(problem.mean), area(static_cast<T>(problem.window.rows * problem.window.cols)) {}
+
+  template <class V>
+  HWY_INLINE V operator()(V sum) const {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (mean) return hn::Div(sum, hn::Set(hn::DFromV<V>(), area));
+    }
+    return sum;
+  }
+
+  bool mean;
+  T area;
+};
 
 // Integers wrap.
 template <class T>
@@ -75,13 +74,17 @@ class RowSums {
   // Strips have at most `max_cols` outputs.
   RowSums(const BoxProblem& problem, std::int64_t max_cols)
       : problem_(problem),
-        width_(std::min(problem.window.cols, std::max(max_cols, max_plain_width))),
+        width_(problem.window.cols > max_cols + most_shared_cols ? max_cols : problem.window.cols),
         pitch_(max_cols + width_ - 1),
         group_rows_(group_rows_of(problem, pitch_)),
         pixels_(group_rows_ * pitch_ + 2 * lanes),
-        sums_(group_rows_ * pitch_ + 2 * lanes),
+        sums_(std::max(group_rows_ * pitch_, group_elements) + 2 * lanes),
         fill_row_(max_cols + lanes) {
-    plan_passes(width_);
+    if (width_ < least_strided_width) {
+      plan_passes(width_);
+    } else {
+      plan_strided_passes();
+    }
     std::fill_n(fill_row_.data(), max_cols + lanes,
                 multiplied(fill_as<T>(problem.extension), problem.window.cols));
   }
@@ -97,14 +100,10 @@ class RowSums {
 
   // The pixels that take the place of the last row asked for in the next group, which may be the
   // next image's first.
-  [[nodiscard]] HWY_INLINE Upcoming upcoming() const {
-    const Operand& images = problem_.images;
-    const std::int64_t y = last_row_ + group_rows_;
-    const std::int64_t start = y < images.rows
-                                   ? offset_ + y * images.row_stride
-                                   : next_offset_ + (y - images.rows) * images.row_stride;
-    return {images, start + std::max<std::int64_t>(left_, 0) * images.col_stride};
-  }
+  [[nodiscard]] HWY_INLINE Upcoming upcoming() const { return pixels_of(last_row_ + group_rows_); }
+
+  // The same for a walk upwards.
+  [[nodiscard]] HWY_INLINE Upcoming preceding() const { return pixels_of(last_row_ - group_rows_); }
 
   // The sums of row `y` of the extended image, until the next call. Whole vectors may be read.
   HWY_INLINE const T* row(std::int64_t y) {
@@ -118,18 +117,31 @@ class RowSums {
  private:
   using Tag = hn::ScalableTag<T>;
   static constexpr std::int64_t lanes = lanes_of<Tag>;
-  static constexpr std::int64_t max_plain_width = 256;
+  static constexpr std::int64_t group_elements = 8192 / sizeof(T);
+  static constexpr std::int64_t most_shared_cols = 128;
+  static constexpr std::int64_t least_strided_width = 128;
+  static constexpr std::int64_t most_strided_terms = 64;
   static constexpr int max_terms = 8;
 
-  // Widens windows of `width`: `copies` of them side by side, and then `singles` pixels.
+  // Adds `copies` of the last pass's sums, `shift` apart, and then `singles` pixels, `step` apart
+  // from `first_single` on.
   struct Pass {
-    std::int64_t width;
     int copies;
+    std::int64_t shift;
     int singles;
+    std::int64_t first_single;
+    std::int64_t step;
   };
 
+  [[nodiscard]] HWY_INLINE Upcoming pixels_of(std::int64_t y) const {
+    const Operand& images = problem_.images;
+    const std::int64_t start = y < images.rows
+                                   ? offset_ + y * images.row_stride
+                                   : next_offset_ + (y - images.rows) * images.row_stride;
+    return {images, start + std::max<std::int64_t>(left_, 0) * images.col_stride};
+  }
+
   static std::int64_t group_rows_of(const BoxProblem& problem, std::int64_t pitch) {
-    constexpr std::int64_t group_elements = 8192 / sizeof(T);
     const std::int64_t rows = problem.images.rows;
     const bool repeats = problem.padding.top > 0 && period_of(rows, problem.extension.boundary) > 0;
     if (repeats && rows * pitch <= 16 * group_elements) return rows;
@@ -146,24 +158,67 @@ class RowSums {
       }
     }
     plan_passes(width / copies);
-    passes_[pass_count_++] = {width / copies, copies, static_cast<int>(width % copies)};
+    const int singles = static_cast<int>(width % copies);
+    passes_[pass_count_++] = {copies, width / copies, singles, width - singles, 1};
+  }
+
+  // After the sums of every `stride_`th pixel, each pass quarters the step between the terms.
+  void plan_strided_passes() {
+    stride_ = 16;
+    while (width_ / stride_ > most_strided_terms) stride_ *= 4;
+    for (std::int64_t step = stride_ / 4; step > 0; step /= 4) {
+      const int singles = static_cast<int>(width_ / step % 4);
+      passes_[pass_count_++] = {4, step, singles, (width_ / step - singles) * step, step};
+    }
   }
 
   HWY_NOINLINE void sum_group(std::int64_t y) {
     top_ = y < group_rows_ ? 0 : y / group_rows_ * group_rows_;
     rows_ = std::min(group_rows_, problem_.images.rows - top_);
     if (width_ == problem_.window.cols) {
-      load({top_, left_, rows_, pitch_}, pixels_.data());
+      load({top_, left_, rows_, pitch_}, pixels_.data(), pitch_);
     } else {
       load_collapsed();
     }
     const T* narrower = pixels_.data();
+    if (stride_ != 0) {
+      sum_strided();
+      narrower = sums_.data();
+    }
     for (int i = 0; i < pass_count_; ++i, narrower = sums_.data()) {
-      const auto [width, copies, singles] = passes_[i];
+      const Pass& pass = passes_[i];
       std::array<const T*, max_terms> terms{};
-      for (int j = 0; j < copies; ++j) terms[j] = narrower + j * width;
-      for (int j = 0; j < singles; ++j) terms[copies + j] = &pixels_[copies * width + j];
-      add_terms<2>(terms, copies + singles, rows_ * pitch_ - (copies * width + singles - 1));
+      for (int j = 0; j < pass.copies; ++j) terms[j] = narrower + j * pass.shift;
+      for (int j = 0; j < pass.singles; ++j) {
+        terms[pass.copies + j] = &pixels_[pass.first_single + j * pass.step];
+      }
+      const std::int64_t last_term = pass.first_single + (pass.singles - 1) * pass.step;
+      add_terms<2>(terms, pass.copies + pass.singles, rows_ * pitch_ - last_term);
+    }
+  }
+
+  // Suffix sums plus prefix sums, as down the columns, with `stride_` pixels for a row.
+  void sum_strided() const {
+    const Tag d;
+    const std::int64_t stride = stride_;
+    const std::int64_t reach = (width_ / stride - 1) * stride;
+    const std::int64_t length = rows_ * pitch_ - reach;
+    const T* pixels = pixels_.data();
+    T* sums = sums_.data();
+    for (std::int64_t block = 0; block < length; block += reach + stride) {
+      for (std::int64_t first = block; first < std::min(block + stride, length); first += lanes) {
+        auto suffix = hn::Zero(d);
+        for (std::int64_t x = first + reach; x >= first; x -= stride) {
+          suffix = hn::Add(suffix, hn::Load(d, pixels + x));
+          hn::Store(suffix, d, sums + x);
+        }
+        auto prefix = hn::Zero(d);
+        const std::int64_t end = std::min(first + reach + stride, length);
+        for (std::int64_t x = first + stride; x < end; x += stride) {
+          prefix = hn::Add(prefix, hn::Load(d, pixels + x + reach));
+          hn::Store(hn::Add(hn::Load(d, sums + x), prefix), d, sums + x);
+        }
+      }
     }
   }
 
@@ -182,42 +237,62 @@ class RowSums {
     }
   }
 
-  void load(const Rect& rect, T* to) const {
-    if (rect.cols > 0) load_rect(problem_.images, offset_, rect, problem_.extension, to, pitch_);
+  void load(const Rect& rect, T* to, std::int64_t pitch) {
+    if (rect.cols > 0) load_rect(problem_.images, offset_, rect, problem_.extension, to, pitch);
+    unchecked_pixels_ += rect.rows * rect.cols;
+    if (unchecked_pixels_ < 1 << 16) return;
+    unchecked_pixels_ = 0;
+    stop_if_interrupted();
   }
 
   // A window wider than the strip: the pixels that all of the strip's windows share are replaced
   // by their sum, which leaves windows of `width_`.
-  void load_collapsed() const {
+  void load_collapsed() {
     const std::int64_t shared = problem_.window.cols - width_ + 1;
-    load({top_, left_, rows_, width_ - 1}, pixels_.data());
-    load({top_, left_ + problem_.window.cols, rows_, pitch_ - width_}, &pixels_[width_]);
-    for (std::int64_t y = 0; y < rows_; ++y) {
-      pixels_[y * pitch_ + width_ - 1] = range_sum(top_ + y, left_ + width_ - 1, shared);
+    load({top_, left_, rows_, width_ - 1}, pixels_.data(), pitch_);
+    load({top_, left_ + problem_.window.cols, rows_, pitch_ - width_}, &pixels_[width_], pitch_);
+    for (std::int64_t y = 0; y < rows_; ++y) pixels_[y * pitch_ + width_ - 1] = 0;
+    for (const Span& span :
+         Spans(left_ + width_ - 1, shared, problem_.images.cols, problem_.extension.boundary)) {
+      add_to_shared(span);
     }
   }
 
-  [[nodiscard]] T range_sum(std::int64_t y, std::int64_t first, std::int64_t count) const {
+  // A span is loaded for several rows at once if it is short, and in pieces if it is long.
+  void add_to_shared(const Span& span) {
     const Tag d;
-    T* pixels = sums_.data();
-    auto total = hn::Zero(d);
-    for (const Span& span :
-         spans_of(first, count, problem_.images.cols, problem_.extension.boundary)) {
-      if (span.count == 0) continue;
+    const std::int64_t cols = std::min(span.count, group_elements);
+    const std::int64_t most_rows = group_elements / cols;
+    for (std::int64_t y = 0, row = 0; y < rows_; ++y, row = row + 1 < most_rows ? row + 1 : 0) {
       auto sum = hn::Zero(d);
       auto excess = hn::Zero(d);
-      for (std::int64_t done = 0; done < span.count; done += pitch_) {
-        const std::int64_t taken = std::min(pitch_, span.count - done);
-        load({y, span.first + done, 1, taken}, pixels);
-        hn::StoreU(hn::Zero(d), d, pixels + taken);
-        for (std::int64_t x = 0; x < taken; x += lanes) {
-          add_compensated(hn::Load(d, pixels + x), sum, excess);
-        }
+      for (std::int64_t done = 0; done < span.count; done += cols) {
+        const Rect piece{top_ + y, span.first + done, std::min(most_rows, rows_ - y),
+                         std::min(cols, span.count - done)};
+        if (row == 0) load(piece, sums_.data(), cols);
+        add_run(&sums_[row * cols], piece.cols, sum, excess);
       }
-      const T once = hn::GetLane(hn::SumOfLanes(d, sum));
-      total = hn::Add(total, hn::Set(d, multiplied(once, span.times)));
+      T& shared = pixels_[y * pitch_ + width_ - 1];
+      const T total = multiplied(hn::GetLane(hn::SumOfLanes(d, sum)), span.times);
+      shared = hn::GetLane(hn::Add(hn::Set(d, shared), hn::Set(d, total)));
     }
-    return hn::GetLane(total);
+  }
+
+  // Compensation is slow, so it comes once for every few vectors.
+  static HWY_INLINE void add_run(const T* terms, std::int64_t count, hn::Vec<Tag>& sum,
+                                 hn::Vec<Tag>& excess) {
+    const Tag d;
+    for (std::int64_t x = 0; x < count;) {
+      const std::int64_t end = std::min(x + 16 * lanes, count);
+      auto part = hn::Zero(d);
+      for (; x + lanes <= end; x += lanes) part = hn::Add(part, hn::LoadU(d, terms + x));
+      if (x < end) {
+        const auto inside = hn::FirstN(d, static_cast<std::size_t>(end - x));
+        part = hn::Add(part, hn::IfThenElseZero(inside, hn::LoadU(d, terms + x)));
+      }
+      add_compensated(part, sum, excess);
+      x = end;
+    }
   }
 
   const BoxProblem& problem_;
@@ -229,6 +304,7 @@ class RowSums {
   Scratch<T> fill_row_;
   std::array<Pass, 16> passes_{};
   int pass_count_ = 0;
+  std::int64_t stride_ = 0;  // 0 if the passes start from the pixels.
 
   std::int64_t offset_ = 0;
   std::int64_t next_offset_ = 0;
@@ -236,6 +312,7 @@ class RowSums {
   std::int64_t left_ = 0;
   std::int64_t top_ = 0;
   std::int64_t rows_ = 0;
+  std::int64_t unchecked_pixels_ = 0;
 };
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE
