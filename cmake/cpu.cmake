@@ -5,3 +5,7 @@ if(hwy_VERSION VERSION_GREATER_EQUAL 1.0.4)
   string(APPEND simd_targets "|HWY_NEON_WITHOUT_AES")
 endif()
 target_compile_definitions(tilewise PRIVATE "HWY_DISABLED_TARGETS=(~(${simd_targets}))")
+
+# These let the compiler vectorise roots and selections, and change no value.
+set_source_files_properties(src/cpu/transform/scans.cpp PROPERTIES COMPILE_OPTIONS
+                            "-fno-math-errno;-fno-trapping-math")

@@ -26,6 +26,25 @@ inline Operand flattened(Operand operand) {
   return operand;
 }
 
+inline Operand flipped(Operand operand) {
+  advance(operand,
+          (operand.rows - 1) * operand.row_stride + (operand.cols - 1) * operand.col_stride);
+  if (operand.rows > 1) operand.row_stride = -operand.row_stride;
+  if (operand.cols > 1) operand.col_stride = -operand.col_stride;
+  return operand;
+}
+
+// The part of each image that has this size and starts at this row and column.
+inline Operand cropped(Operand images, Size start, Size size) {
+  advance(images, start.rows * images.row_stride + start.cols * images.col_stride);
+  images.rows = size.rows;
+  images.cols = size.cols;
+  if (size.cols == 1) images.col_stride = 1;
+  if (size.rows == 1) images.row_stride = size.cols;
+  if (images.planes == 1) images.plane_stride = images.pixels();
+  return images;
+}
+
 // A batch as images that each meet `masks` masks in a row, so that they are loaded once for all.
 struct Bank {
   Batch images;

@@ -1,51 +1,105 @@
 // Chooses how to correlate. The choice depends on the problem and the SIMD target alone, never on
 // the threads, since the ways add their terms in different orders.
+#include <algorithm>
+#include <array>
+#include <cstdint>
 #include <utility>
 
+#include "core/choice.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/filter/sliding.hpp"
+#include "cpu/simd/load.hpp"
+#include "cpu/transform/transform.hpp"
 
 namespace tilewise::cpu {
 namespace {
 
-Operand column_as_row(Operand operand) {
-  operand.col_stride = operand.row_stride;
-  operand.row_stride = operand.cols = std::exchange(operand.rows, 1);
-  return operand;
+// Leaves out the weights that meet only zero padding.
+void trim_masks(CorrelateProblem& problem) {
+  if (!is_zero(problem.extension)) return;
+  auto& [top, left] = problem.padding;
+  const Size first{std::max<std::int64_t>(top - problem.result.rows + 1, 0),
+                   std::max<std::int64_t>(left - problem.result.cols + 1, 0)};
+  problem.masks = cropped(problem.masks, first,
+                          {std::min(problem.masks.rows, top + problem.images.rows) - first.rows,
+                           std::min(problem.masks.cols, left + problem.images.cols) - first.cols});
+  top -= first.rows;
+  left -= first.cols;
 }
 
-// Signals that are columns would fill one lane. As rows they have the same result in memory.
-CorrelateProblem with_columns_as_rows(CorrelateProblem problem) {
-  if (problem.images.cols > 1 || problem.masks.cols > 1) return problem;
-  problem.images = column_as_row(problem.images);
-  problem.masks = column_as_row(problem.masks);
-  std::swap(problem.result.rows, problem.result.cols);
-  std::swap(problem.padding.top, problem.padding.left);
+// With zero padding, the images may as well slide over the masks.
+CorrelateProblem swapped(CorrelateProblem problem) {
+  problem.padding.top += problem.images.rows - problem.masks.rows;
+  problem.padding.left += problem.images.cols - problem.masks.cols;
+  problem.images = flipped(std::exchange(problem.masks, flipped(problem.images)));
   return problem;
 }
 
-void correlate(const CorrelateProblem& problem) {
-  if (correlate_folded(problem)) return;
-  const double along_rows = cycles_along_rows(problem);
-  if (cycles_across_batch(problem) < along_rows) {
-    correlate_across_batch(problem);
-    return;
+bool has_finite_images(const CorrelateProblem& problem) {
+  const Operand& images = problem.images;
+  const Batch batch = find_bank(problem).images;
+  const auto test = problem.result.dtype == DType::float32 ? is_finite<float> : is_finite<double>;
+  for (std::int64_t item = 0, count = batch.count(); item < count; ++item) {
+    if (!test(images, batch.offset(images.batch_strides, item))) return false;
   }
-  // Matching is made for a large mask with few positions, but knows no padding.
-  const MatchProblem match{problem.batch, problem.images, problem.masks, problem.result,
-                           Metric::product};
-  const bool unpadded = problem.padding.top == 0 && problem.padding.left == 0 &&
-                        problem.result.rows + problem.masks.rows - 1 == problem.images.rows &&
-                        problem.result.cols + problem.masks.cols - 1 == problem.images.cols;
-  if (unpadded && cycles_to_match(match) < along_rows) {
-    run(match);
-  } else {
-    correlate_along_rows(problem);
+  return true;
+}
+
+// Matching is made for a large mask with few positions, but knows no padding.
+MatchProblem as_match(const CorrelateProblem& problem) {
+  return {problem.batch, problem.images, problem.masks, problem.result, Metric::product};
+}
+
+bool is_unpadded(const CorrelateProblem& problem) {
+  return problem.padding.top == 0 && problem.padding.left == 0 &&
+         problem.result.rows + problem.masks.rows - 1 == problem.images.rows &&
+         problem.result.cols + problem.masks.cols - 1 == problem.images.cols;
+}
+
+enum WayIndex : std::uint8_t { along_rows, across_batch, in_lanes, folded, exchanged, way_count };
+
+std::array<Way, way_count> ways_of(const CorrelateProblem& problem) {
+  const auto way = [](std::string_view name, double cycles) {
+    return Way{name, cycles * nanoseconds_a_cycle};
+  };
+  std::array ways{way("rows", cycles_along_rows(problem)),
+                  way("batch", cycles_across_batch(problem)),
+                  way("lanes", is_unpadded(problem) ? cycles_in_lanes(as_match(problem)) : never),
+                  way("folded", cycles_folded(problem)), way("swapped", never)};
+  if (is_zero(problem.extension) && problem.masks.pixels() > problem.images.pixels()) {
+    const CorrelateProblem other = swapped(problem);
+    const auto checked =
+        static_cast<double>(find_bank(problem).images.count() * problem.images.pixels());
+    ways[exchanged].nanoseconds =
+        100 + checked + least_nanoseconds(TransformProblem::of(other), ways_of(other));
+  }
+  return ways;
+}
+
+void correlate(const CorrelateProblem& problem) {
+  std::array ways = ways_of(problem);
+  // Folding and swapping would spread a pixel that is not finite, and then give way to the others.
+  for (;;) {
+    const Choice choice = choose_with_transforms("correlate", TransformProblem::of(problem), ways);
+    const Items all{0, problem.batch.count()};
+    if (choice.transform)
+      return transform_items(TransformProblem::of(problem), *choice.transform, all);
+    if (choice.way == along_rows) return correlate_along_rows(problem);
+    if (choice.way == across_batch) return correlate_across_batch(problem);
+    if (choice.way == in_lanes) return match_in_lanes(as_match(problem), all);
+    if (choice.way == folded && correlate_folded(problem)) return;
+    if (choice.way == exchanged && has_finite_images(problem)) return correlate(swapped(problem));
+    ways[choice.way].nanoseconds = never;
   }
 }
 
 }  // namespace
 
-void run(const CorrelateProblem& problem) { correlate(with_columns_as_rows(problem)); }
+void run(const CorrelateProblem& problem) {
+  CorrelateProblem plain = problem;
+  turn_columns_into_rows(plain);
+  trim_masks(plain);
+  correlate(plain);
+}
 
 }  // namespace tilewise::cpu

@@ -3,10 +3,10 @@
 // Rows of zero padding are skipped. In every mode, the extended image holds the whole image.
 #include <algorithm>
 #include <cstdint>
-#include <limits>
 #include <optional>
 #include <vector>
 
+#include "core/choice.hpp"
 #include "core/parallel.hpp"
 #include "core/portable/boundary.hpp"
 #include "cpu/filter/sliding.hpp"
@@ -55,7 +55,14 @@ double item_cycles(const CorrelateProblem& problem, const Bank& bank) {
   const auto outputs = static_cast<double>(problem.result.item_size());
   const auto terms = static_cast<double>(problem.masks.pixels());
   const double load = 100 + 6 * static_cast<double>(problem.images.pixels());
-  return 100 + 2 * terms + outputs * (0.5 * terms + 7) + load / static_cast<double>(bank.masks);
+  // Each row of the image meets each row of the mask once at most.
+  const double met = is_zero(problem.extension)
+                         ? std::min(static_cast<double>(problem.images.rows) /
+                                        static_cast<double>(problem.result.rows),
+                                    1.0)
+                         : 1;
+  return 100 + 2 * terms + outputs * (0.5 * terms * met + 7) +
+         load / static_cast<double>(bank.masks);
 }
 
 // One thread's buffers, and what they hold.
@@ -170,8 +177,7 @@ class GroupCorrelator {
   void sum_rows(const LaneImage<Real>& weights) {
     const Result& result = problem_.result;
     const Operand& masks = problem_.masks;
-    const bool zero_padded =
-        problem_.extension.boundary == Boundary::constant && problem_.extension.fill == 0;
+    const bool zero_padded = is_zero(problem_.extension);
     const std::int64_t first_row = zero_padded ? problem_.padding.top : 0;
     const std::int64_t end_row = zero_padded ? first_row + problem_.images.rows : rows_;
 
@@ -204,7 +210,7 @@ double estimate(const CorrelateProblem& problem) {
   const std::int64_t rows = problem.result.rows + problem.masks.rows - 1;
   const std::int64_t cols = problem.result.cols + problem.masks.cols - 1;
   if (rows * cols > max_extended_pixels || problem.masks.pixels() > max_block_terms) {
-    return std::numeric_limits<double>::infinity();
+    return never;
   }
   const Bank bank = bank_for_lanes<Real>(problem);
   return static_cast<double>(item_count<Real>(bank)) * item_cycles(problem, bank);

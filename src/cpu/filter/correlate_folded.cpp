@@ -5,17 +5,18 @@
 #include <cstdint>
 #include <span>
 
+#include "core/choice.hpp"
 #include "core/portable/boundary.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/filter/sliding.hpp"
 #include "cpu/runtime/scratch.hpp"
+#include "cpu/runtime/target.hpp"
 #include "cpu/simd/load.hpp"
 
 namespace tilewise::cpu {
 namespace {
 
-// Folding a mask takes as long as sliding it over about 100 images.
-constexpr std::int64_t min_images = 1024;
+constexpr std::int64_t min_images = 8;
 constexpr std::int64_t max_folded_weights = 1 << 16;
 constexpr std::int64_t min_outputs = 16;  // Of an image, under all its masks.
 
@@ -30,10 +31,7 @@ bool suits_folding(const CorrelateProblem& problem, const Bank& bank) {
   }
   const std::int64_t outputs = bank.masks * problem.result.item_size();
   if (outputs < min_outputs || outputs > max_folded_weights / images.pixels()) return false;
-  if (problem.extension.boundary != Boundary::constant) return true;
-  // Sliding skips the rows of zero padding, and so may have fewer terms after all.
-  return problem.extension.fill == 0 &&
-         images.cols * (images.rows + masks.rows - 1) <= masks.pixels();
+  return problem.extension.boundary != Boundary::constant || problem.extension.fill == 0;
 }
 
 // Writes one image of weights for each output of the mask at `offset`.
@@ -95,9 +93,19 @@ bool correlate(const CorrelateProblem& problem, const Bank& bank) {
 
 }  // namespace
 
+double cycles_folded(const CorrelateProblem& problem) {
+  const Bank bank = find_bank(problem);
+  if (!suits_folding(problem, bank)) return never;
+  const auto outputs = static_cast<double>(bank.masks * problem.result.item_size());
+  const auto pixels = static_cast<double>(problem.images.pixels());
+  const auto lanes = static_cast<double>(lane_count(problem.result.dtype));
+  const double image = 20 + pixels + outputs * (0.55 * pixels + 4) / lanes;
+  return 3000 + outputs * (2 * static_cast<double>(problem.masks.pixels()) + 2 * pixels) +
+         static_cast<double>(bank.images.count()) * image;
+}
+
 bool correlate_folded(const CorrelateProblem& problem) {
   const Bank bank = find_bank(problem);
-  if (!suits_folding(problem, bank)) return false;
   return problem.result.dtype == DType::float32 ? correlate<float>(problem, bank)
                                                 : correlate<double>(problem, bank);
 }

@@ -2,13 +2,15 @@
 // is copied to a buffer, once for all masks of a bank, and summed in strips.
 //
 // A mask too large for one running sum is cut into blocks, whose results are added with
-// compensation.
+// compensation. Blocks that meet only zeros are skipped.
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "core/cutting.hpp"
 #include "core/parallel.hpp"
+#include "core/portable/trust.hpp"
 #include "cpu/filter/sliding.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/runtime/target.hpp"
@@ -58,13 +60,29 @@ Plan make_plan(const CorrelateProblem& problem) {
   const Tiling tiling{.item = result, .tile = tile};
 
   const auto vectors = static_cast<double>(computed_rows(tile.rows) * divide_up(tile.cols, lanes));
+  const auto met = [&](std::int64_t weights, std::int64_t reach) {
+    return static_cast<double>(is_zero(problem.extension) ? std::min(weights, reach) : weights);
+  };
+  const double terms = met(masks.rows, problem.images.rows + tile.rows + block.rows) *
+                       met(masks.cols, problem.images.cols + tile.cols + block.cols);
   const double load = 100 + 3 * vectors + 10 * static_cast<double>(tile.rows);
-  return {.bank = bank,
-          .tiling = tiling,
-          .block = block,
-          .items = problem.batch.count() * tiling.per_item(),
-          .item_cycles = 120 + vectors * (0.55 * static_cast<double>(masks.pixels()) + 3) +
-                         load / static_cast<double>(bank.masks)};
+  return {
+      .bank = bank,
+      .tiling = tiling,
+      .block = block,
+      .items = problem.batch.count() * tiling.per_item(),
+      .item_cycles = 120 + vectors * (0.55 * terms + 3) + load / static_cast<double>(bank.masks)};
+}
+
+template <class Real>
+bool is_all_zero(const Real* values, std::int64_t count) {
+  const hn::ScalableTag<Real> d;
+  auto bits = hn::Zero(d);
+  std::int64_t i = 0;
+  for (; i + full_lanes<Real> <= count; i += full_lanes<Real>)
+    bits = hn::Or(bits, hn::Load(d, values + i));
+  return hn::AllTrue(d, hn::Eq(bits, hn::Zero(d))) &&
+         std::all_of(values + i, values + count, [](Real value) { return value == 0; });
 }
 
 // One thread's buffers, and what they hold.
@@ -179,6 +197,28 @@ class TileCorrelator {
     return {weights_.data(), rows, cols};
   }
 
+  // The weights along an axis that meet more than zero padding, for windows from pixel `start` on.
+  [[nodiscard]] portable::Range weights_met(std::int64_t start, std::int64_t windows,
+                                            std::int64_t weights, std::int64_t pixels) const {
+    if (!is_zero(problem_.extension)) return {0, static_cast<int>(weights)};
+    return portable::weights_inside(start + windows - 1, static_cast<int>(weights),
+                                    static_cast<int>(pixels + windows - 1));
+  }
+
+  [[nodiscard]] bool is_black() const {
+    for (std::int64_t y = 0; y < loaded_rect_->rows; ++y) {
+      if (!is_all_zero(&pixels_[y * pitch<Real>], loaded_rect_->cols)) return false;
+    }
+    return true;
+  }
+
+  bool has_finite_weights(std::int64_t mask_offset) {
+    if (finite_mask_.first != mask_offset) {
+      finite_mask_ = {mask_offset, is_finite<Real>(problem_.masks, mask_offset)};
+    }
+    return finite_mask_.second;
+  }
+
   void sum_blocks(const Tile& tile, std::int64_t mask_offset, Real* out) {
     const Operand& masks = problem_.masks;
     const Rect& rect = tile.outputs;
@@ -187,11 +227,16 @@ class TileCorrelator {
     const Scratch<Real> buffer(3 * count);
     std::fill_n(buffer.data(), 3 * count, 0);
     Real* const total = &buffer[count];
-    for (std::int64_t top = 0; top < masks.rows; top += plan_.block.rows) {
-      for (std::int64_t left = 0; left < masks.cols; left += plan_.block.cols) {
-        const Rect part{top, left, std::min(plan_.block.rows, masks.rows - top),
-                        std::min(plan_.block.cols, masks.cols - left)};
+    const portable::Range rows =
+        weights_met(rect.top - problem_.padding.top, rect.rows, masks.rows, problem_.images.rows);
+    const portable::Range cols =
+        weights_met(rect.left - problem_.padding.left, rect.cols, masks.cols, problem_.images.cols);
+    for (std::int64_t top = rows.begin; top < rows.end; top += plan_.block.rows) {
+      for (std::int64_t left = cols.begin; left < cols.end; left += plan_.block.cols) {
+        const Rect part{top, left, std::min(plan_.block.rows, rows.end - top),
+                        std::min(plan_.block.cols, cols.end - left)};
         load_pixels(tile, part);
+        if (is_black() && has_finite_weights(mask_offset)) continue;
         sum_tile<Real>(pixels_.data(), load_block(mask_offset, part),
                        {buffer.data(), rect.rows, std::max(rect.cols, lanes), stride}, {});
         add_compensated(buffer.data(), count, total, total + count);
@@ -208,6 +253,7 @@ class TileCorrelator {
   Scratch<Real> weights_;
   std::optional<Rect> loaded_rect_;
   std::optional<std::int64_t> loaded_mask_;
+  std::pair<std::optional<std::int64_t>, bool> finite_mask_;
 };
 
 template <class Real>

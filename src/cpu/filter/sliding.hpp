@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "core/cutting.hpp"
 #include "cpu/runtime/blocks.hpp"
@@ -21,11 +22,10 @@ void correlate_along_rows(const CorrelateProblem& problem);
 double cycles_across_batch(const CorrelateProblem& problem);
 void correlate_across_batch(const CorrelateProblem& problem);
 
-// Returns false, and may have written anything to the result, unless many tiny images share their
-// masks and have only finite pixels.
+// Infinite unless tiny images share their masks. If a pixel is not finite, it returns false and may
+// have written anything to the result.
+double cycles_folded(const CorrelateProblem& problem);
 bool correlate_folded(const CorrelateProblem& problem);
-
-double cycles_to_match(const MatchProblem& problem);
 
 // Consecutive items of a batch.
 struct Items {
@@ -33,10 +33,23 @@ struct Items {
   std::int64_t count = 0;
 };
 
-// Writes the scores of some items to the start of the result, with the bits that they get as part
-// of the whole batch.
-void match_items(const MatchProblem& problem, Items items);
+// Writes the scores of some items to the start of the result.
+double cycles_in_lanes(const MatchProblem& problem);
+void match_in_lanes(const MatchProblem& problem, Items items);
 
 constexpr double nanoseconds_a_cycle = 0.35;
+
+// Signals that are columns would fill one lane. As rows they have the same result in memory.
+inline void turn_columns_into_rows(CorrelateProblem& problem) {
+  if (problem.images.cols > 1 || problem.masks.cols > 1) return;
+  problem.images = flattened(problem.images);
+  problem.masks = flattened(problem.masks);
+  std::swap(problem.result.rows, problem.result.cols);
+  std::swap(problem.padding.top, problem.padding.left);
+}
+
+inline bool is_zero(const Extension& extension) {
+  return extension.boundary == Boundary::constant && extension.fill == 0;
+}
 
 }  // namespace tilewise::cpu

@@ -7,7 +7,7 @@
 #include "core/dispatch.hpp"
 #include "core/parallel.hpp"
 #include "cpu/backend.hpp"
-#include "cpu/filter/sliding.hpp"
+#include "cpu/match/match.hpp"
 #include "cpu/motion/refine.hpp"
 #include "cpu/runtime/scratch.hpp"
 
@@ -37,12 +37,12 @@ double peak_nanoseconds(const LocateProblem& problem) {
 }
 
 template <class Real>
-void locate_piece(const LocateProblem& problem, Items items) {
+void locate_piece(const LocateProblem& problem, const Choice& choice, Items items) {
   const Pairs& pairs = problem.pairs;
   const portable::Search search = problem.search();
   const std::int64_t map_size = std::int64_t{search.rows} * search.cols;
   const Scratch<Real> scores(items.count * map_size);
-  match_items(problem.matching(scores.data()), items);
+  match_items(problem.matching(scores.data()), choice, items);
 
   parallel_for(items.count, peak_nanoseconds(problem), [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) {
@@ -58,31 +58,33 @@ void locate_piece(const LocateProblem& problem, Items items) {
   });
 }
 
-void locate_range(const LocateProblem& problem, std::int64_t begin, std::int64_t end,
-                  std::int64_t piece_items) {
+void locate_range(const LocateProblem& problem, const Choice& choice, std::int64_t begin,
+                  std::int64_t end, std::int64_t piece_items) {
   for (; begin < end; begin += piece_items) {
     const Items items{begin, std::min(piece_items, end - begin)};
-    problem.real == DType::float32 ? locate_piece<float>(problem, items)
-                                   : locate_piece<double>(problem, items);
+    problem.real == DType::float32 ? locate_piece<float>(problem, choice, items)
+                                   : locate_piece<double>(problem, choice, items);
   }
 }
 
 }  // namespace
 
 void run(const LocateProblem& problem) {
+  const Choice choice = choose_match(problem.matching(nullptr));
   const std::int64_t count = problem.pairs.batch.count();
   const std::int64_t groups = divide_up(count, group_items);
   const std::int64_t group_bytes = group_items * problem.map_bytes();
   if (groups < min_groups_a_thread * thread_count() || group_bytes > shared_piece_bytes) {
-    return locate_range(problem, 0, count, divide_up(shared_piece_bytes, problem.map_bytes()));
+    return locate_range(problem, choice, 0, count,
+                        divide_up(shared_piece_bytes, problem.map_bytes()));
   }
-  const double nanoseconds = cycles_to_match(problem.matching(nullptr)) * nanoseconds_a_cycle +
-                             static_cast<double>(count) * peak_nanoseconds(problem);
-  parallel_for(groups, nanoseconds / static_cast<double>(groups),
-               [&](std::int64_t begin, std::int64_t end) {
-                 locate_range(problem, begin * group_items, std::min(end * group_items, count),
-                              divide_up(own_piece_bytes, group_bytes) * group_items);
-               });
+  const double nanoseconds =
+      choice.nanoseconds + static_cast<double>(count) * peak_nanoseconds(problem);
+  parallel_for(
+      groups, nanoseconds / static_cast<double>(groups), [&](std::int64_t begin, std::int64_t end) {
+        locate_range(problem, choice, begin * group_items, std::min(end * group_items, count),
+                     divide_up(own_piece_bytes, group_bytes) * group_items);
+      });
 }
 
 }  // namespace tilewise::cpu

@@ -67,6 +67,12 @@ std::size_t dispatch_index() {
   return index;
 }
 
+std::int64_t lane_count(DType real) {
+  const std::int64_t target = chosen_target();
+  if (target == HWY_SCALAR) return 1;
+  return (target == HWY_AVX3 ? 64 : target == HWY_AVX2 ? 32 : 16) / size_of(real);
+}
+
 std::string simd_target() { return target_name(chosen_target()); }
 
 std::vector<std::string> simd_targets() {

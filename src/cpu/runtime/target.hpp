@@ -2,11 +2,17 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+
+#include "tilewise/dtype.hpp"
 
 namespace tilewise::cpu {
 
 // The chosen target's place in a table made by HWY_EXPORT. Throws Error for a bad TILEWISE_SIMD.
 std::size_t dispatch_index();
+
+// Of one vector of the chosen target.
+std::int64_t lane_count(DType real);
 
 }  // namespace tilewise::cpu
 

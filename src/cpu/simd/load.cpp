@@ -286,5 +286,23 @@ void load_rect(const Operand& source, std::int64_t offset, const Rect& rect,
   load(source, offset, rect, extension, out, out_stride);
 }
 
+template <class Real>
+bool is_finite(const Operand& source, std::int64_t offset) {
+  if (is_integer(source.dtype)) return true;
+  constexpr std::int64_t room = 1024;
+  Real values[room];
+  const Tiling runs = Tiling::runs({source.rows, source.cols}, room);
+  int others = 0;
+  for (TileCursor cursor(runs, 0); cursor.item() == 0; cursor.advance()) {
+    const Rect rect = cursor.rect();
+    load(source, offset, rect, {}, values, rect.cols);
+    for (std::int64_t i = 0; i < rect.rows * rect.cols; ++i) others |= values[i] * 0 != 0;
+  }
+  return others == 0;
+}
+
+template bool is_finite<float>(const Operand&, std::int64_t);
+template bool is_finite<double>(const Operand&, std::int64_t);
+
 }  // namespace tilewise::cpu
 #endif

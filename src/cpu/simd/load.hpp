@@ -22,6 +22,10 @@ void load_rect(const Operand& source, std::int64_t offset, const Rect& rect,
 void load_rect(const Operand& source, std::int64_t offset, const Rect& rect,
                const Extension& extension, std::int64_t* out, std::int64_t out_stride);
 
+// Whether all of the plane at `offset` is finite as a Real.
+template <class Real>
+bool is_finite(const Operand& source, std::int64_t offset);
+
 template <class T>
 T fill_as(const Extension& extension) {
   if constexpr (std::is_integral_v<T>) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/cutting.hpp"
 #include "core/errors.hpp"
 
 namespace tilewise::ops {
@@ -141,16 +140,6 @@ Input matrices_input(const ConstView& view) {
   input.item = item_of(view, {}, axis_of(view, -2), axis_of(view, -1));
   input.may_stay_on_host = true;
   return input;
-}
-
-Operand cropped(Operand images, Size start, Size size) {
-  advance(images, start.rows * images.row_stride + start.cols * images.col_stride);
-  images.rows = size.rows;
-  images.cols = size.cols;
-  if (size.cols == 1) images.col_stride = 1;
-  if (size.rows == 1) images.row_stride = size.cols;
-  if (images.planes == 1) images.plane_stride = images.pixels();
-  return images;
 }
 
 DType natural_dtype(std::initializer_list<DType> images) {

@@ -38,9 +38,6 @@ void check_not_empty(const Input& input);
 // Checks that the templates have pixels, and no more rows or columns than the regions.
 void check_fits(const Input& regions, const Input& templates);
 
-// The part of each image that has this size and starts at this row and column.
-Operand cropped(Operand images, Size start, Size size);
-
 // float64 if one of the images is float64 or an integer of 32 bits or more, else float32.
 DType natural_dtype(std::initializer_list<DType> images);
 

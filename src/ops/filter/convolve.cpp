@@ -6,13 +6,6 @@
 namespace tilewise {
 namespace {
 
-Operand flipped(Operand masks) {
-  advance(masks, (masks.rows - 1) * masks.row_stride + (masks.cols - 1) * masks.col_stride);
-  if (masks.rows > 1) masks.row_stride = -masks.row_stride;
-  if (masks.cols > 1) masks.col_stride = -masks.col_stride;
-  return masks;
-}
-
 Array filter(const ConstView& image_view, const ConstView& mask_view, bool flip,
              const FilterOptions& options, const Context& context) {
   const ops::Input images = ops::image_input("images", image_view);

@@ -1,3 +1,4 @@
+#include "core/cutting.hpp"
 #include "ops/call/call.hpp"
 #include "tilewise/operations.hpp"
 
@@ -19,7 +20,7 @@ Array match(const ConstView& regions, const ConstView& templates, Metric metric,
       const Operand& sought = arrays.inputs[1];
       const Size reach(arrays.results[0].rows + sought.rows - 1,
                        arrays.results[0].cols + sought.cols - 1);
-      return MatchProblem{arrays.batch, ops::cropped(arrays.inputs[0], arrays.first, reach), sought,
+      return MatchProblem{arrays.batch, cropped(arrays.inputs[0], arrays.first, reach), sought,
                           arrays.results[0], metric};
     });
   });

@@ -155,7 +155,7 @@ class Aligner {
     const Survey& survey = pass.survey;
     const Operand& reference = levels_[pass.level].templates;
     Pairs pairs{levels_.front().batch, dense(regions_, real_, pass.region()),
-                ops::cropped(reference, {survey.first.y, survey.first.x}, survey.side)};
+                cropped(reference, {survey.first.y, survey.first.x}, survey.side)};
     if (items_ > 1) pairs.regions.batch_strides[0] = pass.windows() * pass.region_pixels();
     ops::append_axis(pairs, survey.cells.rows, survey.cells.cols * pass.region_pixels(),
                      survey.step.y * reference.row_stride);

@@ -2,6 +2,7 @@
 #include <array>
 #include <limits>
 
+#include "core/cutting.hpp"
 #include "ops/call/call.hpp"
 #include "ops/motion/pairs.hpp"
 #include "tilewise/motion.hpp"
@@ -49,8 +50,7 @@ struct Layout {
   [[nodiscard]] Pairs windows_of(const Pairs& whole) const {
     const Operand& images = whole.regions;
     const Operand& reference = whole.templates;
-    Pairs pairs{whole.batch, ops::cropped(images, 0, region),
-                ops::cropped(reference, margin, window)};
+    Pairs pairs{whole.batch, cropped(images, 0, region), cropped(reference, margin, window)};
     ops::append_axis(pairs, count.rows, step.rows * images.row_stride,
                      step.rows * reference.row_stride);
     ops::append_axis(pairs, count.cols, step.cols * images.col_stride,

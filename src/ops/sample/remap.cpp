@@ -1,3 +1,4 @@
+#include "core/cutting.hpp"
 #include "ops/call/call.hpp"
 #include "tilewise/operations.hpp"
 
@@ -17,8 +18,8 @@ Array remap(const ConstView& images, const ConstView& points, const RemapOptions
     return call.run([&](const Arrays& arrays) {
       return RemapProblem{.batch = arrays.batch,
                           .images = arrays.inputs[0],
-                          .points = ops::cropped(arrays.inputs[1], arrays.first,
-                                                 {arrays.results[0].rows, arrays.results[0].cols}),
+                          .points = cropped(arrays.inputs[1], arrays.first,
+                                            {arrays.results[0].rows, arrays.results[0].cols}),
                           .result = arrays.results[0],
                           .interpolation = options.interpolation,
                           .extension = {options.boundary, options.fill},

@@ -1,3 +1,4 @@
+#include "core/cutting.hpp"
 #include "ops/call/call.hpp"
 #include "tilewise/operations.hpp"
 
@@ -6,7 +7,7 @@ namespace {
 
 WeightedSumProblem make_problem(const Arrays& arrays) {
   const Size size(arrays.results[0].rows, arrays.results[0].cols);
-  return {arrays.batch, ops::cropped(arrays.inputs[0], arrays.first, size), arrays.inputs[1],
+  return {arrays.batch, cropped(arrays.inputs[0], arrays.first, size), arrays.inputs[1],
           arrays.results[0]};
 }
 

@@ -1,0 +1,54 @@
+// The buffers of a tile, and how threads share them.
+#pragma once
+
+#include <cstdint>
+
+#include "core/parallel.hpp"
+#include "cpu/runtime/scratch.hpp"
+#include "cpu/runtime/tiling.hpp"
+
+namespace tilewise::cpu {
+
+template <class T>
+struct Plane {
+  T* data = nullptr;
+  std::int64_t rows = 1;
+  std::int64_t cols = 1;
+  std::int64_t pitch = cols;
+
+  [[nodiscard]] T* row(std::int64_t y) const { return data + y * pitch; }
+  [[nodiscard]] Size size() const { return {rows, cols}; }
+  [[nodiscard]] Plane part(const Rect& rect) const {
+    return {row(rect.top) + rect.left, rect.rows, rect.cols, pitch};
+  }
+};
+
+// Scans read whole vectors, so a buffer has this many values after its last.
+constexpr std::int64_t slack = 32;
+
+// Parts do not depend on the threads. They start at columns that are multiples of this.
+constexpr std::int64_t part_pixels = 1 << 14;
+
+template <class Body>
+void for_each_part(Size size, const Body& body) {
+  const Tiling parts = Tiling::runs(size, part_pixels);
+  parallel_for(parts.per_item(), part_pixels / 4.0, [&](std::int64_t begin, std::int64_t end) {
+    for (TileCursor cursor(parts, begin); begin < end; ++begin, cursor.advance()) {
+      body(cursor.rect(), begin);
+    }
+  });
+}
+
+// Joins what `measure` gives for each part, in their order.
+template <class Measure, class Join>
+auto join_parts(Size size, const Measure& measure, const Join& join) {
+  const std::int64_t count = Tiling::runs(size, part_pixels).per_item();
+  if (count == 1) return measure(Rect{0, 0, size.rows, size.cols});
+  const Scratch<decltype(measure(Rect{}))> measures(count);
+  for_each_part(size, [&](const Rect& part, std::int64_t i) { measures[i] = measure(part); });
+  auto joined = measures[0];
+  for (std::int64_t i = 1; i < count; ++i) joined = join(joined, measures[i]);
+  return joined;
+}
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,341 @@
+#include "cpu/transform/scans.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <tuple>
+#include <type_traits>
+
+#include "cpu/runtime/target.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/transform/scans.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/simd/slide-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tilewise::cpu::HWY_NAMESPACE {
+namespace {
+
+using Word = Marks::Word;
+
+template <class Real>
+constexpr Real huge = portable::TileMeasures<Real>::none;
+
+// The first `count` lanes from `from`, and `other` in the rest.
+template <class Real>
+HWY_INLINE Vector<Real> load_or(const Real* from, std::int64_t count, Vector<Real> other) {
+  const hn::ScalableTag<Real> d;
+  const auto values = hn::LoadU(d, from);
+  if (HWY_LIKELY(count >= full_lanes<Real>)) return values;
+  return hn::IfThenElse(hn::FirstN(d, static_cast<std::size_t>(count)), values, other);
+}
+
+// Calls `body(chain, vector)` for a run of values. Chains take turns, to hide an addition's
+// latency.
+constexpr int chains = 4;
+
+template <class Real, class Body>
+HWY_INLINE void for_each_vector(const Real* values, std::int64_t count, Real neutral,
+                                const Body& body) {
+  const hn::ScalableTag<Real> d;
+  constexpr std::int64_t lanes = full_lanes<Real>;
+  std::int64_t i = 0;
+  for (; i + chains * lanes <= count; i += chains * lanes) {
+#pragma GCC unroll 4
+    for (int chain = 0; chain < chains; ++chain)
+      body(chain, hn::LoadU(d, values + i + chain * lanes));
+  }
+  for (; i < count; i += lanes) body(0, load_or(values + i, count - i, hn::Set(d, neutral)));
+}
+
+template <class Real>
+HWY_INLINE Real sum_of(const Vector<Real> (&v)[chains]) {
+  return hn::GetLane(
+      hn::SumOfLanes(hn::ScalableTag<Real>(), hn::Add(hn::Add(v[0], v[1]), hn::Add(v[2], v[3]))));
+}
+
+template <class D, class Mask>
+HWY_INLINE Word bits_of(D d, Mask mask) {
+  std::uint8_t bytes[8] = {};
+  hn::StoreMaskBits(d, mask, bytes);
+  return lanes_of<D> > 8 ? bytes[0] | Word{bytes[1]} << 8 : bytes[0];
+}
+
+template <class Real>
+Totals total(const Real* values, std::int64_t count, Real pivot) {
+  const hn::ScalableTag<Real> d;
+  Vector<Real> sums[chains];
+  Vector<Real> squares[chains];
+  for (int chain = 0; chain < chains; ++chain) sums[chain] = squares[chain] = hn::Zero(d);
+  for_each_vector(values, count, pivot, [&](int chain, auto value) HWY_ATTR {
+    value = hn::Sub(value, hn::Set(d, pivot));
+    sums[chain] = hn::Add(sums[chain], value);
+    squares[chain] = hn::MulAdd(value, value, squares[chain]);
+  });
+  return {sum_of<Real>(sums), sum_of<Real>(squares)};
+}
+
+template <class Real>
+Real largest(const Real* values, std::int64_t count) {
+  const hn::ScalableTag<Real> d;
+  Vector<Real> most[chains];
+  for (auto& chain : most) chain = hn::Zero(d);
+  for_each_vector(values, count, Real{0}, [&](int chain, auto value) HWY_ATTR {
+    most[chain] = hn::Max(most[chain], hn::Abs(value));
+  });
+  return hn::GetLane(
+      hn::MaxOfLanes(d, hn::Max(hn::Max(most[0], most[1]), hn::Max(most[2], most[3]))));
+}
+
+template <class Real>
+Real least_lit(const Real* values, std::int64_t count) {
+  const hn::ScalableTag<Real> d;
+  auto least = hn::Set(d, huge<Real>);
+  for_each_vector(values, count, Real{0}, [&](int /*chain*/, auto value) HWY_ATTR {
+    least = hn::Min(
+        least, hn::IfThenElse(hn::Eq(value, hn::Zero(d)), hn::Set(d, huge<Real>), hn::Abs(value)));
+  });
+  return hn::GetLane(hn::MinOfLanes(d, least));
+}
+
+template <class Real>
+void mark(const Plane<const Real>& values, Real least, Real most, const Plane<Word>& marks) {
+  const hn::ScalableTag<Real> d;
+  for (std::int64_t y = 0; y < values.rows; ++y) {
+    for (std::int64_t left = 0; left < values.cols; left += Marks::word_bits) {
+      const std::int64_t count = std::min<std::int64_t>(values.cols - left, Marks::word_bits);
+      Word within = 0;
+      for (std::int64_t x = 0; x < count; x += full_lanes<Real>) {
+        const auto size = hn::Abs(hn::LoadU(d, values.row(y) + left + x));
+        within |=
+            bits_of(d, hn::And(hn::Ge(size, hn::Set(d, least)), hn::Le(size, hn::Set(d, most))))
+            << x;
+      }
+      marks.row(y)[left / Marks::word_bits] = ~within & ~Word{0} >> (Marks::word_bits - count);
+    }
+  }
+}
+
+template <class Real>
+void dimness(const Plane<const Real>& pixels, Real level, Size cell, const Plane<float>& sums) {
+  const hn::ScalableTag<Real> d;
+  const auto bright = hn::Set(d, level);
+  for (std::int64_t top = 0, row = 0; top < pixels.rows; top += cell.rows, ++row) {
+    const std::int64_t rows = std::min(cell.rows, pixels.rows - top);
+    float* out = sums.row(row);
+    for (std::int64_t left = 0; left < pixels.cols; left += cell.cols) {
+      auto sum = hn::Zero(d);
+      for (std::int64_t x = left; x < std::min(left + cell.cols, pixels.cols);
+           x += full_lanes<Real>) {
+        auto column = hn::Zero(d);
+        const Real* pixel = pixels.row(top) + x;
+        for (std::int64_t y = 0; y < rows; ++y, pixel += pixels.pitch) {
+          const auto size = hn::Abs(load_or(pixel, pixels.cols - x, bright));
+          column = hn::Add(column, hn::Sub(bright, hn::Min(size, bright)));
+        }
+        sum = hn::Add(sum, column);
+      }
+      *out++ = static_cast<float>(hn::GetLane(hn::SumOfLanes(d, sum)) / level);
+    }
+  }
+}
+
+// At most `count` of the weights in `range`, as near to the middle of all as they can be.
+HWY_INLINE portable::Range near_middle(const portable::Range& range, int weights, int count) {
+  count = std::min(count, range.size());
+  const int begin = std::clamp((weights - count) / 2, range.begin, range.end - count);
+  return {begin, begin + count};
+}
+
+// Gives the lanes of `doubts` that stay in doubt, for the vector of outputs at (y, x).
+template <class Real>
+HWY_INLINE Word probe_vector(const Probe<Real>& probe, const portable::Range& rows, std::int64_t y,
+                             std::int64_t x, int most_cols, Word doubts) {
+  const hn::ScalableTag<Real> d;
+  constexpr int lanes = full_lanes<Real>;
+  constexpr int at_once = 8;
+  const auto width = static_cast<int>(probe.weights.cols);
+  const portable::Range cols =
+      near_middle(portable::weights_inside(x + lanes - 1 - probe.inside.left, width,
+                                           static_cast<int>(probe.inside.cols) + lanes - 1),
+                  width, most_cols);
+  auto support = hn::Zero(d);
+  for (int done = 0, i = rows.begin + rows.size() / 2; done < rows.size(); ++done) {
+    const Real* const pixels = probe.pixels.row(y + i) + x;
+    const Real* const weights = probe.weights.row(i);
+    for (int j = cols.begin; j < cols.end;) {
+      auto terms = hn::Zero(d);
+      for (const int end = std::min(j + at_once, cols.end); j < end; ++j) {
+        terms = hn::Add(terms, hn::Abs(hn::Mul(hn::LoadU(d, pixels + j), hn::Set(d, weights[j]))));
+      }
+      support = hn::Add(support, terms);
+      doubts &= ~bits_of(d, hn::Ge(support, hn::Set(d, probe.threshold)));
+      if (doubts == 0) return 0;
+    }
+    if (++i == rows.end) i = rows.begin;
+  }
+  return doubts;
+}
+
+template <class Real>
+void probe(const Probe<Real>& probe, const Rect& outputs, const Plane<Word>& doubts) {
+  constexpr int lanes = full_lanes<Real>;
+  constexpr Word all_lanes = (Word{1} << lanes) - 1;
+  const auto height = static_cast<int>(probe.weights.rows);
+  const auto most_terms = static_cast<int>(probe.most_terms);
+  const auto side = static_cast<int>(
+      std::max<std::int64_t>(std::llround(std::sqrt(most_terms)), most_terms / probe.weights.cols));
+  std::int64_t failures_left = 8 + outputs.rows * outputs.cols / lanes / 16;
+  for (std::int64_t y = 0; y < outputs.rows; ++y) {
+    const portable::Range rows =
+        near_middle(portable::weights_inside(outputs.top + y - probe.inside.top, height,
+                                             static_cast<int>(probe.inside.rows)),
+                    height, side);
+    const int most_cols = most_terms / std::max(rows.size(), 1);
+    for (std::int64_t i = 0; i < doubts.cols; ++i) {
+      Word& word = doubts.row(y)[i];
+      for (int x = 0; x < Marks::word_bits && word >> x != 0; x += lanes) {
+        const Word before = word >> x & all_lanes;
+        if (before == 0) continue;
+        const Word after = probe_vector(probe, rows, outputs.top + y,
+                                        outputs.left + i * Marks::word_bits + x, most_cols, before);
+        word ^= (before ^ after) << x;
+        if (after != 0 && --failures_left == 0) return;
+      }
+    }
+  }
+}
+
+template <class Out, class Real>
+void prepare(const Out* pixels, std::int64_t count, Real pivot, const portable::Split& split,
+             Real* line) {
+  if (split.split == portable::splits::none) {
+    for (std::int64_t i = 0; i < count; ++i) line[i] = pixels[i] - pivot;
+  } else if constexpr (std::is_same_v<Out, double>) {
+    const portable::Split own = split;
+    for (std::int64_t i = 0; i < count; ++i) line[i] = own.pixel(pixels[i]);
+  }
+}
+
+template <class Out, class Real>
+Real deliver(const Plane<const Real>& sums, bool is_whole, Real zero, const Plane<Out>& out) {
+  const hn::ScalableTag<Real> d;
+  const hn::Rebind<Out, decltype(d)> narrow;
+  const auto none = hn::Set(d, huge<Real>);
+  auto least = none;
+  for (std::int64_t y = 0, rows = out.rows, cols = out.cols; y < rows; ++y) {
+    const Real* const from = sums.row(y);
+    Out* const to = out.row(y);
+    for (std::int64_t x = 0; x < cols; x += full_lanes<Real>) {
+      auto sum = load_or(from + x, cols - x, none);
+      const auto size = hn::Abs(sum);
+      least = hn::Min(least, size);
+      sum = hn::IfThenZeroElse(hn::Le(size, hn::Set(d, zero)), is_whole ? hn::Round(sum) : sum);
+      if constexpr (std::is_same_v<Out, Real>) {
+        store_at_most(sum, d, to + x, cols - x);
+      } else {
+        store_at_most(hn::DemoteTo(narrow, sum), narrow, to + x, cols - x);
+      }
+    }
+  }
+  return hn::GetLane(hn::MinOfLanes(d, least));
+}
+
+// The compiler vectorises this loop, given this file's options in cpu.cmake.
+template <int metric, bool is_whole, class Out, class Real>
+HWY_FLATTEN bool score_by(const Scoring<Real>& scoring, const Rect& part, const Plane<Real>& sums,
+                          const Plane<Out>& out) {
+  // A wider type's moments are right to 2^-10 of the roundings that are set aside for them.
+  constexpr double spare = sizeof(Real) > sizeof(Out) ? 0x1p10 : 1;
+  const auto tolerance = static_cast<Real>(scoring.promise.tolerance * spare);
+  const portable::MaskMeasures measures = scoring.pattern;
+  const auto pattern = static_cast<Real>(measures.root_spread);
+  const auto root_terms = static_cast<Real>(std::sqrt(scoring.terms));
+  const portable::Verdict verdict = scoring.verdict;
+  const bool skips_flat = scoring.skips_flat;
+  Real any = 0;
+  for (std::int64_t y = part.top, cols = part.cols; y < part.top + part.rows; ++y) {
+    const Real* HWY_RESTRICT const variances = scoring.windows.variances.row(y) + part.left;
+    const Plane<double> means = scoring.windows.means;
+    const Plane<double> rests = scoring.windows.mean_rests;
+    Real* HWY_RESTRICT const products = sums.row(y) + part.left;
+    Out* HWY_RESTRICT const scores = out.row(y) + part.left;
+    const std::int64_t left = part.left;
+#pragma GCC ivdep
+    for (std::int64_t x = 0; x < cols; ++x) {
+      Real variance = variances[x];
+      if constexpr (metric == metrics::ssd) {
+        const double rest = sizeof(Out) == 8 ? rests.row(y)[left + x] : 0;
+        const auto apart =
+            static_cast<Real>(means.row(y)[left + x] - measures.pivot + (rest - measures.offset));
+        variance += apart * apart;
+      }
+      const auto score = portable::score_of<metric, Out>(
+          products[x], std::sqrt(variance) * root_terms, pattern, skips_flat, tolerance);
+      scores[x] = static_cast<Out>(is_whole ? std::rint(score.value) : score.value);
+      products[x] = verdict.doubts(score) ? 1 : 0;
+    }
+    if (any == 0) any = largest(products, cols);
+  }
+  return any != 0;
+}
+
+template <class Out, class Real>
+bool score(const Scoring<Real>& scoring, const Rect& part, const Plane<Real>& sums,
+           const Plane<Out>& out) {
+  const portable::Promise& promise = scoring.promise;
+  const auto by_metric = promise.metric == metrics::zncc ? score_by<metrics::zncc, false, Out, Real>
+                         : promise.metric == metrics::zssd
+                             ? score_by<metrics::zssd, false, Out, Real>
+                         : promise.is_whole != 0 ? score_by<metrics::ssd, true, Out, Real>
+                                                 : score_by<metrics::ssd, false, Out, Real>;
+  return by_metric(scoring, part, sums, out);
+}
+
+template <class Real>
+constexpr Scans<Real> scans_of{total, largest, least_lit, mark, dimness, probe};
+
+template <class Out, class Real>
+constexpr Conversions<Out, Real> conversions_of{prepare, deliver, score};
+
+}  // namespace
+
+const std::tuple<Scans<float>, Scans<double>, Conversions<float, float>, Conversions<float, double>,
+                 Conversions<double, double>>&
+all_scans() {
+  static constexpr std::tuple tables{scans_of<float>, scans_of<double>,
+                                     conversions_of<float, float>, conversions_of<float, double>,
+                                     conversions_of<double, double>};
+  return tables;
+}
+
+}  // namespace tilewise::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tilewise::cpu {
+
+HWY_EXPORT(all_scans);
+
+template <class Real>
+const Scans<Real>& scans() {
+  return std::get<Scans<Real>>(TILEWISE_DISPATCH(all_scans)());
+}
+
+template <class Out, class Real>
+const Conversions<Out, Real>& conversions() {
+  return std::get<Conversions<Out, Real>>(TILEWISE_DISPATCH(all_scans)());
+}
+
+template const Scans<float>& scans();
+template const Scans<double>& scans();
+template const Conversions<float, float>& conversions();
+template const Conversions<float, double>& conversions();
+template const Conversions<double, double>& conversions();
+
+}  // namespace tilewise::cpu
+#endif

@@ -1,0 +1,79 @@
+// The passes over a tile before and after its transform, in the chosen SIMD target.
+#pragma once
+
+#include <cstdint>
+
+#include "core/portable/trust.hpp"
+#include "cpu/transform/marks.hpp"
+#include "cpu/transform/plane.hpp"
+#include "cpu/transform/variances.hpp"
+
+namespace tilewise::cpu {
+
+struct Totals {
+  double sum = 0;
+  double squares = 0;
+
+  Totals operator+(const Totals& other) const { return {sum + other.sum, squares + other.squares}; }
+};
+
+// Looks for support among some terms of the sums in doubt.
+template <class Real>
+struct Probe {
+  Plane<const Real> pixels;
+  Rect inside;  // The pixels that are not zero padding.
+  Plane<const Real> weights;
+  std::int64_t most_terms;
+  Real threshold;
+};
+
+template <class Real>
+struct Scans {
+  Totals (*total)(const Real* values, std::int64_t count, Real pivot);  // Of values less `pivot`.
+  Real (*largest)(const Real* values, std::int64_t count);              // In size.
+  Real (*least_lit)(const Real* values, std::int64_t count);            // In size, but not 0.
+
+  // Marks the values whose size is not within [least, most].
+  void (*mark)(const Plane<const Real>& values, Real least, Real most,
+               const Plane<Marks::Word>& marks);
+
+  // Sums the dimness in each cell, whose columns are whole vectors.
+  void (*dimness)(const Plane<const Real>& pixels, Real level, Size cell, const Plane<float>& sums);
+
+  // Clears the marks of the `outputs` that have support. It gives up where many have none.
+  void (*probe)(const Probe<Real>& probe, const Rect& outputs, const Plane<Marks::Word>& doubts);
+};
+
+// What turns sums of products into scores.
+template <class Real>
+struct Scoring {
+  Windows<Real> windows;
+  portable::MaskMeasures pattern;
+  portable::Promise promise;
+  portable::Verdict verdict;
+  double terms;
+  bool skips_flat;
+};
+
+// Between `Out`, the type of the pixels and the result, and the type of a transform.
+template <class Out, class Real>
+struct Conversions {
+  void (*prepare)(const Out* pixels, std::int64_t count, Real pivot, const portable::Split& split,
+                  Real* line);
+
+  // Gives the least size of a sum. Those no larger than `zero` become 0.
+  Real (*deliver)(const Plane<const Real>& sums, bool is_whole, Real zero, const Plane<Out>& out);
+
+  // Of a part of the outputs. Leaves 0 in `sums` unless a score is in doubt, and gives whether one
+  // is.
+  bool (*score)(const Scoring<Real>& scoring, const Rect& part, const Plane<Real>& sums,
+                const Plane<Out>& out);
+};
+
+template <class Real>
+const Scans<Real>& scans();
+
+template <class Out, class Real>
+const Conversions<Out, Real>& conversions();
+
+}  // namespace tilewise::cpu
