@@ -58,7 +58,9 @@ bool is_text(const mxArray* value) { return mxIsChar(value) || mxIsClass(value, 
 
 ConstView Argument::array() const {
   if (mxIsClass(value, "gpuArray")) {
-    fail(*this, fmt::format("pass gather({}), and 'device', 'cuda' to use the GPU", name));
+    const bool has_device = find_signature(operation)->kind != Signature::Kind::views;
+    fail(*this, fmt::format("pass gather({}){}", name,
+                            has_device ? ", and 'device', 'cuda' to use the GPU" : ""));
   }
   const std::optional<DType> dtype = dtype_of_array(value);
   if (!dtype) fail(*this, "it must be a numeric or logical array");

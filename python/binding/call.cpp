@@ -111,8 +111,12 @@ std::optional<DType> Call::requested_dtype() const {
 Device Call::requested_device(const Operand* on_gpu) const {
   const nb::str name(device_.value);  // A torch.device prints as its name.
   const std::string_view text = Argument{signature_.name, "device", name}.text();
-  if (on_gpu != nullptr && text == "cuda") return on_gpu->view.device;
-  return parse_device(signature_.name, text);
+  if (text != "cuda") return parse_device(signature_.name, text);
+  if (on_gpu != nullptr) return on_gpu->view.device;
+  frameworks().attr("find_nvrtc")();
+  const Device first_usable = parse_device(signature_.name, text);
+  const int chosen = nb::cast<int>(nb::module_::import_("tilewise._runtime").attr("current_gpu")());
+  return chosen == 0 ? first_usable : Device::cuda(chosen);
 }
 
 Context Call::make_context() {

@@ -14,7 +14,8 @@ dtype
 out
     An array of the result's shape and type to write into. It is returned, and overlaps no input.
 device
-    "cuda" or "cuda:1" sends host arrays through that GPU, and brings the result back.
+    "cuda" or "cuda:1" sends host arrays through that GPU, and brings the result back. Plain "cuda"
+    is the card that PyTorch or CuPy has been set to, or else the first usable one.
 """
 
 from tilewise._core import version as __version__

@@ -12,7 +12,7 @@ from dask.array.utils import meta_from_array
 
 from tilewise import _core
 from tilewise._dispatch import naming
-from tilewise._frameworks import framework_of
+from tilewise._frameworks import framework_of, refuse_loss
 from tilewise._types import Array, DType
 
 
@@ -64,6 +64,7 @@ def _as_dask(operation: str, described: Any, array: Array) -> tuple[Array, Any]:
     """The array, once it has passed the checks of any other, and its shape and type as read."""
     if array is None and described.is_optional:
         return None, None
+    refuse_loss(operation, described.name, array)
     with naming(operation, described.name):
         if not isinstance(array, da.Array):
             readable = framework_of(array).describe(array, False)

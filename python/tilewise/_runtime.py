@@ -1,5 +1,6 @@
 """The only calls that concern the whole process."""
 
+import sys
 from dataclasses import dataclass
 
 from tilewise import _core
@@ -55,3 +56,11 @@ def set_num_threads(n: int) -> None:
     >>> set_num_threads(before)
     """
     _core.set_num_threads(n)
+
+
+def current_gpu() -> int:
+    """The card that PyTorch or CuPy has been set to, or else their default of 0."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and torch.cuda.is_initialized() and torch.cuda.current_device():
+        return int(torch.cuda.current_device())
+    return int(cupy.cuda.runtime.getDevice()) if cupy else 0

@@ -4,6 +4,7 @@
 
 #include <iterator>
 #include <new>
+#include <system_error>
 
 namespace tilewise {
 
@@ -33,7 +34,10 @@ void rethrow_named(std::string_view operation) {
     fail(Error::Kind::memory, "{}: out of host memory", operation);
   } catch (const std::exception& error) {
     // oneTBB reports this as a plain runtime_error.
-    const bool lacks_threads = std::string_view(error.what()).starts_with("pthread_create");
+    const auto* refusal = dynamic_cast<const std::system_error*>(&error);
+    const bool lacks_threads = refusal != nullptr
+                                   ? refusal->code() == std::errc::resource_unavailable_try_again
+                                   : std::string_view(error.what()).starts_with("pthread_create");
     const std::string_view advice =
         lacks_threads ? "; the system allows no more threads, so raise its limit or call "
                         "set_num_threads with fewer"

@@ -7,6 +7,7 @@
 #include <charconv>
 
 #include "core/errors.hpp"
+#include "cuda/backend.hpp"
 #include "ops/words.hpp"
 #include "tilewise/motion.hpp"
 
@@ -61,7 +62,7 @@ DType parse_dtype(std::string_view operation, std::string_view text) {
 
 Device parse_device(std::string_view operation, std::string_view text) {
   if (text == "cpu") return Device::cpu();
-  if (text == "cuda") return Device::cuda();
+  if (text == "cuda") return Device::cuda(named(operation, cuda::first_usable_device));
   if (constexpr std::string_view prefix = "cuda:"; text.starts_with(prefix)) {
     const std::string_view digits = text.substr(prefix.size());
     const char* end = digits.data() + digits.size();

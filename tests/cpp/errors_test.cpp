@@ -1,6 +1,7 @@
 // Bad arguments that only a C++ caller can pass, and the form of the messages.
 #include <exception>
 #include <stdexcept>
+#include <thread>
 #include <vector>
 
 #include "checks.hpp"
@@ -80,6 +81,18 @@ TEST_F(Errors, ValuesAreGivenOnlyInTheirOwnType) {
 TEST_F(Errors, AGpuThatIsNotThereIsNeverReplacedByTheCpu) {
   EXPECT_THAT([&] { convolve(images, mask, {}, {.device = Device::cuda(99)}); },
               throws(Kind::device, "convolve: "));
+}
+
+TEST(Poll, EndsACallThatWouldTakeHoursOnTheCallersThread) {
+  const float one = 1;
+  const ConstView endless{.data = &one, .shape = {4, 1 << 24, 1 << 24}, .strides = {0, 0, 0}};
+  int polls = 0;
+  const auto poll = [&, caller = std::this_thread::get_id()] {
+    EXPECT_EQ(std::this_thread::get_id(), caller);
+    if (++polls == 2) throw std::runtime_error("enough");
+  };
+  EXPECT_THAT([&] { dot(endless, endless, {.poll = poll}); }, throws(Kind::system, "dot: enough"));
+  EXPECT_EQ(polls, 2);
 }
 
 TEST(Signatures, GiveShapesWithoutMemoryAndNameWhatIsMissing) {

@@ -23,6 +23,43 @@ expect_error(@() tilewise.convolve(ones([ones(1, 10) 2]), 1), 'value', 'images',
 expect_error(@() tilewise.convolve(ones([ones(1, 30) 2]), 1), 'value', 'images', 'at most 8')
 end
 
+function test_the_advice_on_pages_works
+cases = {'convolve',     'images', [8 9 5],     'masks',    [3 3 4],     [10 11 5 4]
+         'convolve',     'images', [8 9 5 2],   'masks',    [3 3 4 3],   [10 11 5 2 4 3]
+         'warp_affine',  'images', [8 9 3 5],   'matrices', [2 3 5],     [8 9 3 5]
+         'remap',        'images', [8 9 5],     'points',   [4 6 2 3 5], [4 6 3 5]
+         'weighted_sum', 'stack',  [8 9 2 5 3], 'weights',  [2 4],       [8 9 5 3 4]};
+for each = cases'
+    given = struct(each{2}, rand(each{3}), each{4}, rand(each{5}));
+    call = @(given) feval(['tilewise.' each{1}], given.(each{2}), given.(each{4}));
+    [name, order] = advised_permutation(@() call(given));
+    given.(name) = permute(given.(name), order);
+    expect(size(call(given)), each{6})
+end
+end
+
+function test_the_advice_on_transposed_matrices_works
+for pages = {[1 1], [1 1 2], [1 1 2 3]}
+    matrices = repmat([1 0 0; 0 1 0; 1 0 1], pages{1});
+    [~, order] = advised_permutation(@() tilewise.warp_affine([1 2 3], matrices));
+    expect(tilewise.warp_affine([1 2 3], permute(matrices, order)), repmat([0 1 2], pages{1}))
+end
+end
+
+function test_the_advice_on_sizes_and_classes_works
+frame = rand(20, 70);
+expect_error(@() tilewise.track(frame, frame), 'value', 'window 10x32 and search 4x8 fit')
+field = tilewise.track(frame, frame, 'window', [10 32], 'search', [4 8]);
+expect(size(field.score), [1 2])
+expect_error(@() tilewise.windows(frame, 30), 'value', 'at most 20x70')
+expect(tilewise.windows(frame, [20 70]), frame)
+expect(tilewise.convolve(1, full(speye(2))), eye(2))
+field = struct('shift', zeros(1, 1, 2, 'int8'), 'centres', ones(1, 1, 2));
+expect_error(@() tilewise.points(field, 1), 'type', 'single or double')
+field.shift = single(field.shift);
+expect(tilewise.points(field, 1), ones(1, 1, 2, 'single'))
+end
+
 function test_arrays_are_refused_by_name
 expect_error(@() tilewise.convolve([1i 2], 1), 'type', 'images is a 1x2 complex double')
 expect_error(@() tilewise.convolve(1, speye(2)), 'type', 'sparse', 'full(masks)')
@@ -63,6 +100,8 @@ if exist('OCTAVE_VERSION', 'builtin')
 end
 expect_error(@() tilewise.convolve(gpuArray(), 1), 'type', 'gpuArray', 'gather(images)', ...
              '''device'', ''cuda''')
+expect_error(@() tilewise.windows(gpuArray(), 1), 'type', 'gather(images)')
+assert(isempty(strfind(lasterr(), 'device')))
 expect(tilewise.convolve([1 2 3], [1 10], string('mode'), string('same')), [12 23 30])
 end
 

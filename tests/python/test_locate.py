@@ -175,6 +175,17 @@ def test_points_interpolate_fill_and_extend(device, rng, dtype):
     assert np.isnan(points[3]).all()
 
 
+@every(shape=[(1, 400_000), (400_000, 1)])
+def test_a_gap_so_long_that_searching_it_from_each_cell_would_take_minutes(device, shape):
+    shift = np.full((*shape, 2), np.nan)
+    shift[0, 0], shift[-1, -1] = (1, 2), (5, -6)
+    points = device.get(tw.Field(None, device.put(shift), None, None, (0, 0, 1)).points(shape))
+    pixels = np.moveaxis(np.indices(shape)[::-1], 0, -1)
+    assert_allclose(
+        points - pixels, np.linspace((1, 2), (5, -6), 400_000).reshape(shift.shape), 0, 1e-9
+    )
+
+
 @pytest.mark.parametrize("framework", ["numpy", "torch", "jax.numpy", "cupy"])
 def test_each_framework_gets_its_own_arrays(rng, framework):
     xp = pytest.importorskip(framework)
@@ -206,7 +217,7 @@ X = np.zeros((40, 40))
         (lambda: tw.windows(X, 41), r"windows: size \(41, 41\) does not fit"),
         (lambda: tw.windows(X, 4, 0), "windows: step .* at least 1"),
         (lambda: tw.windows(X[0], 4), "windows: images has shape"),
-        (lambda: tw.windows(np.ma.array(X), 4), "windows: images is a masked array"),
+        (lambda: tw.windows(np.ma.array(X), 4), "windows: images .*masked array"),
         (lambda: tw.locate(X, X), "locate: .* crop the templates"),
         (lambda: tw.locate(X[:9], X), "locate: .* the larger images come first"),
         (lambda: tw.locate(X, X[:9], "product"), "locate: .* use 'zncc'"),

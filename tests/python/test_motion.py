@@ -10,6 +10,7 @@ from scipy import ndimage
 from skimage import data
 
 import tilewise as tw
+from devices import run_python
 from motion_formulas import corner_error, seen_through, shared, shifted, texture
 from samples import turn
 from tilewise import Status
@@ -139,6 +140,26 @@ def test_align_on_small_frames(device, rng):
     )
     assert corner_error(found, truth, shape) <= 0.1
     assert np.isnan(nothing).all()
+
+
+def test_align_on_a_strip_whose_regions_come_a_few_at_a_time(device, rng):
+    scene = rng.random((35, 1800), "f4")
+    found = device.run(tw.align, scene[3:, :1500], scene[:32, 300:])
+    assert corner_error(found, np.array([[1, 0, -300], [0, 1, 3]]), (32, 1500)) <= 0.05
+
+
+@pytest.mark.parametrize("model", ["translation", "affine"])
+def test_align_on_a_strip_needs_a_few_times_its_memory(model):
+    code = f"""
+        import resource, numpy as np, tilewise as tw
+        peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
+        tw.set_num_threads(1)
+        scene = np.random.default_rng(0).random((32, 50_100), "f4")
+        before = peak()
+        assert abs(tw.align(scene[:, 100:], scene[:, :-100], "{model}")[0, 2] - 100) < 0.05
+        print((peak() - before) / scene.nbytes)
+    """
+    assert float(run_python(code)) < 4
 
 
 @large

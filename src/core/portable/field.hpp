@@ -84,7 +84,10 @@ void apply(const DropFailures& step, Long item, int y, int x) {
 
 // Copies float32 or float64 vectors of any strides to a dense array. A gap gets the nearest good
 // vectors of its row and its column, weighted by inverse distance, which is exact inside a linear
-// field. One good vector thus fills its row and column, and a second pass fills the rest.
+// field. One good vector thus fills its row and column, and a second round fills the rest.
+//
+// A round is a step down the columns and then one along the rows. In each, the first cell of a gap
+// does the work of the whole gap, so no cell is searched twice.
 struct FillGaps {
   Cells cells;
   const void* from = nullptr;
@@ -94,38 +97,54 @@ struct FillGaps {
   Long col_stride = 0;
   Long component_stride = 0;
   void* to = nullptr;
+  void* weights = nullptr;  // One a cell, from the first step to the second.
+  bool along_rows = false;
 };
 
 template <class Real>
 void apply(const FillGaps& step, Long item, int y, int x) {
-  const auto vector_at = [&](int row, int col) {
+  const int down = step.along_rows ? 0 : 1;
+  const int across = 1 - down;
+  const auto has = [&](int far) { return step.cells.has(y + far * down, x + far * across); };
+  const auto vector_at = [&](int far) {
+    if (!has(far)) return nowhere<Real>();
     const auto read = [&](Long offset) {
       return step.is_float64 ? static_cast<Real>(static_cast<const double*>(step.from)[offset])
                              : static_cast<Real>(static_cast<const float*>(step.from)[offset]);
     };
-    const Long offset = item * step.item_stride + row * step.row_stride + col * step.col_stride;
+    const Long offset = item * step.item_stride + (y + far * down) * step.row_stride +
+                        (x + far * across) * step.col_stride;
     return Xy<Real>{read(offset), read(offset + step.component_stride)};
   };
   const auto is_good = [](const Xy<Real>& shift) { return isfinite(shift.x) && isfinite(shift.y); };
 
-  Xy<Real> filled = vector_at(y, x);
-  if (!is_good(filled)) {
-    Xy<Real> sum{};
-    Real weights = 0;
-    for (int direction = 0; direction < 4; ++direction) {
-      const int down = direction < 2 ? 2 * direction - 1 : 0;
-      const int across = direction < 2 ? 0 : 2 * direction - 5;
-      for (int far = 1; step.cells.has(y + far * down, x + far * across); ++far) {
-        const Xy<Real> shift = vector_at(y + far * down, x + far * across);
-        if (!is_good(shift)) continue;
-        sum = sum + shift * (1 / static_cast<Real>(far));
-        weights += 1 / static_cast<Real>(far);
-        break;
-      }
-    }
-    filled = weights > 0 ? sum * (1 / weights) : nowhere<Real>();
+  auto* const to = static_cast<Xy<Real>*>(step.to);
+  auto* const weights = static_cast<Real*>(step.weights);
+  const Xy<Real> own = vector_at(0);
+  if (is_good(own)) {
+    to[step.cells.index(item, y, x)] = own;
+    return;
   }
-  static_cast<Xy<Real>*>(step.to)[step.cells.index(item, y, x)] = filled;
+  const Xy<Real> before = vector_at(-1);
+  if (has(-1) && !is_good(before)) return;
+  int length = 1;
+  while (has(length) && !is_good(vector_at(length))) ++length;
+  const Xy<Real> after = vector_at(length);
+
+  for (int i = 0; i < length; ++i) {
+    const Long cell = step.cells.index(item, y + i * down, x + i * across);
+    Xy<Real> sum = step.along_rows ? to[cell] : Xy<Real>{};
+    Real weight = step.along_rows ? weights[cell] : 0;
+    const auto add = [&](const Xy<Real>& shift, int far) {
+      if (!is_good(shift)) return;
+      sum = sum + shift * (1 / static_cast<Real>(far));
+      weight += 1 / static_cast<Real>(far);
+    };
+    add(before, i + 1);
+    add(after, length - i);
+    weights[cell] = weight;
+    to[cell] = !step.along_rows ? sum : weight > 0 ? sum * (1 / weight) : nowhere<Real>();
+  }
 }
 
 // Gives each pixel its own position plus the dense vectors, interpolated linearly.

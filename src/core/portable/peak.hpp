@@ -25,6 +25,7 @@ struct Search {
 };
 
 // One item. `region(y, x)` and `pattern(y, x)` read pixels, which few items need many of.
+// A team may have a `reach(index)`, to follow the progress through a large map.
 template <class Team, class Real, class Region, class Pattern>
 class PeakFinder {
  public:
@@ -96,6 +97,7 @@ class PeakFinder {
   Long scan(bool& all_finite, const Allowed& allowed) const {
     Candidate<Real> best{0, -1};
     for (Long index = team_.rank; index < Long{search_.rows} * search_.cols; index += Team::size) {
+      if constexpr (requires { Team::reach(index); }) Team::reach(index);
       const Real value = merit(index);
       if (!isfinite(value)) {
         all_finite = false;

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "core/dispatch.hpp"
+#include "core/interrupt.hpp"
 #include "core/parallel.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/match/match.hpp"
@@ -19,9 +20,16 @@ constexpr std::int64_t min_groups_a_thread = 4;
 constexpr std::int64_t own_piece_bytes = 128 << 10;
 constexpr std::int64_t shared_piece_bytes = 1 << 20;
 
+struct Interruptibly : portable::Solo {
+  static void reach(std::int64_t score) {
+    if (((score + 1) & 0xFFFFF) == 0) stop_if_interrupted();
+  }
+};
+
 template <class Real>
-auto pixels_of(const Batch& batch, const Operand& image, std::int64_t item) {
-  return [&batch, &image, item](int y, int x) {
+auto pixels_of(const Batch& batch, const Operand& image, std::int64_t item, std::int64_t& reads) {
+  return [&batch, &image, item, &reads](int y, int x) {
+    if (++reads % (1 << 16) == 0) stop_if_interrupted();  // Flat windows may be read in full.
     const std::int64_t offset =
         batch.offset(image.batch_strides, item) + y * image.row_stride + x * image.col_stride;
     return with_element_type(image.dtype, [&]<class T>(std::type_identity<T>) {
@@ -45,11 +53,12 @@ void locate_piece(const LocateProblem& problem, const Choice& choice, Items item
   match_items(problem.matching(scores.data()), choice, items);
 
   parallel_for(items.count, peak_nanoseconds(problem), [&](std::int64_t begin, std::int64_t end) {
+    std::int64_t reads = 0;
     for (std::int64_t i = begin; i < end; ++i) {
       const std::int64_t item = items.first + i;
-      portable::PeakFinder(portable::Solo{}, search, &scores[i * map_size],
-                           pixels_of<Real>(pairs.batch, pairs.regions, item),
-                           pixels_of<Real>(pairs.batch, pairs.templates, item))
+      portable::PeakFinder(Interruptibly{}, search, &scores[i * map_size],
+                           pixels_of<Real>(pairs.batch, pairs.regions, item, reads),
+                           pixels_of<Real>(pairs.batch, pairs.templates, item, reads))
           .report(problem.findings, item);
     }
     if (problem.refine == Refine::gradient) {

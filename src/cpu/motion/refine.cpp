@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "core/interrupt.hpp"
 #include "core/portable/gradient.hpp"
 #include "cpu/runtime/blocks.hpp"
 #include "cpu/runtime/scratch.hpp"
@@ -70,6 +71,10 @@ class Refiner {
   static Real total(V terms) { return hn::GetLane(hn::SumOfLanes(d, terms)); }
   [[nodiscard]] Real* at(std::int64_t y, std::int64_t x) const { return &pixels_[y * pitch_ + x]; }
 
+  void heed_interrupts() const {
+    if (rows_ * cols_ > 1 << 20) stop_if_interrupted();
+  }
+
   // `value` for the columns from `x` to `end`, and zero for the rest.
   static V up_to(std::int64_t end, std::int64_t x, V value) {
     return hn::IfThenElseZero(hn::FirstN(d, std::clamp<std::int64_t>(end - x, 0, lanes)), value);
@@ -84,6 +89,7 @@ class Refiner {
     const V pivot = hn::Set(d, *first);
     V sizes = hn::Zero(d);
     for (std::int64_t x = 0; x < width_; x += lanes) {
+      heed_interrupts();
       for (std::int64_t y = 0; y < rows_; ++y) {
         const V t = hn::Sub(hn::LoadU(d, first + y * pitch_ + x), pivot);
         sizes = hn::Add(sizes, up_to(cols_, x, hn::Abs(t)));
@@ -104,6 +110,7 @@ class Refiner {
     V pixels = hn::Zero(d), squares = pixels, sum_x = pixels, sum_y = pixels, products_x = pixels,
       products_y = pixels;
     for (std::int64_t x = 0; x < width_; x += lanes) {
+      heed_interrupts();
       for (std::int64_t y = 0; y < rows_; ++y) {
         const Real* const pixel = first + y * pitch_ + x;
         const V t = up_to(cols_, x, scaled(pixel, pivot));
@@ -125,6 +132,7 @@ class Refiner {
                                              {total(products_x), total(products_y)}},
                                             search_);
     for (std::int64_t x = 0; x < width_; x += lanes) {
+      heed_interrupts();
       for (std::int64_t y = 0; y < rows_; ++y) {
         const V t = scaled(first + y * pitch_ + x, pivot);
         const auto blind = [&](Real* g, Real gain, Real offset) {
@@ -142,6 +150,7 @@ class Refiner {
     const std::int64_t rows = rows_ + 2 * region_margin;
     const V pivot = hn::Set(d, *at(region_margin, region_margin));
     for (std::int64_t x = 0; x < pitch_; x += lanes) {
+      heed_interrupts();
       const auto pixel = [&](std::int64_t y) {
         return up_to(cols_ + 2 * region_margin, x, hn::Sub(hn::Load(d, at(y, x)), pivot));
       };
@@ -164,6 +173,7 @@ class Refiner {
     const std::int64_t cols = cols_ + 2 * region_margin;
     for (std::int64_t y = spline_run_in; y < spline_run_in + rows_ + spline_taps - 1;
          y += together) {
+      heed_interrupts();
       Real* const first = at(y, 0);
       Real states[together];
       const auto advance = [&](std::int64_t x) {
@@ -184,6 +194,7 @@ class Refiner {
     V sums_y[spline_taps];
     for (int j = 0; j < spline_taps; ++j) sums_x[j] = sums_y[j] = hn::Zero(d);
     for (std::int64_t y = 0; y < rows_; ++y) {
+      heed_interrupts();
       const Real* const row = at(spline_run_in + shift_y + y, spline_run_in);
       for (std::int64_t x = 0; x < width_; x += lanes) {
         const V gx = hn::Load(d, &by_x_[y * width_ + x]);

@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "core/interrupt.hpp"
 #include "core/parallel.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/runtime/target.hpp"
@@ -174,6 +175,7 @@ struct Pair {
       dot_run(item, items, rect, sums.data());
       return sums;
     }
+    if (rect.rows * rect.cols > 1 << 20) stop_if_interrupted();
     const auto [first, second] = halves(rect);
     sums = dot(item, items, first);
     const Sums rest = dot(item, items, second);

@@ -11,6 +11,7 @@
 #include <cstdlib>
 
 #include "core/cutting.hpp"
+#include "core/interrupt.hpp"
 #include "core/parallel.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/runtime/target.hpp"
@@ -115,6 +116,7 @@ class TileMultiplier {
     const Scratch<Real> total(2 * sums_count_);
     std::fill_n(total.data(), 2 * sums_count_, 0);
     for (std::int64_t done = 0; done < count; done += max_run_terms) {
+      stop_if_interrupted();
       sum_run(at, first + done, std::min(max_run_terms, count - done), sums_.data(), pitch_);
       add_compensated(sums_.data(), sums_count_, total.data(), &total[sums_count_]);
     }

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "core/interrupt.hpp"
 #include "core/parallel.hpp"
 #include "cpu/runtime/prefetch.hpp"
 #include "cpu/runtime/scratch.hpp"
@@ -169,6 +170,7 @@ class TileSum {
   }
 
   void sum_run(std::int64_t first, std::int64_t count, Real* sums) const {
+    if (first % 4096 >= 4096 - count) stop_if_interrupted();  // Once in so many planes.
     std::array<Real, max_run_planes> converted;  // NOLINT(*-member-init): written before use.
     const Real* weights = converted.data();
     if (has_rows_of<Real>(weights_)) {

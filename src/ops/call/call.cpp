@@ -5,6 +5,7 @@
 #include <span>
 
 #include "core/cutting.hpp"
+#include "core/parallel.hpp"
 #include "ops/call/layout.hpp"
 #include "ops/call/overlap.hpp"
 
@@ -18,8 +19,10 @@ void check_out(const View& out, const Dims& shape, DType dtype, Inputs inputs) {
     fail_value("out has shape {}; the result has shape {}", describe(out.shape), describe(shape));
   }
   if (out.dtype != dtype) {
-    fail(Error::Kind::type, "out is {} and the result is {}; pass an out of {}, or set dtype",
-         name(out.dtype), name(dtype), name(dtype));
+    const bool is_real = out.dtype == DType::float32 || out.dtype == DType::float64;
+    fail(Error::Kind::type, "out is {} and the result is {}; pass an out of {}{}", name(out.dtype),
+         name(dtype), name(dtype),
+         is_real ? fmt::format(", or set dtype to {}", name(out.dtype)) : "");
   }
   if (out.device != first.view->device) {
     fail_value("out is on {} and {} is on {}; they must be on one device", name(out.device),
@@ -98,7 +101,10 @@ Array Call::zeros() const {
     if (worker.queue != nullptr) {
       cuda::set_to_zero(result.data, bytes, *worker.queue);
     } else {
-      std::memset(result.data, 0, bytes);
+      parallel_for(static_cast<std::int64_t>(bytes), 0.2,
+                   [&](std::int64_t begin, std::int64_t end) {
+                     std::memset(static_cast<std::byte*>(result.data) + begin, 0, end - begin);
+                   });
     }
   });
 }

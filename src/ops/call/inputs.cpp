@@ -87,10 +87,13 @@ void check_not_empty(const Input& input) {
 
 void check_fits(const Input& regions, const Input& templates) {
   check_not_empty(templates);
-  if (templates.item.rows > regions.item.rows || templates.item.cols > regions.item.cols) {
-    fail_value("templates {} does not fit in regions {}; the larger images come first",
-               describe(templates.view->shape), describe(regions.view->shape));
-  }
+  const Size region(regions.item.rows, regions.item.cols);
+  if (templates.item.rows <= region.rows && templates.item.cols <= region.cols) return;
+  check_not_empty(regions);
+  const bool is_swapped = region.rows <= templates.item.rows && region.cols <= templates.item.cols;
+  fail_value("templates {} does not fit in regions {}; {}", describe(templates.view->shape),
+             describe(regions.view->shape),
+             is_swapped ? "the larger images come first" : "crop the templates to be the smaller");
 }
 
 Input image_input(std::string_view name, const ConstView& view) {

@@ -1,6 +1,7 @@
 #include "ops/call/worker.hpp"
 
 #include "core/dispatch.hpp"
+#include "core/interrupt.hpp"
 
 namespace tilewise::ops {
 namespace {
@@ -14,6 +15,7 @@ const From* scatter_axis(const From* from, To* to, const View& layout, int axis)
   const std::int64_t extent = layout.shape[axis];
   const std::int64_t stride = layout.strides[axis];
   if (axis == layout.shape.size() - 1) {
+    if (extent > 1000) stop_if_interrupted();
     for (std::int64_t i = 0; i < extent; ++i) to[i * stride] = static_cast<To>(from[i]);
     return from + extent;
   }

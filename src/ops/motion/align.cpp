@@ -23,6 +23,10 @@ constexpr int most_wide_windows = 8;  // Along an axis.
 constexpr int most_narrow_windows = 24;
 constexpr std::int64_t scratch_bytes = 64 << 20;
 
+// A long and narrow image cannot be halved, so its wide regions are huge. They come a few at a
+// time.
+constexpr std::int64_t most_region_pixels = 1 << 20;
+
 struct Pass {
   int level = 0;
   Survey survey;
@@ -41,7 +45,7 @@ struct Pass {
     // A quarter of the image, and what a turn of 10° adds for most of the windows.
     const auto margin = [&](int along, int across) {
       if (!is_first) return narrow_margin;
-      return along / 4 + 2 + (model == Model::translation ? 0 : across / 16);
+      return std::min(along / 4 + 2 + (model == Model::translation ? 0 : across / 16), along);
     };
     survey.scale = 1.0 / (1 << level);
     survey.side = side;
@@ -56,6 +60,12 @@ struct Pass {
     return {survey.side + 2 * survey.margin.y, survey.side + 2 * survey.margin.x};
   }
   [[nodiscard]] std::int64_t region_pixels() const { return region().rows * region().cols; }
+
+  // Of all items together. Several items share a piece only if all their regions fit.
+  [[nodiscard]] std::int64_t windows_at_once(std::int64_t items) const {
+    if (items > 1) return items * windows();
+    return std::clamp<std::int64_t>(most_region_pixels / region_pixels(), 1, windows());
+  }
 };
 
 std::vector<Pass> passes_for(Size images, Model model) {
@@ -82,7 +92,7 @@ class Aligner {
     std::int64_t pixels = 0;
     for (const Pass& pass : passes) {
       windows = std::max(windows, items_ * pass.windows());
-      pixels = std::max(pixels, items_ * pass.windows() * pass.region_pixels());
+      pixels = std::max(pixels, pass.windows_at_once(items_) * pass.region_pixels());
     }
     regions_ = hold<std::byte>(pixels * size_of(real_));
     matrices_ = hold<double>(6 * windows);
@@ -98,7 +108,8 @@ class Aligner {
       fit.survey.cells.items = items_;
       fit.survey.motions = motions;
       if (&pass == &passes.back()) fit.result = result;
-      cut_regions(pass, fit.survey);
+      worker_.run(
+          FieldProblem{portable::PlaceRegions{fit.survey.cells, fit.survey, matrices_}, real_});
       locate_windows(pass, fit.findings);
       worker_.run(FitProblem{fit, real_});
     }
@@ -134,12 +145,12 @@ class Aligner {
   }
 
   // NaN beyond the edge disqualifies a narrow search. Every wide one reaches beyond it.
-  void cut_regions(const Pass& pass, const Survey& survey) const {
-    worker_.run(FieldProblem{portable::PlaceRegions{survey.cells, survey, matrices_}, real_});
+  void cut_regions(const Pass& pass, std::int64_t first, std::int64_t count) const {
+    const Survey& survey = pass.survey;
     Pairs pairs = levels_[pass.level];
-    pairs.templates = dense(matrices_, DType::float64, {2, 3});
+    pairs.templates = dense(matrices_ + 6 * first, DType::float64, {2, 3});
     if (items_ > 1) pairs.templates.batch_strides[0] = 6 * pass.windows();
-    ops::append_axis(pairs, pass.windows(), 0, 6);
+    ops::append_axis(pairs, count / items_, 0, 6);
     const bool is_whole = survey.is_first || model_ == Model::translation;
     worker_.run(WarpProblem{
         .batch = pairs.batch,
@@ -162,8 +173,14 @@ class Aligner {
     ops::append_axis(pairs, survey.cells.cols, pass.region_pixels(),
                      survey.step.x * reference.col_stride);
     const bool is_finest = pass.level == 0 && !survey.is_first;
-    worker_.run(LocateProblem{pairs, findings, real_, Metric::zncc,
-                              is_finest ? Refine::gradient : Refine::quadratic});
+    const LocateProblem all{pairs, findings, real_, Metric::zncc,
+                            is_finest ? Refine::gradient : Refine::quadratic};
+    for_each_piece(pairs, pass.windows_at_once(items_), max_batch_axes,
+                   [&](Pairs piece, std::int64_t first) {
+                     cut_regions(pass, first, piece.batch.count());
+                     piece.regions.data = regions_;
+                     worker_.run(all.part(piece, first));
+                   });
   }
 
   std::int64_t items_;
@@ -185,8 +202,10 @@ Array align(const ConstView& images, const ConstView& reference, Model model,
     const ops::Input fixed = ops::image_input("reference", reference);
     ops::check_same_size(moved, fixed);
     if (std::min(moved.item.rows, moved.item.cols) < least_side) {
-      fail_value("images has shape {}; each side must be at least {}, so use locate for these",
-                 describe(images.shape), least_side);
+      fail_value(
+          "images has shape {}; each side must be at least {}, so for these use locate, with the "
+          "middle of the reference as its template",
+          describe(images.shape), least_side);
     }
     const ops::Call call({moved, fixed}, {ops::compared({2, 3}, moved, fixed, context)}, context,
                          "for every image on every reference");

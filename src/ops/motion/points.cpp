@@ -21,15 +21,17 @@ std::shared_ptr<void> fill_gaps(const Batch& batch, const Operand& shift, DType 
   const std::int64_t bytes = cells.count() * 2 * size_of(real);
   const std::shared_ptr<void> partly_filled = worker.scratch(bytes);
   std::shared_ptr<void> filled = worker.scratch(bytes);
-  worker.run(
-      FieldProblem{portable::FillGaps{cells, shift.data, shift.dtype == DType::float64,
-                                      shift.batch_strides[0], shift.row_stride, shift.col_stride,
-                                      shift.plane_stride, partly_filled.get()},
-                   real});
-  worker.run(
-      FieldProblem{portable::FillGaps{cells, partly_filled.get(), real == DType::float64,
-                                      2 * shift.pixels(), 2 * shift.cols, 2, 1, filled.get()},
-                   real});
+  const std::shared_ptr<void> weights = worker.scratch(bytes / 2);
+  for (portable::FillGaps round :
+       {portable::FillGaps{cells, shift.data, shift.dtype == DType::float64, shift.batch_strides[0],
+                           shift.row_stride, shift.col_stride, shift.plane_stride,
+                           partly_filled.get(), weights.get()},
+        portable::FillGaps{cells, partly_filled.get(), real == DType::float64, 2 * shift.pixels(),
+                           2 * shift.cols, 2, 1, filled.get(), weights.get()}}) {
+    worker.run(FieldProblem{round, real});
+    round.along_rows = true;
+    worker.run(FieldProblem{round, real});
+  }
   return filled;
 }
 
@@ -54,7 +56,8 @@ Array points(const ConstView& shift, const Lattice& lattice, Size shape, const C
     const ops::Input vectors = ops::points_input(shift, "shift");
     ops::check_not_empty(vectors);
     if (shift.dtype != DType::float32 && shift.dtype != DType::float64) {
-      fail(Error::Kind::type, "shift is {}; it must be float32 or float64", describe(shift.dtype));
+      fail(Error::Kind::type, "shift is {}; it must be {} or {}", describe(shift.dtype),
+           describe(DType::float32), describe(DType::float64));
     }
     ops::check_size("shape", shape, 0);
     ops::check_size("the lattice's step", lattice.step, 1);

@@ -10,6 +10,30 @@
 namespace tilewise {
 namespace {
 
+// The best position must not be on the rim, so the rim lies one pixel beyond the search.
+std::int64_t beyond(std::int64_t search) { return search == 0 ? 0 : search + 1; }
+
+// Offers a search that leaves about half of each side to the window.
+[[noreturn]] void fail_to_fit(const ops::Input& images, const TrackOptions& options, Size region) {
+  const auto search_in = [](std::int64_t side, std::int64_t wanted) {
+    return std::min(wanted, std::max<std::int64_t>(side / 4 - 1, side >= 5 ? 1 : 0));
+  };
+  const Size search(search_in(images.item.rows, options.search.rows),
+                    search_in(images.item.cols, options.search.cols));
+  const Size window(std::min(options.window.rows, images.item.rows - 2 * beyond(search.rows)),
+                    std::min(options.window.cols, images.item.cols - 2 * beyond(search.cols)));
+  ops::check_not_empty(images);
+  if (search == Size(0)) {
+    fail_value("images has shape {}; a side along which to search needs at least 5 pixels",
+               describe(images.view->shape));
+  }
+  fail_value(
+      "images has shape {}, but window {} and search {} need at least {}; window {} and search {} "
+      "fit",
+      describe(images.view->shape), describe(options.window), describe(options.search),
+      describe(region), describe(window), describe(search));
+}
+
 // Where the windows lie, and the regions in which they are sought.
 struct Layout {
   Size window;
@@ -26,16 +50,10 @@ struct Layout {
     ops::check_size("step", step, 1);
     if (options.search == Size(0)) fail_value("search is 0; it must be at least 1 along one axis");
 
-    // The best position must not be on the rim, so the rim lies one pixel beyond the search.
-    const auto beyond = [](std::int64_t search) { return search == 0 ? 0 : search + 1; };
     margin = {beyond(options.search.rows), beyond(options.search.cols)};
     region = {window.rows + 2 * margin.rows, window.cols + 2 * margin.cols};
     if (region.rows > images.item.rows || region.cols > images.item.cols) {
-      fail_value(
-          "images has shape {}, but window {} and search {} need at least {}; make one of them "
-          "smaller",
-          describe(images.view->shape), describe(window), describe(options.search),
-          describe(region));
+      fail_to_fit(images, options, region);
     }
     count = {(images.item.rows - region.rows) / step.rows + 1,
              (images.item.cols - region.cols) / step.cols + 1};

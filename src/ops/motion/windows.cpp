@@ -10,6 +10,7 @@ ConstView windows(const ConstView& images, Size size, std::optional<Size> step) 
     const Size apart = step.value_or(size);
     ops::check_size("size", size, 1);
     ops::check_size("step", apart, 1);
+    ops::check_not_empty(input);
     if (size.rows > input.item.rows || size.cols > input.item.cols) {
       fail_value("size {} does not fit in images {}; it can be at most {}", describe(size),
                  describe(images.shape), describe(Size(input.item.rows, input.item.cols)));

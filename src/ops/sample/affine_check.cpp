@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/errors.hpp"
+#include "core/interrupt.hpp"
 #include "core/matrices.hpp"
 
 namespace tilewise::ops {
@@ -29,7 +30,7 @@ Projective transposed(const Projective& matrix) {
           {x.constant, y.constant, matrix.last.constant}};
 }
 
-void check(const Projective& matrix, Size size) {
+void check(const Projective& matrix, Size size, int axes) {
   if (matrix.is_affine(xy_of(size)) || !is_invertible(matrix)) return;
   const auto [g, h, i] = matrix.last;
   const std::string_view remedy =
@@ -42,16 +43,19 @@ void check(const Projective& matrix, Size size) {
       fmt::format("matrices has one whose last row is ({:.6g}, {:.6g}, {:.6g}). It is not "
                   "affine, but {}",
                   g, h, i, remedy),
-      "matrices has one whose last row is not [0 0 1]. If it is transposed, as affine2d's T "
-      "is, pass permute(matrices, [2 1 3]). For a homography, as for a warp_perspective, "
-      "pass its points to remap");
+      fmt::format(
+          "matrices has one whose last row is not [0 0 1]. If it is transposed, as affine2d's T "
+          "is, pass permute(matrices, [2 1{}]). For a homography, as for a warp_perspective, "
+          "pass its points to remap",
+          axes > 3 ? fmt::format(" 3:{}", axes) : " 3"));
 }
 
 void check_from(const Input& matrices, int axis, std::int64_t offset, Size size) {
-  if (axis == matrices.batch_axes) return check(read_matrix(matrices.item, offset), size);
+  if (axis == matrices.batch_axes) return check(read_matrix(matrices.item, offset), size, axis + 2);
   const std::int64_t stride = matrices.view->strides[axis];
   const std::int64_t extent = matrices.view->shape[axis];
   for (std::int64_t i = 0; i < extent && (i == 0 || stride != 0); ++i) {
+    if (i % 1024 == 1) stop_if_interrupted();
     check_from(matrices, axis + 1, offset + i * stride, size);
   }
 }

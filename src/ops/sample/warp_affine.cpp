@@ -12,13 +12,13 @@ Array warp_affine(const ConstView& images, const ConstView& matrices, const Warp
     const Size shape = options.shape.value_or(Size(source.item.rows, source.item.cols));
     ops::check_size("shape", shape, 0);
     if (shape.rows * shape.cols > 0) ops::check_not_empty(source);
-    ops::check_affine(transforms,
-                      options.inverse ? shape : Size(source.item.rows, source.item.cols));
     const DType dtype = ops::real_dtype(context, ops::natural_dtype({images.dtype}));
     const ops::Output output{
         .shape = {shape.rows, shape.cols}, .dtype = dtype, .allows_bands = true};
     const ops::Call call({source, transforms}, {output}, context,
                          "for every matrix on every image");
+    ops::check_affine(transforms,
+                      options.inverse ? shape : Size(source.item.rows, source.item.cols));
     return call.run([&](const Arrays& arrays) {
       return WarpProblem{.batch = arrays.batch,
                          .images = arrays.inputs[0],

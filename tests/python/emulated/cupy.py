@@ -130,3 +130,4 @@ def RawKernel(source, name):
 
 
 cuda = SimpleNamespace(Stream=Stream, get_current_stream=get_current_stream)
+cuda.runtime = SimpleNamespace(getDevice=lambda: Device.id)
