@@ -12,9 +12,8 @@
 namespace tilewise::python {
 namespace {
 
-// Never released: they are needed until the interpreter ends.
+// Never released: it is needed until the interpreter ends.
 nb::handle frameworks_package;
-nb::handle numpy_array_type;
 
 // Reads a `Description` of `tilewise._frameworks`.
 Operand described_operand(const Argument& argument, nb::handle framework,
@@ -53,19 +52,16 @@ struct ReleaseObject {
 
 void import_frameworks() {
   frameworks_package = nb::module_::import_("tilewise._frameworks").release();
-  numpy_array_type = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
-  import_numpy_types();
 }
 
 nb::handle frameworks() { return frameworks_package; }
 
 Operand view_of(const Argument& argument, Access access) {
   const bool writable = access == Access::write;
-  if (argument.value.type().is(numpy_array_type)) {
-    if (const auto view = numpy_view(argument.value, writable)) {
-      return {.view = *view, .owner = nb::borrow(argument.value), .framework = {}};
-    }
-  } else if (const auto view = plain_tensor_view(argument.value, writable)) {
+  if (const auto view = numpy_view(argument.value, writable)) {
+    return {.view = *view, .owner = nb::borrow(argument.value), .framework = {}};
+  }
+  if (const auto view = plain_tensor_view(argument.value, writable)) {
     return {.view = *view,
             .owner = nb::borrow(argument.value),
             .framework = nb::borrow(torch_framework())};

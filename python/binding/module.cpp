@@ -14,6 +14,7 @@
 
 #include "call.hpp"
 #include "gil.hpp"
+#include "numpy.hpp"
 #include "tilewise/tilewise.hpp"
 #include "torch.hpp"
 
@@ -102,6 +103,7 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
 }
 
 void define_all(nb::module_& module) {
+  import_numpy(module);
   import_frameworks();
   nb::register_exception_translator(translate);
   module.attr("version") = TILEWISE_VERSION;

@@ -7,17 +7,17 @@
 #include <string_view>
 #include <utility>
 
-#include "spellings.hpp"
+#include "arguments.hpp"
 
 namespace tilewise::python {
-namespace nb = nanobind;
-
 namespace {
 
 // NumPy keeps one object for each plain type in the machine's byte order. Comparing with those is
 // quicker than having NumPy spell a buffer's format. They are never released.
-std::array<std::pair<nb::handle, DType>, 14> plain_types;
+using PlainType = std::pair<nb::handle, DType>;
+std::array<PlainType, 14> plain_types;
 nb::handle dtype_attribute;
+nb::handle array_type;
 
 std::optional<DType> element_type(nb::handle array) {
   const nb::object type = nb::getattr(array, dtype_attribute);
@@ -30,19 +30,37 @@ std::optional<DType> element_type(nb::handle array) {
   return std::nullopt;
 }
 
+// A result's `base`, which lends it the bytes. Making arrays so takes half the time of nb::ndarray.
+struct Memory {
+  std::shared_ptr<void> start;
+  Py_ssize_t bytes;
+
+  static int lend(PyObject* self, Py_buffer* buffer, int request) {
+    const Memory& memory = *nb::inst_ptr<Memory>(self);
+    return PyBuffer_FillInfo(buffer, self, memory.start.get(), memory.bytes, /*readonly=*/0,
+                             request);
+  }
+};
+
 }  // namespace
 
-void import_numpy_types() {
+void import_numpy(nb::module_& module) {
+  const std::array<PyType_Slot, 2> slots{
+      {{Py_bf_getbuffer, reinterpret_cast<void*>(Memory::lend)}}};
+  const nb::class_<Memory> memory(module, "Memory", nb::type_slots(slots.data()));
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  array_type = nb::getattr(numpy, "ndarray").release();
   dtype_attribute = PyUnicode_InternFromString("dtype");
   auto* next = plain_types.data();
   for (const char letter : std::string_view("fdBHhilqbILQe?")) {
-    nb::object type = nb::module_::import_("numpy").attr("dtype")(nb::str(&letter, 1));
+    nb::object type = numpy.attr("dtype")(nb::str(&letter, 1));
     const DType dtype = parse_dtype("import", nb::str(nb::handle(type)).c_str());
     *next++ = {type.release(), dtype};
   }
 }
 
 std::optional<View> numpy_view(nb::handle array, bool writable) {
+  if (!array.type().is(array_type)) return std::nullopt;
   const std::optional<DType> dtype = element_type(array);
   if (!dtype) return std::nullopt;
   Py_buffer buffer;
@@ -67,16 +85,10 @@ std::optional<View> numpy_view(nb::handle array, bool writable) {
 }
 
 nb::object to_numpy(const Array& array) {
-  std::array<std::size_t, Dims::capacity> shape{};
-  for (int axis = 0; axis < array.shape().size(); ++axis) shape[axis] = array.shape()[axis];
-  const nb::dlpack::dtype dtype =
-      std::ranges::find(spellings, array.dtype(), &Spelling::dtype)->dlpack();
-  using Owner = std::shared_ptr<void>;
-  const nb::capsule owner(new Owner(array.owner()),
-                          [](void* held) noexcept { delete static_cast<Owner*>(held); });
-  return nb::ndarray<nb::numpy>(array.view().data, array.shape().size(), shape.data(), owner,
-                                array.view().strides.data(), dtype)
-      .cast();
+  const auto* type = std::ranges::find(plain_types, array.dtype(), &PlainType::second);
+  if (type == plain_types.end()) throw nb::type_error("NumPy has no such type");
+  return array_type(to_tuple(array.shape()), type->first,
+                    Memory{array.owner(), array.shape().product() * size_of(array.dtype())});
 }
 
 }  // namespace tilewise::python

@@ -10,13 +10,13 @@
 namespace tilewise::python {
 
 // Once, before the others.
-void import_numpy_types();
+void import_numpy(nanobind::module_& module);
 
-// The view of a NumPy array, unless the library cannot use it in place. It stays valid while the
-// array lives, because NumPy never moves an array to which there is another reference.
+// The view of a plain NumPy array, unless the library cannot use it in place. It stays valid while
+// the array lives, because NumPy never moves an array to which there is another reference.
 std::optional<View> numpy_view(nanobind::handle array, bool writable);
 
-// Shares the memory of an array on the host.
+// Shares the memory of a dense array that the library has allocated on the host.
 nanobind::object to_numpy(const Array& array);
 
 }  // namespace tilewise::python

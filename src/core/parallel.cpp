@@ -28,9 +28,10 @@ namespace {
 constexpr double min_parallel_nanoseconds = 30'000;
 constexpr double min_range_nanoseconds = 8'000;
 
-// A call that may be interrupted checks after this much work. Guesses may be 20 times too low.
-constexpr double unchecked_nanoseconds = 5e6;
-// From this much for each thread on, starting one more costs under 1%.
+// A call that may be interrupted checks after this much work. Page faults can make a guess 40
+// times too low.
+constexpr double unchecked_nanoseconds = 2.5e6;
+// From this much for each thread on, starting one more costs little.
 constexpr double long_nanoseconds = 20e6;
 
 // oneTBB starts at least this many threads when asked to, and warns on stderr beyond its limit.

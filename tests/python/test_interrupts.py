@@ -23,7 +23,8 @@ def big(*shape):
 
 MILLION = 10**6
 LONG_CALLS = {
-    "one image, one huge mask": lambda: tw.convolve(big(4000, 4000), big(2000, 2000), "valid"),
+    "large masks": lambda: tw.convolve(big(MILLION, 1002, 1002), big(1000, 1000), "valid"),
+    "many boxes": lambda: tw.box_mean(big(MILLION, 2000, 2000), 1999),
     "one score": lambda: tw.match(big(MILLION, MILLION), big(MILLION, MILLION), "sad"),
     "many scores": lambda: tw.match(big(4000, 4000), big(2000, 2000), "sad"),
     "one dot": lambda: tw.dot(big(2 * MILLION, 2 * MILLION), big(2 * MILLION, 2 * MILLION)),

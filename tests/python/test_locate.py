@@ -59,6 +59,14 @@ def test_sizes(device, rng, sizes):
     check_locate(device, *(x.astype("f4") for x in pairs(rng, count, *sizes)))
 
 
+def test_a_template_so_large_that_it_is_refined_in_bands(rng):
+    region = tw.box_mean(rng.random((1042, 1042), "f4"), 3)
+    template = tw.warp_affine(region, [[1, 0, -1.25], [0, 1, 0.5]], interpolation="cubic")[
+        4:-4, 4:-4
+    ]
+    assert_allclose(tw.locate(region, template).shift, (1.25, -0.5), atol=0.02)
+
+
 @pytest.mark.large
 def test_a_large_template_and_a_large_map(device, rng):
     scene = texture(rng, (420, 440)).astype("f4")

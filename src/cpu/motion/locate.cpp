@@ -20,9 +20,10 @@ constexpr std::int64_t min_groups_a_thread = 4;
 constexpr std::int64_t own_piece_bytes = 128 << 10;
 constexpr std::int64_t shared_piece_bytes = 1 << 20;
 
+// The team of a large map.
 struct Interruptibly : portable::Solo {
   static void reach(std::int64_t score) {
-    if (((score + 1) & 0xFFFFF) == 0) stop_if_interrupted();
+    if (score % (1 << 20) == 0) stop_if_interrupted();
   }
 };
 
@@ -56,10 +57,13 @@ void locate_piece(const LocateProblem& problem, const Choice& choice, Items item
     std::int64_t reads = 0;
     for (std::int64_t i = begin; i < end; ++i) {
       const std::int64_t item = items.first + i;
-      portable::PeakFinder(Interruptibly{}, search, &scores[i * map_size],
-                           pixels_of<Real>(pairs.batch, pairs.regions, item, reads),
-                           pixels_of<Real>(pairs.batch, pairs.templates, item, reads))
-          .report(problem.findings, item);
+      const auto find_peak = [&](const auto& team) {
+        portable::PeakFinder(team, search, &scores[i * map_size],
+                             pixels_of<Real>(pairs.batch, pairs.regions, item, reads),
+                             pixels_of<Real>(pairs.batch, pairs.templates, item, reads))
+            .report(problem.findings, item);
+      };
+      map_size > 1 << 20 ? find_peak(Interruptibly{}) : find_peak(portable::Solo{});
     }
     if (problem.refine == Refine::gradient) {
       refine_shifts(problem, items.first + begin, items.first + end);

@@ -27,7 +27,7 @@ using portable::region_margin, portable::spline_run_in, portable::spline_taps,
     portable::template_margin, portable::Xy;
 
 // One thread's buffers. Their rows are whole vectors, and the gradients' spare lanes are zero.
-template <class Real>
+template <class Real, bool is_large>
 class Refiner {
  public:
   explicit Refiner(const LocateProblem& problem)
@@ -49,10 +49,10 @@ class Refiner {
 
     Xy<Real>& shift = problem_.findings.template shift<Real>(item);
     const Xy<int> corner = portable::nearest_position(shift, search_);
-    load_rect(pairs.regions, pairs.batch.offset(pairs.regions.batch_strides, item),
-              {corner.y - region_margin, corner.x - region_margin, rows_ + 2 * region_margin,
-               cols_ + 2 * region_margin},
-              {Boundary::mirror}, pixels_.data(), pitch_);
+    load(pairs.regions, pairs.batch.offset(pairs.regions.batch_strides, item),
+         {corner.y - region_margin, corner.x - region_margin, rows_ + 2 * region_margin,
+          cols_ + 2 * region_margin},
+         {Boundary::mirror});
     filter_columns();
     filter_rows();
     std::array<Xy<Real>, spline_taps * spline_taps> correlations;
@@ -71,8 +71,19 @@ class Refiner {
   static Real total(V terms) { return hn::GetLane(hn::SumOfLanes(d, terms)); }
   [[nodiscard]] Real* at(std::int64_t y, std::int64_t x) const { return &pixels_[y * pitch_ + x]; }
 
-  void heed_interrupts() const {
-    if (rows_ * cols_ > 1 << 20) stop_if_interrupted();
+  // Even a call that is never made would spill a small template's sums.
+  static void heed_interrupts() {
+    if constexpr (is_large) stop_if_interrupted();
+  }
+
+  void load(const Operand& image, std::int64_t offset, const Rect& rect,
+            const Extension& extension) const {
+    const std::int64_t band = is_large ? 256 : rect.rows;
+    for (std::int64_t y = 0; y < rect.rows; y += band) {
+      heed_interrupts();
+      load_rect(image, offset, {rect.top + y, rect.left, std::min(band, rect.rows - y), rect.cols},
+                extension, at(y, 0), pitch_);
+    }
   }
 
   // `value` for the columns from `x` to `end`, and zero for the rest.
@@ -81,10 +92,10 @@ class Refiner {
   }
 
   void take_gradients(std::int64_t pattern) {
-    load_rect(problem_.pairs.templates, pattern,
-              {-template_margin, -template_margin, rows_ + 2 * template_margin,
-               cols_ + 2 * template_margin},
-              {Boundary::nearest}, pixels_.data(), pitch_);
+    load(problem_.pairs.templates, pattern,
+         {-template_margin, -template_margin, rows_ + 2 * template_margin,
+          cols_ + 2 * template_margin},
+         {Boundary::nearest});
     const Real* const first = at(template_margin, template_margin);
     const V pivot = hn::Set(d, *first);
     V sizes = hn::Zero(d);
@@ -110,8 +121,8 @@ class Refiner {
     V pixels = hn::Zero(d), squares = pixels, sum_x = pixels, sum_y = pixels, products_x = pixels,
       products_y = pixels;
     for (std::int64_t x = 0; x < width_; x += lanes) {
-      heed_interrupts();
       for (std::int64_t y = 0; y < rows_; ++y) {
+        if (y % 256 == 0) heed_interrupts();  // The first strip takes all the page faults.
         const Real* const pixel = first + y * pitch_ + x;
         const V t = up_to(cols_, x, scaled(pixel, pivot));
         const V gx = up_to(cols_, x, gradient(pixel, 1));
@@ -225,10 +236,13 @@ class Refiner {
 
 template <class Real>
 void refine_items(const LocateProblem& problem, std::int64_t begin, std::int64_t end) {
-  Refiner<Real> refiner(problem);
-  for (std::int64_t item = begin; item < end; ++item) {
-    if (problem.findings.status(item) == statuses::ok) refiner.refine(item);
-  }
+  const auto refine_with = [&](auto refiner) HWY_ATTR {
+    for (std::int64_t item = begin; item < end; ++item) {
+      if (problem.findings.status(item) == statuses::ok) refiner.refine(item);
+    }
+  };
+  problem.pairs.templates.pixels() > 1 << 20 ? refine_with(Refiner<Real, true>(problem))
+                                             : refine_with(Refiner<Real, false>(problem));
 }
 
 }  // namespace
