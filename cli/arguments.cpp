@@ -52,9 +52,9 @@ class Subcommand {
     return *this;
   }
 
-  Subcommand& boundary() {
+  Subcommand& boundary(const std::string& usual = "constant") {
     option("--boundary", to_.boundary, "NAME",
-           "Beyond the edge: constant (default), nearest, reflect, mirror or wrap");
+           "Beyond the edge: constant, nearest, reflect, mirror or wrap (default " + usual + ")");
     app_.add_option("--fill", to_.fill, "The constant (default 0)")->type_name("NUMBER");
     return *this;
   }
@@ -136,6 +136,13 @@ void add_sums(CLI::App& app, Arguments& to) {
   add_box("box-sum", "Sum every window of the images", "data.mat:counts --size 5 -o sums.npy");
   add_box("box-mean", "Average every window of the images",
           "frames.tif --size 3,7 --mode same --boundary reflect -o means.mat:background");
+  Subcommand(app, to, "gaussian", "Smooth images with a Gaussian, or take its derivatives",
+             "frames.tif --sigma 1.5 --order 0,1 -o slopes.npy")
+      .array("images", "[..., H, W]")
+      .option("--sigma", to.sigma, "SIZE", "The standard deviation, in pixels", true)
+      .option("--order", to.order, "SIZE", "Of the derivative: 0 (default), 1 or 2")
+      .boundary("reflect")
+      .result();
 }
 
 void add_geometry(CLI::App& app, Arguments& to) {

@@ -20,7 +20,7 @@ struct Arguments {
   std::optional<int> threads;
 
   Text mode, boundary, interpolation, metric, refine, model;
-  Text size, shape, window, search, step;
+  Text size, shape, window, search, step, sigma, order;
   double fill = 0;
   std::optional<int> axis;
   bool bank = false;

@@ -12,8 +12,9 @@ namespace tilewise::cli {
 namespace {
 
 // "5", "3,5", "3x5" or "(3, 5)".
-Size parse_size(std::string_view option, std::string_view text) {
-  std::vector<std::int64_t> sides;
+template <class Pair = Size>
+Pair parse_size(std::string_view option, std::string_view text) {
+  std::vector<decltype(Pair::rows)> sides;
   std::size_t at = text.find_first_not_of("([ ");
   while (at != text.npos) {
     const auto [stop, error] =
@@ -22,7 +23,8 @@ Size parse_size(std::string_view option, std::string_view text) {
     at = text.find_first_not_of(",xX )]", stop - text.data());
   }
   if (at != text.npos || sides.empty() || sides.size() > 2) {
-    fail("{} is '{}'; it must be a whole number, or ROWS,COLUMNS such as 3,5", option, text);
+    fail("{} is '{}'; it must be a {}number, or ROWS,COLUMNS such as 3,5", option, text,
+         std::is_same_v<Pair, Size> ? "whole " : "");
   }
   return {sides.front(), sides.back()};
 }
@@ -134,6 +136,11 @@ Job choose_job(const Arguments& given, std::vector<Operand> operands) {
   if (command == "box_sum" || command == "box_mean") {
     return on_one(command == "box_sum" ? box_sum : box_mean, parse_size("--size", *given.size),
                   options_from<BoxOptions>(given));
+  }
+  if (command == "gaussian") {
+    auto options = options_from<GaussianOptions>(given);
+    if (given.order) options.order = parse_size("--order", *given.order);
+    return on_one(gaussian, parse_size<PerAxis>("--sigma", *given.sigma), options);
   }
   if (command == "affine_grid") return on_one(affine_grid, parse_size("--shape", *given.shape));
   if (command == "remap") {

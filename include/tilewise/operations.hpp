@@ -58,6 +58,11 @@ Array box_sum(const ConstView& images, Size size, const BoxOptions& options = {}
 Array box_mean(const ConstView& images, Size size, const BoxOptions& options = {},
                const Context& context = {});
 
+/// Smooths images[..., H, W] with a Gaussian, or its derivative, that ends at int(4 sigma + 0.5)
+/// pixels, and keeps their size. `sigma` is from 0, which leaves an axis as it is, to 1e6.
+Array gaussian(const ConstView& images, PerAxis sigma, const GaussianOptions& options = {},
+               const Context& context = {});
+
 /// matrices[..., 2, 3] or [..., 3, 3] give out[..., y, x, :] = matrix (x, y, 1), in the matrices'
 /// type. A matrix that is not finite gives NaN. A third row must move no pixel by 1e-4: any other
 /// throws, or gives NaN if the matrix is singular or on a GPU.

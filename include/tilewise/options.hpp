@@ -22,6 +22,16 @@ struct Size {
   bool operator==(const Size&) const = default;
 };
 
+/// A number for the axis that counts rows, and one for the columns. One number serves both.
+struct PerAxis {
+  double rows = 0;
+  double cols = 0;
+
+  constexpr PerAxis() = default;
+  constexpr PerAxis(double both) : rows(both), cols(both) {}  // NOLINT(google-explicit-*)
+  constexpr PerAxis(double of_rows, double of_cols) : rows(of_rows), cols(of_cols) {}
+};
+
 struct FilterOptions {
   Mode mode = Mode::full;
   Boundary boundary = Boundary::constant;
@@ -31,6 +41,12 @@ struct FilterOptions {
 struct BoxOptions {
   Mode mode = Mode::valid;
   Boundary boundary = Boundary::constant;
+  double fill = 0;
+};
+
+struct GaussianOptions {
+  Size order = 0;  ///< Of the derivative along each axis: 0, 1 or 2.
+  Boundary boundary = Boundary::reflect;
   double fill = 0;
 };
 

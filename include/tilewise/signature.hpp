@@ -31,7 +31,7 @@ enum class Role : std::uint8_t {
 int item_axes(Role role);
 
 /// An option's value. Enumerators go by name, and monostate stands for the default.
-using Value = std::variant<std::monostate, bool, double, Size, std::string, Lattice>;
+using Value = std::variant<std::monostate, bool, double, Size, PerAxis, std::string, Lattice>;
 
 /// The inputs and options of a call, in the order of its Signature.
 struct Arguments {
@@ -56,7 +56,8 @@ struct Signature {
   };
 
   struct Option {
-    enum class Type : std::uint8_t { flag, number, size, word, lattice };  ///< As in Value.
+    /// As in Value.
+    enum class Type : std::uint8_t { flag, number, size, per_axis, word, lattice };
 
     std::string_view name;
     Type type;

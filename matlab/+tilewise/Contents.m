@@ -12,6 +12,7 @@
 %   match            - Score a template at every position in a region.
 %   box_sum          - The sum of every window.
 %   box_mean         - The mean of every window.
+%   gaussian         - Smooth with a Gaussian, or take its derivatives.
 %
 % Geometry
 %   affine_grid      - The points to which matrices take every pixel.

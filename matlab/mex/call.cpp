@@ -106,6 +106,12 @@ Size Argument::size() const {
   return {whole_number(*this, 0, remedy), whole_number(*this, 1, remedy)};
 }
 
+PerAxis Argument::per_axis() const {
+  if (holds(value, 1)) return number();
+  if (!holds(value, 2)) fail(*this, "it must be a real number, or two: [rows columns]");
+  return {element(array(), 0), element(array(), 1)};
+}
+
 Argument Argument::field(const char* field_name, std::string_view full_name) const {
   const bool is_one_struct = mxIsStruct(value) && mxGetNumberOfElements(value) == 1;
   const mxArray* found = is_one_struct ? mxGetField(value, 0, field_name) : nullptr;

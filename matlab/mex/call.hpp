@@ -24,6 +24,7 @@ struct Argument {
   [[nodiscard]] std::string word() const;  // In lower case.
   [[nodiscard]] std::int64_t integer() const;
   [[nodiscard]] Size size() const;
+  [[nodiscard]] PerAxis per_axis() const;
   [[nodiscard]] Argument field(const char* field_name, std::string_view full_name) const;
   [[nodiscard]] double number() const;
   [[nodiscard]] bool flag() const;

@@ -34,6 +34,7 @@ std::vector<Array> run(const Signature& signature, const Arguments& given, const
   }
   for (Value& option : arguments.options) {
     if (Size* size = std::get_if<Size>(&option)) *size = {size->cols, size->rows};
+    if (auto* each = std::get_if<PerAxis>(&option)) *each = {each->cols, each->rows};
   }
 
   // Ties go to the first in row order, so what has a status must see the images as MATLAB shows

@@ -28,6 +28,8 @@ Value value_of(const Argument& given, Signature::Option::Type type) {
       return given.number();
     case Signature::Option::Type::size:
       return given.size();
+    case Signature::Option::Type::per_axis:
+      return given.per_axis();
     case Signature::Option::Type::word:
       return given.word();
     case Signature::Option::Type::lattice:

@@ -22,6 +22,7 @@ std::optional<std::int64_t> whole_number(nb::handle value) {
 struct ToPython {
   nb::object operator()(std::monostate /*none*/) const { return nb::none(); }
   nb::object operator()(Size size) const { return nb::make_tuple(size.rows, size.cols); }
+  nb::object operator()(PerAxis each) const { return nb::make_tuple(each.rows, each.cols); }
   nb::object operator()(const Lattice& at) const {
     return nb::make_tuple(at.x, at.y, (*this)(at.step));
   }
@@ -71,6 +72,19 @@ Size Argument::size() const {
   fail_type("an integer or a pair of integers (rows, columns)");
 }
 
+PerAxis Argument::per_axis() const {
+  const Py_ssize_t count = PySequence_Check(value.ptr()) != 0 ? PySequence_Size(value.ptr()) : -1;
+  PyErr_Clear();  // An array without axes has no length.
+  if (count < 0) return number();
+  if (count != 2 || nb::isinstance<nb::str>(value) || nb::isinstance<nb::bytes>(value)) {
+    fail_type("a number or a pair of numbers (rows, columns)");
+  }
+  const auto at = [this](int i) {
+    return Argument{operation, name, nb::object(value[i])}.number();
+  };
+  return {at(0), at(1)};
+}
+
 DType Argument::dtype() const {
   const nb::object spelt = frameworks().attr("dtype_name")(value);
   return parse_dtype(operation, Argument{operation, name, spelt}.text());
@@ -85,6 +99,8 @@ Value Argument::option(const Signature::Option& option) const {
       return number();
     case Signature::Option::Type::size:
       return size();
+    case Signature::Option::Type::per_axis:
+      return per_axis();
     case Signature::Option::Type::word:
       return std::string(text());
     case Signature::Option::Type::lattice:

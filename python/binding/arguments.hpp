@@ -24,6 +24,7 @@ struct Argument {
   [[nodiscard]] std::int64_t integer() const;
   [[nodiscard]] bool flag() const;
   [[nodiscard]] Size size() const;
+  [[nodiscard]] PerAxis per_axis() const;
   [[nodiscard]] DType dtype() const;
   [[nodiscard]] Value option(const Signature::Option& option) const;
 

@@ -33,7 +33,7 @@ nb::object to_namespace(const Signature& signature) {
   using namespace nb::literals;
   constexpr std::array roles{"number",   "shift", "weights", "image",
                              "matrices", "stack", "points",  "field"};
-  constexpr std::array types{"flag", "number", "size", "word", "lattice"};
+  constexpr std::array types{"flag", "number", "size", "per_axis", "word", "lattice"};
   const nb::object make = nb::module_::import_("types").attr("SimpleNamespace");
   const auto array = [&](const auto& one, nb::arg_v flag) {
     return make("name"_a = one.name, "role"_a = roles.at(static_cast<std::size_t>(one.role)),

@@ -1,7 +1,17 @@
 """The operations' signatures and documentation. The library checks every argument."""
 
 from tilewise._dispatch import run
-from tilewise._types import Array, Boundary, Device, DType, Interpolation, Metric, Mode, Size
+from tilewise._types import (
+    Array,
+    Boundary,
+    Device,
+    DType,
+    Interpolation,
+    Metric,
+    Mode,
+    PerAxis,
+    Size,
+)
 
 
 def convolve(
@@ -154,6 +164,28 @@ def box_mean(
     [[2.0, 3.0, 6.0]]
     """
     return run("box_mean", images, size, mode, boundary, fill, dtype, out, device)
+
+
+def gaussian(
+    images: Array,
+    sigma: PerAxis,
+    order: Size = 0,
+    boundary: Boundary = "reflect",
+    fill: float = 0,
+    *,
+    dtype: DType | None = None,
+    out: Array | None = None,
+    device: Device | None = None,
+) -> Array:
+    """Smooth images[..., H, W] as `scipy.ndimage.gaussian_filter` does on those two axes.
+
+    `sigma` is in pixels, from 0, which leaves an axis as it is, to 1e6. An `order` of 1 or 2 gives
+    that derivative. Both are one number or (rows, columns). The result has the images' size.
+
+    >>> gaussian([[0, 0, 0, 10, 0, 0, 0]], 0.5).round(2).tolist()
+    [[0.0, 0.0, 1.06, 7.87, 1.06, 0.0, 0.0]]
+    """
+    return run("gaussian", images, sigma, order, boundary, fill, dtype, out, device)
 
 
 def affine_grid(

@@ -15,6 +15,9 @@ Device: TypeAlias = Any
 Size: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 """(rows, columns), or one number for a square."""
 
+PerAxis: TypeAlias = float | Sequence[float]
+"""(rows, columns), or one number for both."""
+
 Mode: TypeAlias = Literal["full", "same", "valid"]
 Boundary: TypeAlias = Literal["constant", "nearest", "reflect", "mirror", "wrap"]
 Metric: TypeAlias = Literal["product", "ssd", "zssd", "sad", "zncc"]

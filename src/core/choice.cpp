@@ -41,6 +41,10 @@ bool is_plan_shown() {
   return any_entry([](std::string_view entry) { return entry == "show"; });
 }
 
+bool is_plan_forced() {
+  return any_entry([](std::string_view entry) { return entry != "show"; });
+}
+
 std::size_t choose(std::string_view problem, std::span<const Way> ways) {
   const auto rank = [](const Way& way) {
     const auto names_it = [&](std::string_view entry) { return way.name.starts_with(entry); };

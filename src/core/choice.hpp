@@ -28,4 +28,7 @@ bool is_plan_watched();
 
 bool is_plan_shown();
 
+// Whether it names a way.
+bool is_plan_forced();
+
 }  // namespace tilewise

@@ -9,10 +9,12 @@
 
 #include "core/motion.hpp"
 #include "core/problem.hpp"
+#include "core/separable.hpp"
 
 namespace tilewise::cpu {
 
 void run(const CorrelateProblem& problem);
+void run(const SeparableProblem& problem);
 void run(const WeightedSumProblem& problem);
 void run(const DotProblem& problem);
 void run(const MatchProblem& problem);
@@ -24,6 +26,9 @@ void run(const LocateProblem& problem);
 void run(const FieldProblem& problem);
 void run(const HalveProblem& problem);
 void run(const FitProblem& problem);
+
+// Reads no values.
+SeparableTimes times_of(const SeparableProblem& problem);
 
 // Memory for a result, aligned to 64 bytes and not initialised.
 std::shared_ptr<void> allocate(std::size_t bytes);

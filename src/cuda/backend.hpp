@@ -6,6 +6,7 @@
 
 #include "core/motion.hpp"
 #include "core/problem.hpp"
+#include "core/separable.hpp"
 #include "cuda/runtime/runtime.hpp"
 
 namespace tilewise::cuda {
@@ -17,6 +18,7 @@ inline constexpr std::int64_t max_outputs = std::int64_t{1} << 33;
 
 // These queue the work and return.
 void run(const CorrelateProblem& problem, const Queue& queue);
+void run(const SeparableProblem& problem, const Queue& queue);
 void run(const WeightedSumProblem& problem, const Queue& queue);
 void run(const DotProblem& problem, const Queue& queue);
 void run(const MatchProblem& problem, const Queue& queue);
@@ -28,6 +30,9 @@ void run(const LocateProblem& problem, const Queue& queue);
 void run(const FieldProblem& problem, const Queue& queue);
 void run(const HalveProblem& problem, const Queue& queue);
 void run(const FitProblem& problem, const Queue& queue);
+
+// Reads no values.
+SeparableTimes times_of(const SeparableProblem& problem, const Queue& queue);
 
 // Copies a dense array into `to`, which has any strides. The types are equal, or float64 is
 // rounded to float32.

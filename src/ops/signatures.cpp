@@ -65,6 +65,11 @@ std::vector<Signature> all_records() {
              {image}),
       record(box_mean, "box_mean", computes, "Average each window", {images},
              sliding<BoxOptions>(size), {image}),
+      record(gaussian, "gaussian", computes, "Smooth images with a Gaussian", {images},
+             extended<GaussianOptions>(
+                 parameter<PerAxis>("sigma", "The standard deviation, in pixels"),
+                 option("order", &GaussianOptions::order, "Of the derivative: 0, 1 or 2")),
+             {image}),
       record(affine_grid, "affine_grid", computes, "Multiply each pixel's position by matrices",
              {matrices}, std::tuple(shape), {{"out", Role::points}}),
       record(remap, "remap", computes, "Sample images at points",

@@ -15,7 +15,7 @@ from PIL import Image
 from peers import ROOT, assert_same
 
 SUBCOMMANDS = [
-    *["convolve", "correlate", "weighted-sum", "dot", "match", "box-sum", "box-mean"],
+    *["convolve", "correlate", "weighted-sum", "dot", "match", "box-sum", "box-mean", "gaussian"],
     *["affine-grid", "remap", "warp-affine", "locate", "track", "align", "info"],
 ]
 
@@ -140,6 +140,8 @@ def test_sizes(tilewise, size):
         ("convolve 1 1 --threads 0", "at least 1"),
         ("box-sum 1", "--size is required"),
         ("box-sum 1 --size 2.5", "ROWS,COLUMNS"),
+        ("gaussian 1 --sigma -2", "sigma is -2"),
+        ("gaussian 1 --sigma wide", "ROWS,COLUMNS"),
         ("box-sum 1 --size 0", "at least 1"),
         ("affine-grid 1,0,0;0,1,0 --shape 100000000", "bytes"),
     ],

@@ -117,6 +117,12 @@ def test_box_sums_stay_exact_integers(tilewise, rng, output):
     assert_same(result, sliding_window_view(counts, (2, 3), (1, 2)).sum((-2, -1), dtype="int64"))
 
 
+def test_gaussian(tilewise, images):
+    options = ["--sigma", "1.5,0.7", "--order", "0,1", "--dtype", "float64"]
+    expected = ndimage.gaussian_filter(images.astype(float), (0, 1.5, 0.7), (0, 0, 1))
+    assert_allclose(tilewise.array("gaussian", "images.npy", *options), expected, atol=1e-10)
+
+
 def test_box_mean(tilewise, images):
     options = ["--size", 3, "--mode", "same", "--boundary", "wrap", "--dtype", "float64"]
     expected = ndimage.uniform_filter(images.astype(float), (1, 3, 3), mode="wrap")

@@ -39,7 +39,9 @@ std::string fault_of(RandomCall& call, const Limits& card) {
     if (std::string fault = fault_of(plan, card); !fault.empty()) return fault;
   }
   const std::int64_t operand_bytes = call.input_bytes() + recording.result_bytes;
-  if (recording.scratch_bytes > std::max<std::int64_t>(operand_bytes / 10, 16 << 20)) {
+  const bool has_passes = call.text().starts_with("gaussian");
+  const std::int64_t allowed = has_passes ? 2 * recording.result_bytes : operand_bytes / 10;
+  if (recording.scratch_bytes > std::max<std::int64_t>(allowed, 16 << 20)) {
     return fmt::format("{} bytes of scratch for {} of operands", recording.scratch_bytes,
                        operand_bytes);
   }

@@ -16,7 +16,7 @@ namespace tilewise::cuda {
 // The same seed makes the same call.
 class RandomCall {
  public:
-  explicit RandomCall(int seed) : random_(seed), operation_(seed % 7) {}
+  explicit RandomCall(int seed) : random_(seed), operation_(seed % 8) {}
 
   Array operator()() {
     switch (operation_) {
@@ -32,6 +32,8 @@ class RandomCall {
         return call_box();
       case 5:
         return call_remap();
+      case 6:
+        return call_gaussian();
       default:
         return call_with_matrices();
     }
@@ -163,6 +165,17 @@ class RandomCall {
     const ConstView images = input({outer, inner, image.rows, image.cols});
     const auto options = edge_options<BoxOptions>(image, window);
     return into_any_out(one_in(2) ? box_sum : box_mean, images, window, options);
+  }
+
+  Array call_gaussian() {
+    const Size image = image_size();
+    const Size window = area(image) > 1 << 24 ? Size(up_to(12), up_to(12)) : window_size();
+    const PerAxis sigma(static_cast<double>(window.rows) / 8, static_cast<double>(window.cols) / 8);
+    text_ = fmt::format("gaussian of ({}, {})", sigma.rows, sigma.cols);
+    const auto [outer, inner] = batch(area(image));
+    const ConstView images = input({outer, inner, image.rows, image.cols});
+    return into_any_out(gaussian, images, sigma,
+                        GaussianOptions{one_in(3), any(Boundary::wrap), one_in(2) ? 0.0 : 3.0});
   }
 
   Array call_remap() {

@@ -18,6 +18,18 @@ for sides = [1 1; 3 3; 2 5; 4 3; 4 6; 6 9; 7 2; 2 12; 8 11]'
 end
 end
 
+function test_gaussian_equals_conv2_with_its_weights
+frames = rand(12, 17, 2);
+y = (-6:6)';
+x = -2:2;
+down = exp(-y .^ 2 / (2 * 1.5 ^ 2));
+along = exp(-x .^ 2 / (2 * 0.5 ^ 2));
+mask = (-y / 1.5 ^ 2 .* down / sum(down)) * (along / sum(along));
+slopes = tilewise.gaussian(frames, [1.5 0.5], 'order', [1 0], 'boundary', 'constant');
+expect(slopes, convn(frames, mask, 'same'), 1e-13)
+expect(tilewise.gaussian(frames, 0), frames)
+end
+
 function test_default_modes
 expect(tilewise.convolve([1 2 3], [1 10]), [1 12 23 30])
 expect(tilewise.correlate([1 2 3], [1 10]), [10 21 32 3])

@@ -110,6 +110,26 @@ def convolve(images, masks, *options, **keywords):
     return correlate(images, np.asarray(masks)[..., ::-1, ::-1], *options, **keywords)
 
 
+def bell(sigma, order):
+    """The weights along one axis, in float64, for a correlation."""
+    if sigma == 0:
+        return np.ones(1)
+    x = np.arange(-int(4 * sigma + 0.5), int(4 * sigma + 0.5) + 1.0)
+    weights = np.exp(-0.5 / sigma**2 * x**2)
+    return weights / weights.sum() * [1, x / sigma**2, (x**2 / sigma**2 - 1) / sigma**2][order]
+
+
+def gaussian(images, sigma, order=0, boundary="reflect", fill=0, dtype=None):
+    dtype = result_type(dtype, images)
+    down, along = widened(dtype, *map(bell, pair(sigma), pair(order)))
+    (total,) = widened(dtype, images)
+    magnitude = abs(total)
+    for k in down[:, None], along[None]:
+        total = products(padded(total, k.shape, "same", boundary, fill), k)
+        magnitude = products(padded(magnitude, k.shape, "same", boundary, abs(fill)), abs(k))
+    return sum_of(len(down) * len(along), total, magnitude, dtype)
+
+
 def weighted_sum(stack, weights, dtype=None):
     dtype = result_type(dtype, stack)
     x, w = widened(dtype, stack, weights)

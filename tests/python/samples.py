@@ -44,7 +44,7 @@ def random_matrices(rng, batch, image, dtype="float64"):
 
 IMAGE = (9, 11)
 BINARY = [tw.convolve, tw.correlate, tw.weighted_sum, tw.dot, tw.match, tw.remap, tw.warp_affine]
-OPERATIONS = [*BINARY, tw.box_sum, tw.box_mean, tw.affine_grid]
+OPERATIONS = [*BINARY, tw.box_sum, tw.box_mean, tw.gaussian, tw.affine_grid]
 WITH_HOST_OPERANDS = [tw.convolve, tw.correlate, tw.weighted_sum, tw.warp_affine]
 
 

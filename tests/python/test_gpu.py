@@ -152,6 +152,16 @@ def test_a_graph_measures_motion(gpu, rng, measure, expected):
     np.testing.assert_allclose(gpu.get(result), expected, 0, 0.01)
 
 
+def test_a_graph_with_a_host_mask_whose_factors_fit_in_the_parameters(gpu, rng):
+    images, mask = random(rng, (9, 12)), random(rng, (250, 1)) * random(rng, (1, 262))
+    given = gpu.put(np.zeros_like(images))
+    gpu.get(tw.convolve(given, mask, "same", "wrap"))
+    result, replay = captured(gpu, lambda: tw.convolve(given, mask, "same", "wrap"))
+    gpu.copy(given, gpu.put(images))
+    replay()
+    formulas.assert_right(gpu.get(result), tw.convolve, images, mask, "same", "wrap")
+
+
 def test_a_graph_with_scratch(gpu, rng):
     stack, weights = random(rng, (40_000, 2, 2)), random(rng, 40_000)
     given = gpu.put(np.zeros_like(stack)), gpu.put(weights)

@@ -38,6 +38,7 @@ def test_signatures(operation):
         tw.match: "regions, templates, metric='zncc'",
         tw.box_sum: f"images, size, mode='valid', {extension}",
         tw.box_mean: f"images, size, mode='valid', {extension}",
+        tw.gaussian: "images, sigma, order=0, boundary='reflect', fill=0",
         tw.affine_grid: "matrices, shape",
         tw.remap: f"images, points, interpolation='linear', {extension}",
         tw.warp_affine: "images, matrices, shape=None, inverse=False, interpolation='linear', "

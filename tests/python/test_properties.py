@@ -101,6 +101,10 @@ class Draws:
         if operation in (tw.box_sum, tw.box_mean):
             size, options = self.window(image)
             return (images, size), options
+        if operation is tw.gaussian:
+            sigma = self.number(0, 30) / 8, self.number(0, 30) / 8
+            order = self.number(0, 2), self.number(0, 2)
+            return (images, sigma), {"order": order, **self.extension()}
         if operation in (tw.convolve, tw.correlate):
             size, options = self.window(image)
             return (images, self.array(size)), options

@@ -93,13 +93,22 @@ void correlate(const CorrelateProblem& problem) {
   }
 }
 
+CorrelateProblem simplified(CorrelateProblem problem) {
+  turn_columns_into_rows(problem);
+  trim_masks(problem);
+  return problem;
+}
+
 }  // namespace
 
-void run(const CorrelateProblem& problem) {
-  CorrelateProblem plain = problem;
-  turn_columns_into_rows(plain);
-  trim_masks(plain);
-  correlate(plain);
+double nanoseconds_to_correlate(const CorrelateProblem& problem) {
+  constexpr double doubt = 3;  // What a photograph's black parts cost a Gaussian's transform.
+  const CorrelateProblem plain = simplified(problem);
+  const std::array ways = ways_of(plain);
+  return std::min(std::ranges::min(ways, {}, &Way::nanoseconds).nanoseconds,
+                  doubt * least_nanoseconds(TransformProblem::of(plain), ways));
 }
+
+void run(const CorrelateProblem& problem) { correlate(simplified(problem)); }
 
 }  // namespace tilewise::cpu

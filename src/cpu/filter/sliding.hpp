@@ -27,6 +27,9 @@ void correlate_across_batch(const CorrelateProblem& problem);
 double cycles_folded(const CorrelateProblem& problem);
 bool correlate_folded(const CorrelateProblem& problem);
 
+// A guess for the quickest way, on real pictures and not on noise.
+double nanoseconds_to_correlate(const CorrelateProblem& problem);
+
 // Consecutive items of a batch.
 struct Items {
   std::int64_t first = 0;

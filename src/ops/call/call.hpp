@@ -40,6 +40,10 @@ class Call {
     return !context_.shapes_only && results_.front().shape().product() > 0;
   }
 
+  // For choices that must be made before the inputs move.
+  [[nodiscard]] const Arrays& arrays() const { return arrays_; }
+  [[nodiscard]] const std::optional<cuda::Queue>& queue() const { return queue_; }
+
   // Puts in the place of an input another of the same batch shape.
   void substitute(int index, const Input& input);
 

@@ -1,6 +1,7 @@
 #include "core/cutting.hpp"
 #include "ops/call/call.hpp"
 #include "ops/call/sliding.hpp"
+#include "ops/separable/separable.hpp"
 #include "tilewise/operations.hpp"
 
 namespace tilewise {
@@ -14,14 +15,16 @@ Array filter(const ConstView& image_view, const ConstView& mask_view, bool flip,
       ops::slide(images, "masks", {masks.item.rows, masks.item.cols}, options.mode);
   const DType dtype = ops::real_dtype(context, ops::natural_dtype({image_view.dtype}));
   const ops::Output output{.shape = sliding.shape, .dtype = dtype, .allows_bands = true};
-  const ops::Call call({images, masks}, {output}, context, "for a bank of masks");
+  ops::Call call({images, masks}, {output}, context, "for a bank of masks");
+  const Extension extension{options.boundary, options.fill};
+  if (auto result = ops::run_if_separable(call, masks, flip, sliding, extension)) return *result;
   return call.run([&](const Arrays& arrays) {
     return CorrelateProblem{.batch = arrays.batch,
                             .images = arrays.inputs[0],
                             .masks = flip ? flipped(arrays.inputs[1]) : arrays.inputs[1],
                             .result = arrays.results[0],
                             .padding = sliding.padding_from(arrays.first),
-                            .extension = {options.boundary, options.fill}};
+                            .extension = extension};
   });
 }
 

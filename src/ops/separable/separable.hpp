@@ -1,0 +1,31 @@
+// Filtering with a column and a row in the place of their product, where that is quicker.
+#pragma once
+
+#include <optional>
+
+#include "core/separable.hpp"
+#include "ops/call/call.hpp"
+#include "ops/call/sliding.hpp"
+
+namespace tilewise::ops {
+
+// What a filter is besides its arrays. Its call has two inputs: the images, and masks or factors.
+struct Filtering {
+  Size window;
+  Sliding sliding;
+  Extension extension;
+  bool refills = false;  // As in SeparableProblem.
+
+  [[nodiscard]] SeparableTimes times(const Call& call) const;
+
+  // Runs the call with these in the place of its second input.
+  Array run(Call& call, const Array& factors) const;
+};
+
+bool chooses_factors(const SeparableTimes& times);
+
+// Gives nothing, and leaves the call as it was, unless the masks are best run as factors.
+std::optional<Array> run_if_separable(Call& call, const Input& masks, bool flip,
+                                      const Sliding& sliding, const Extension& extension);
+
+}  // namespace tilewise::ops
