@@ -1,11 +1,14 @@
 """Checks, then times, the workloads of tilewise beside its peers."""
 
 import argparse
+import os
 import re
 import sys
+import time
+from dataclasses import replace
 from typing import Any
 
-from bench import summary, sweep
+from bench import plans, summary, verdicts
 from bench.case import Case
 from bench.machine import Ceilings
 from bench.measure import Job
@@ -16,27 +19,43 @@ from bench.results import (
     save,
     start_results,
 )
-from bench.rows import measure_rows
+from bench.rows import Rows
+from bench.suites import SHARES, Suite
 from bench.summary import Row, fastest_peer
-from bench.worker import Worker, open_machine
-from bench.workloads import WORKLOADS, Bar
+from bench.worker import open_machine
+from bench.workloads import Bar
 
-WORST_SHAPES_SHOWN = 3
-COLUMNS = "{:<16}{:>9} {:>9}{:>8}  {:<29}{:>7}  {}"
+COLUMNS = "{:<20}{:>9} {:>9}{:>8}  {:<29}{:>8}  {}"
+SHARE_FOR_COMPILING = 0.35
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("filters", nargs="*", help="regular expressions; rows that match one run")
     add_common_options(parser)
-    parser.add_argument("--no-peers", action="store_true", help="time tilewise alone")
     source = parser.add_mutually_exclusive_group()
-    source.add_argument("--sweep", type=int, metavar="SEED", help="run random shapes instead")
+    source.add_argument(
+        "--suite",
+        action="append",
+        choices=[*SHARES, "all"],
+        help="default: workloads; may be repeated",
+    )
+    source.add_argument("--sweep", type=int, metavar="SEED", help="--suite sweep --seed SEED")
     source.add_argument(
         "--case",
         action="append",
         type=Case.parse,
         help="run this call instead, such as 'box_sum(uint8[999,64,64], size=9)'; may be repeated",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="of the suites sweep and wide")
+    parser.add_argument(
+        "--seconds", type=float, default=86400, help="leave out the rows that would pass this time"
+    )
+    parser.add_argument("--no-peers", action="store_true", help="time tilewise alone")
+    ways = parser.add_mutually_exclusive_group()
+    ways.add_argument("--plan", help="force the way whose name starts so, wherever there is one")
+    ways.add_argument(
+        "--plans", action="store_true", help="time every way, and set the choice against the best"
     )
     parser.add_argument("--list", action="store_true", help="print the rows' calls, and stop")
     parser.add_argument(
@@ -44,20 +63,27 @@ def parse_options() -> argparse.Namespace:
     )
     options = parser.parse_args()
     apply_common_options(options)
+    if options.plan:
+        os.environ[plans.VARIABLE] = options.plan
+    if options.sweep is not None:
+        options.suite, options.seed = ["sweep"], options.sweep
     return options
 
 
-def choose_cases(options: argparse.Namespace) -> dict[str, Case]:
+def choose_suites(options: argparse.Namespace) -> list[Suite]:
     if options.case:
         cases = {f"case-{number}": case for number, case in enumerate(options.case)}
-    elif options.sweep is not None:
-        cases = sweep.draw_cases(options.sweep, sweep.LEAST_BYTES[options.device])
+        suites = [Suite("cases", options.device, cases)]
     else:
-        cases = {name: workload.case(options.device) for name, workload in WORKLOADS.items()}
-    pattern = "|".join(options.filters)
-    chosen = {name: case for name, case in cases.items() if re.search(pattern, name)}
+        kinds = [k for k in SHARES if {k, "all"} & set(options.suite or ["workloads"])]
+        suites = [Suite.named(kind, options.device, options.seed) for kind in kinds]
+    pattern, chosen = "|".join(options.filters), []
+    for suite in suites:
+        if cases := {name: case for name, case in suite.cases.items() if re.search(pattern, name)}:
+            with_peers = suite.with_peers and not options.no_peers
+            chosen.append(replace(suite, cases=cases, with_peers=with_peers))
     if not chosen:
-        sys.exit(f"no row matches {pattern}; the rows are {', '.join(cases)}")
+        sys.exit(f"no row matches {pattern}; --list without it prints the rows")
     return chosen
 
 
@@ -82,7 +108,7 @@ def print_row(row: Row, bar: Bar | None) -> None:
         summary.duration(row["seconds"]) if "seconds" in row else "FAILED",
         summary.duration(row["floor_seconds"]),
         summary.figure("share", row.get("share")),
-        summary.verdict(row, bar) if bar else "",
+        summary.verdict(row, bar),
         summary.figure("lead", row.get("lead")),
         f"{peer[0]}, {summary.duration(peer[1])}" if peer else "",
     )
@@ -92,55 +118,57 @@ def print_row(row: Row, bar: Bar | None) -> None:
     for name, result in row["peers"].items():
         if "error" in result:
             print(f"    without {name}: {result['error'][:160]}")
+    for name, way in row.get("ways", {}).items():
+        taken = summary.duration(way["seconds"]) if "seconds" in way else way["error"]
+        marks = " chosen" * (name in row["chosen"]) + " best" * (name == row.get("best"))
+        print(f"    {name:<24} thought {summary.duration(way['estimate']):>9}, took {taken}{marks}")
 
 
-def print_spreads(rows: list[Row], device: str) -> None:
-    for spread in summary.spreads(rows, device):
-        name = spread.bar.figure
-        print(
-            f"\n{spread.name}: geometric mean {summary.figure(name, spread.mean)}, "
-            f"bar {spread.bar} and no shape under {sweep.shape_bar(device)}: "
-            + ("met" if spread.is_met else "missed")
-        )
-        for row in spread.rows[:WORST_SHAPES_SHOWN]:
-            print(f"  {summary.figure(name, row[name]):>6}  {row['name']}  {row['case']}")
-
-
-def measure(options: argparse.Namespace, cases: dict[str, Case]) -> list[Row]:
-    device, is_sweep = options.device, options.sweep is not None
-    # A GPU's sweep is judged against the floor alone.
-    with_peers = not options.no_peers and not (is_sweep and device != "cpu")
-    kind = "sweep" if is_sweep else "cases" if options.case else "workloads"
-    rows: list[Row] = []
-    with Worker(device) as worker:
-        results: dict[str, Any] = start_results(worker, kind) | {
-            "seed": options.sweep,
-            "rows": rows,
-        }
-        ceilings = Ceilings(**results["ceilings"])
-        print(f"{results['machine']}: {summary.describe_ceilings(ceilings)}")
-        print(
-            COLUMNS.format("", "time", "floor", "share", "bar", "lead", "fastest peer"), flush=True
-        )
-        for row in measure_rows(worker, ceilings, cases, with_peers):
-            rows.append(row)
-            bar = WORKLOADS[row["name"]].bar(device) if kind == "workloads" else None
-            print_row(row, sweep.shape_bar(device) if is_sweep else bar)
-            save(results, options.json)  # After every row, so that a run cut short keeps its rows.
-        save(results | {"versions": worker.call(loaded_versions)}, options.json)
-    if is_sweep:
-        print_spreads(rows, device)
-    return rows
+def measure(options: argparse.Namespace, suites: list[Suite]) -> list[Row]:
+    """Each suite may take its share of the time that those before it have left."""
+    start = time.monotonic()
+    saved: list[dict[str, Any]] = []
+    with Rows(options.device) as rows:
+        rows.compile_ahead(suites, SHARE_FOR_COMPILING * options.seconds)
+        setting = start_results(rows.worker)
+        ceilings = Ceilings(**setting["ceilings"])
+        print(f"{setting['machine']}: {summary.describe_ceilings(ceilings)}")
+        for number, suite in enumerate(suites):
+            now, shares = time.monotonic(), [SHARES.get(each.kind, 1) for each in suites[number:]]
+            left = start + options.seconds - now
+            # The workloads are the figures of record, and so come before any sweep.
+            deadline = now + left * (shares[0] / sum(shares) if suite.is_quick else 1)
+            results = setting | {"kind": suite.kind, "seed": suite.seed, "plan": options.plan}
+            results |= {"planned": len(suite.cases), "rows": [], "versions": {}}
+            saved.append(results)
+            heading = f"{suite.kind}, at {now - start:.0f} s"
+            print(COLUMNS.format(heading, "time", "floor", "share", "bar", "lead", "fastest peer"))
+            for name in suite.cases:
+                if time.monotonic() > deadline:
+                    break
+                results["rows"].append(rows.measure(suite, name, ceilings, options.plans))
+                print_row(results["rows"][-1], suite.bar(name))
+                if not suite.is_quick:
+                    save(saved, options.json)  # So that a run cut short keeps its rows.
+            results["versions"] = rows.worker.call(loaded_versions)
+            save(saved, options.json)
+    for results in saved:
+        print(f"\n{results['kind']}: {verdicts.sentence(results)}")
+        for table in verdicts.tables(results):
+            print("\n".join("  " + " | ".join(line) for line in table))
+    print(f"\n{time.monotonic() - start:.0f} s in all")
+    return [row for results in saved for row in results["rows"]]
 
 
 def main() -> None:
     options = parse_options()
-    cases = choose_cases(options)
+    suites = choose_suites(options)
+    cases = {name: case for suite in suites for name, case in suite.cases.items()}
     if options.list:
-        print("\n".join(f"{name:<16}{case}" for name, case in cases.items()))
+        print("\n".join(f"{name:<20}{case}" for name, case in cases.items()))
     elif options.once:
         call_once(options.device, cases)
-    elif failed := [row["name"] for row in measure(options, cases) if "error" in row]:
+    elif failed := [row["name"] for row in measure(options, suites) if "error" in row]:
         sys.exit(f"failed: {', '.join(failed)}")
 
 

@@ -10,8 +10,12 @@ import numpy as np
 Shape = tuple[int, ...]
 
 FAMILIES = {"correlate": "convolve", "box_sum": "box", "box_mean": "box"}
-KINDS = ("offset", "cropped", "windows", "turns", "points", "waves")
+KINDS = ("offset", "cropped", "windows", "turns", "zooms", "points", "waves", "picture", "psf")
 TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
+
+# With more than these, a transform saves arithmetic.
+MOST_DIRECT_TERMS = 128
+MOST_DIRECT_SHIFTS = 33 * 33
 
 
 @dataclass(frozen=True)
@@ -22,8 +26,11 @@ class Operand:
     cropped(float32[N,H,W])            is a view into images with 2 more rows and 3 more columns
     windows(float32[ny,nx,h,w], step)  are overlapping windows of one frame
     turns(float32[N,2,3], H, W)        turn an H x W image by about 0.5 rad about its centre
+    zooms(float32[2,3], factor)        enlarges an image by that factor
     points(float32[N,H,W,2])           are the pixel centres, turned by 0.1 rad and jittered
     waves(float32[N,H,W], x, y)        are one smooth texture, in item i moved by (x, y) cos i
+    picture(float32[H,W], name)        repeats a 'photograph', a star 'field' or 'stars' on black
+    psf(float32[h,w])                  is a star's blur, which is no column times a row
     """
 
     dtype: str
@@ -46,7 +53,7 @@ class Operand:
         array = f"{self.dtype}[{','.join(map(str, self.shape))}]"
         if self.kind == "dense":
             return array
-        return f"{self.kind}({', '.join([array, *map(str, self.arguments)])})"
+        return f"{self.kind}({', '.join([array, *map(repr, self.arguments)])})"
 
     @property
     def frame(self) -> tuple[int, int]:
@@ -111,11 +118,13 @@ class Case:
 
     @property
     def mode(self) -> str:
-        return str(self.options.get("mode", "full" if self.family == "convolve" else "valid"))
+        usual = {"convolve": "full", "gaussian": "same"}.get(self.family, "valid")
+        return str(self.options.get("mode", usual))
 
     @property
     def boundary(self) -> str:
-        return str(self.options.get("boundary", "constant"))
+        usual = "reflect" if self.family == "gaussian" else "constant"
+        return str(self.options.get("boundary", usual))
 
     @property
     def metric(self) -> str:
@@ -132,7 +141,16 @@ class Case:
     @property
     def window(self) -> Shape:
         """The rows and columns of the mask, the template or the box."""
+        if self.family == "gaussian":
+            return _pair(2 * int(4 * self.options["sigma"] + 0.5) + 1)
         return _pair(self.options["size"]) if self.family == "box" else self.operands[1].shape[-2:]
+
+    @property
+    def bell(self) -> Any:
+        """The weights of a `gaussian` along either axis."""
+        offsets = np.arange(self.window[0]) - self.window[0] // 2
+        weights = np.exp(-0.5 * (offsets / self.options["sigma"]) ** 2)
+        return weights / weights.sum()
 
     @property
     def padding(self) -> list[tuple[int, int]]:
@@ -152,7 +170,7 @@ class Case:
     def result_item(self) -> Shape:
         """The result's axes after the batch."""
         match self.family:
-            case "convolve" | "box" | "match":
+            case "convolve" | "gaussian" | "box" | "match":
                 axes = zip(self.image, self.window, self.padding, strict=True)
                 return tuple(n + sum(pads) - k + 1 for n, k, pads in axes)
             case "dot":
@@ -178,7 +196,7 @@ class Case:
     def terms(self) -> int:
         """How many products make one output."""
         match self.family:
-            case "convolve" | "box" | "match" | "dot":
+            case "convolve" | "gaussian" | "box" | "match" | "dot":
                 return math.prod(self.window)
             case "weighted_sum":
                 return self.operands[1].shape[-1]
@@ -194,12 +212,20 @@ class Case:
         return sum(each.nbytes for each in (*self.operands, self.result))
 
     @property
+    def saves_arithmetic(self) -> bool:
+        """Whether a transform or a pair of factors takes far fewer steps than the sum has terms."""
+        has_many_shifts = math.prod(self.result_item) > MOST_DIRECT_SHIFTS
+        slides = self.family == "convolve" or (self.family == "match" and has_many_shifts)
+        is_large = slides and self.terms > MOST_DIRECT_TERMS and self.metric != "sad"
+        return is_large or self.family == "gaussian"
+
+    @property
     def multiply_adds(self) -> int:
         """Leaves out products with constant padding, and whatever a better algorithm avoids."""
         if self.finds_shifts:
             return self.matching.multiply_adds
         outputs = math.prod(self.result.shape)
-        if self.family in ("box", "affine_grid"):
+        if self.family in ("box", "affine_grid") or self.saves_arithmetic:
             return outputs
         if self.family == "weighted_sum":
             return outputs * self.operands[0].shape[-3]

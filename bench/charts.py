@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, PercentFormatter
 
 from bench.summary import fastest_peer, figure, spreads
+from bench.verdicts import climbs
 
 OURS, PEER, BAR, INK = "#1f6fb2", "#b9bec4", "#c0392b", "#222222"
 
@@ -23,7 +24,7 @@ def draw_workloads(results: dict[str, Any], path: Path) -> None:
         floor / peer[1] if (peer := fastest_peer(row)) else 0
         for floor, row in zip(floors, rows, strict=True)
     ]
-    axes = _axes(results["machine"], height=1.4 + 0.3 * len(rows))
+    axes = _axes(results["machine"], height=1.4 + 0.24 * len(rows))
     places = range(len(rows))
     bars = axes.barh([place - 0.2 for place in places], ours, 0.4, color=OURS, label="tilewise")
     axes.barh([place + 0.2 for place in places], peers, 0.4, color=PEER, label="fastest peer")
@@ -42,7 +43,7 @@ def draw_workloads(results: dict[str, Any], path: Path) -> None:
 
 def draw_sweep(results: dict[str, Any], path: Path) -> None:
     """A dot for every shape, with each family's geometric mean and its bar."""
-    families = spreads(results["rows"], results["device"])
+    families = spreads(results)
     axes = _axes(results["machine"], height=1.4 + 0.4 * len(families))
     places = range(len(families))
     for place, family in enumerate(families):
@@ -54,7 +55,7 @@ def draw_sweep(results: dict[str, Any], path: Path) -> None:
     axes.scatter(limits, [place + 0.3 for place in places], 20, BAR, marker="^", label="its bar")
     names = [each.name for each in families]
     axes.set(yticks=places, yticklabels=names, ylim=(len(families) - 0.4, -0.6))
-    if results["device"] == "cpu":
+    if results["device"] == "cpu" or results["kind"] == "wide":
         axes.set_xscale("log", base=2)
         axes.xaxis.set_major_formatter("{x:g}×")
         axes.xaxis.set_minor_formatter(NullFormatter())
@@ -63,6 +64,21 @@ def draw_sweep(results: dict[str, Any], path: Path) -> None:
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.set(xlim=(0, None), xlabel="share of the floor")
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderpad=0)
+    _save(axes, path)
+
+
+def draw_ladders(results: dict[str, Any], path: Path) -> None:
+    """A line for each ladder, on which a cliff would stand upright."""
+    axes = _axes(results["machine"], height=4.5)
+    for number, (name, steps) in enumerate(climbs(results["rows"]).items()):
+        sizes, seconds = zip(*steps, strict=True)
+        colour = mpl.colormaps["tab20"](2 * number % 20 + number // 10)
+        axes.plot(sizes, [1e3 * each for each in seconds], ".-", color=colour, label=name)
+    axes.set(xscale="log", yscale="log", xlabel="the size that grows", ylabel="milliseconds")
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(NullFormatter())
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     _save(axes, path)
 
 

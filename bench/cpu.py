@@ -16,9 +16,10 @@ from bench.case import Case, Shape
 from bench.machine import Array, Ceilings, Run, integer_limit
 from bench.threads import thread_count
 
-SECONDS_A_TIMING = 0.3
-# The idle threads of BLAS and OpenMP spin for a while, and would slow whatever is timed next.
-SECONDS_TO_SETTLE = 0.1
+SECONDS_A_TIMING = 0.2
+SECONDS_A_QUICK_TIMING = 0.025
+SECONDS_A_NAP = 0.005
+MOST_NAPS = 40
 COPY_BYTES = 64 << 20
 MATRIX_SIDE = 2048
 
@@ -46,11 +47,11 @@ class Cpu:
     def synchronize(self) -> None:
         """Calls on the CPU are complete when they return."""
 
-    def time(self, run: Run) -> float:
-        time.sleep(SECONDS_TO_SETTLE)
+    def time(self, run: Run, is_quick: bool = False) -> float:
+        _settle()
         times: list[float] = []
-        spent = 0.0
-        while spent < SECONDS_A_TIMING or (len(times) < 5 and spent < 3 * SECONDS_A_TIMING):
+        spent, wanted = 0.0, SECONDS_A_QUICK_TIMING if is_quick else SECONDS_A_TIMING
+        while spent < wanted or (len(times) < 5 and spent < 3 * wanted):
             start = time.perf_counter()
             run()
             times.append(time.perf_counter() - start)
@@ -113,6 +114,15 @@ class Cpu:
         matrix = self.random(MATRIX_SIDE**2, dtype, 0).reshape(MATRIX_SIDE, MATRIX_SIDE)
         product = matrix @ matrix
         return 2 * MATRIX_SIDE**3 / self.time(lambda: np.matmul(matrix, matrix, out=product))
+
+
+def _settle() -> None:
+    """The idle threads of BLAS and OpenMP spin for a while, and would slow what is timed next."""
+    for _ in range(MOST_NAPS):
+        before = time.process_time()
+        time.sleep(SECONDS_A_NAP)
+        if time.process_time() - before < SECONDS_A_NAP / 10:
+            return
 
 
 def _move(source: Array, result: Array) -> None:

@@ -33,6 +33,11 @@ def _make(machine: Machine, operand: Operand, seed: int) -> Array:
             )
             matrices = _turns(angles, *operand.arguments).astype(operand.dtype)
             return machine.xp.asarray(matrices, device=machine.device)
+        case "zooms":
+            (factor,) = operand.arguments
+            # Off the pixels' edges, where peers would round the other way.
+            matrix = np.array([[factor, 0, 0.13], [0, factor, 0.07]], operand.dtype)
+            return machine.xp.asarray(matrix, device=machine.device)
         case "points":
             rows, cols = operand.shape[-3:-1]
             turn = _turns(0.1, rows, cols)
@@ -42,8 +47,9 @@ def _make(machine: Machine, operand: Operand, seed: int) -> Array:
             for part in along_x, along_y:
                 points += machine.xp.asarray(part.astype(operand.dtype), device=machine.device)
             return points
-        case "waves":
-            return machine.xp.asarray(_waves(operand), device=machine.device)
+        case "waves" | "picture" | "psf":
+            make = {"waves": _waves, "picture": _picture, "psf": _psf}[operand.kind]
+            return machine.xp.asarray(make(operand).astype(operand.dtype), device=machine.device)
     return noise(operand.shape)
 
 
@@ -64,7 +70,29 @@ def _waves(operand: Operand) -> Array:
     y = np.arange(rows) - (rows - 1) / 2 - shifts[..., 1:]
     along_y = np.exp(1j * (y[..., :, None] * down + phases))
     along_x = np.exp(1j * x[..., None, :] * across[:, None])
-    return (2048 + 30 * (along_y @ along_x).real).astype(operand.dtype)
+    return 2048 + 30 * (along_y @ along_x).real
+
+
+def _picture(operand: Operand) -> Array:
+    """scikit-image's astronaut, a ninth of which is black; its Hubble field; or a star in every
+    2,000 pixels, over four decades of brightness, with nothing between them."""
+    from skimage import data
+
+    (name,), (rows, cols) = operand.arguments, operand.shape
+    if name == "stars":
+        generator, stars = np.random.default_rng(0), np.zeros(rows * cols, np.float32)
+        places = generator.integers(rows * cols, size=rows * cols // 2000 + 1)
+        stars[places] = 10 ** generator.uniform(0, 4, len(places))
+        return stars.reshape(rows, cols)
+    green = {"photograph": data.astronaut, "field": data.hubble_deep_field}[name]()[..., 1]
+    return np.pad(green, ((0, rows), (0, cols)), "symmetric")[:rows, :cols]
+
+
+def _psf(operand: Operand) -> Array:
+    """Moffat's profile, whose wings fall by four decades."""
+    y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in operand.shape), indexing="ij")
+    profile = (1 + 20 * (x * x + y * y)) ** -2.5
+    return profile / profile.sum()
 
 
 def _turns(angles: Array, rows: int, cols: int) -> Array:

@@ -14,6 +14,7 @@ from bench.machine import Array, Machine
 
 MOST_TERMS = 4_000_000
 MOST_OUTPUTS = 40_000
+QUICK_SHARE = 0.1  # Of both, in a quick check.
 POSITION_ERROR = 1e-4  # Pixels.
 SCORE_ERROR = 1e-4
 SHIFT_ERRORS = {"none": 0.6, "quadratic": 0.15, "gradient": 0.02}  # Pixels, on `waves`.
@@ -26,9 +27,9 @@ class WrongResult(Exception):
 class Sample:
     """The expected values of the first outputs, the last ones and random ones in between."""
 
-    def __init__(self, machine: Machine, case: Case, arrays: list[Array]) -> None:
+    def __init__(self, machine: Machine, case: Case, arrays: list[Array], is_quick: bool) -> None:
         self._machine, self._xp, self._case, self._arrays = machine, machine.xp, case, arrays
-        self._positions = np.unravel_index(_choose_outputs(case), case.result.shape)
+        self._positions = np.unravel_index(_choose_outputs(case, is_quick), case.result.shape or 1)
         self._index = tuple(
             self._xp.asarray(axis.reshape(-1, 1, 1).copy(), device=machine.device)
             for axis in self._positions
@@ -57,7 +58,9 @@ class Sample:
     def _values(self, result: Array) -> Array:
         if tuple(result.shape) != self._case.result.shape:
             raise WrongResult(f"the shape is {tuple(result.shape)}, not {self._case.result.shape}")
-        return self._machine.gather(result, self._index).reshape(-1)
+        return self._machine.gather(result if result.shape else result[None], self._index).reshape(
+            -1
+        )
 
     def _read(self, operand: int, *index: Array) -> Array:
         array = self._arrays[operand]
@@ -103,6 +106,10 @@ class Sample:
         if self._case.operation == "convolve":
             i, j = rows - 1 - i, cols - 1 - j
         return self._sum(self._windows() * self._read(1, i, j))
+
+    def _gaussian(self) -> tuple[Array, Array]:
+        weights = self._xp.asarray(self._case.bell, device=self._machine.device)
+        return self._sum(self._windows() * weights[:, None] * weights)
 
     def _box(self) -> tuple[Array, Array]:
         divisor = self._case.terms if self._case.operation == "box_mean" else 1
@@ -188,9 +195,10 @@ def _total(terms: Array) -> Array:
     return terms.reshape(len(terms), -1).sum(-1).reshape(-1, 1, 1)
 
 
-def _choose_outputs(case: Case) -> Array:
+def _choose_outputs(case: Case, is_quick: bool) -> Array:
     outputs = math.prod(case.result.shape)
-    quarter = max(3, min(MOST_OUTPUTS, MOST_TERMS // case.terms) // 4)
+    most = min(MOST_OUTPUTS, MOST_TERMS // case.terms) * (QUICK_SHARE if is_quick else 1)
+    quarter = max(2, int(most) // 4)
     if outputs <= 4 * quarter:
         return np.arange(outputs)
     between = np.random.default_rng(0).integers(quarter, outputs - quarter, size=2 * quarter)

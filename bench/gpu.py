@@ -66,12 +66,11 @@ class Gpu:
     def synchronize(self) -> None:
         torch.cuda.synchronize()
 
-    def time(self, run: Run) -> float:
+    def time(self, run: Run, is_quick: bool = False) -> float:
         """Times work on the default stream, which PyTorch and CuPy share."""
         (first,) = self._time_runs(run, 1)
-        return statistics.median(
-            self._time_runs(run, max(3, min(41, int(SECONDS_A_TIMING / first))))
-        )
+        count = min(11 if is_quick else 41, int(SECONDS_A_TIMING / first))
+        return statistics.median(self._time_runs(run, max(3, count)))
 
     def ceilings(self) -> Ceilings:
         import cupy

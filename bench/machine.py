@@ -42,8 +42,8 @@ class Machine(Protocol):
 
     def synchronize(self) -> None: ...
 
-    def time(self, run: Run) -> float:
-        """The median seconds of a call that has run before."""
+    def time(self, run: Run, is_quick: bool = False) -> float:
+        """The median seconds of a call that has run before; if quick, over fewer runs."""
 
     def ceilings(self) -> Ceilings: ...
 

@@ -1,6 +1,7 @@
 """Checks and times one case, with tilewise or with a peer."""
 
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -24,8 +25,8 @@ PEER_INTERPOLATION_ERROR = 0.15
 class Job:
     """A case with its arrays. `run` calls tilewise: on a GPU with `out`, on the CPU without."""
 
-    def __init__(self, machine: Machine, case: Case) -> None:
-        self.machine, self.case = machine, case
+    def __init__(self, machine: Machine, case: Case, is_quick: bool = False) -> None:
+        self.machine, self.case, self.is_quick = machine, case, is_quick
         self.arrays = make_arrays(machine, case)
         dtype = getattr(machine.xp, case.result.dtype)
         self.out = machine.xp.empty(case.result.shape, dtype=dtype, device=machine.device)
@@ -37,7 +38,7 @@ class Job:
 
     @cached_property
     def sample(self) -> Sample:
-        return Sample(self.machine, self.case, self.arrays)
+        return Sample(self.machine, self.case, self.arrays, self.is_quick)
 
     def check(self) -> None:
         """Raises WrongResult unless tilewise writes every output, and the sampled ones rightly."""
@@ -56,13 +57,13 @@ def _shifts_of(call: Run, out: Array = None) -> Array:
 
 
 # A row's peers follow one another, and share its arrays.
-_latest_job = lru_cache(maxsize=1)(lambda machine, text: Job(machine, Case.parse(text)))
+latest_job = lru_cache(maxsize=1)(Job)
 
 
-def measure_tilewise(machine: Machine, case: Case) -> dict[str, Any]:
-    job = _latest_job(machine, str(case))
+def measure_tilewise(machine: Machine, case: Case, is_quick: bool = False) -> dict[str, Any]:
+    job = latest_job(machine, case, is_quick)
     job.check()
-    return {"seconds": machine.time(job.run)}
+    return {"seconds": machine.time(job.run, is_quick)}
 
 
 def measure_cpu_floor(cpu: Cpu, case: Case, ceilings: Ceilings) -> dict[str, Any]:
@@ -78,29 +79,30 @@ def check_peer(job: Job, result: Array) -> float:
     return error
 
 
-def measure_peer(machine: Machine, case: Case, peer: Peer) -> dict[str, Any]:
+def measure_peer(machine: Machine, case: Case, peer: Peer, is_quick: bool) -> dict[str, Any]:
     """Gives nothing if the peer has no way to do this case."""
-    job = _latest_job(machine, str(case))
+    job = latest_job(machine, case, is_quick)
     run = peer.prepare(case, job.arrays)
     if run is None:
         return {}
     error = check_peer(job, run())
-    return {"seconds": machine.time(run), "relative_error": error}
+    return {"seconds": machine.time(run, is_quick), "relative_error": error}
 
 
 def compile_peer(machine: Machine, case: Case, peer: Peer) -> dict[str, Any]:
     """Also checks the result, which loads the check's kernels while nothing is being timed."""
-    job = Job(machine, case)
+    job = Job(machine, case, is_quick=True)
     if run := peer.prepare(case, job.arrays):
         check_peer(job, run())
     return {}
 
 
-def compile_kernels(machine: Machine, cases: list[Case]) -> dict[str, Any]:
+def compile_kernels(machine: Machine, cases: list[Case], deadline: float) -> dict[str, Any]:
     """Makes the first calls side by side. A case that fails here fails again when measured."""
 
     def first_call(case: Case) -> None:
-        Job(machine, case).run()
+        if time.monotonic() < deadline:
+            Job(machine, case).run()
 
     with ThreadPoolExecutor(min(12, usable_cores())) as pool:
         wait([pool.submit(first_call, case) for case in cases])
@@ -110,7 +112,7 @@ def compile_kernels(machine: Machine, cases: list[Case]) -> dict[str, Any]:
 
 def release_gpu_memory(machine: Machine) -> dict[str, Any]:
     """Several worker processes share the card, and each one's pools would keep gigabytes."""
-    _latest_job.cache_clear()
+    latest_job.cache_clear()
     machine.xp.cuda.empty_cache()
     if cupy := sys.modules.get("cupy"):
         cupy.fft.config.get_plan_cache().clear()

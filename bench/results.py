@@ -36,7 +36,7 @@ def apply_common_options(options: argparse.Namespace) -> None:
     options.device = options.device or ("cuda" if tilewise.info().gpus else "cpu")
 
 
-def start_results(worker: Worker, kind: str) -> dict[str, Any]:
+def start_results(worker: Worker) -> dict[str, Any]:
     """Names the machine and measures its ceilings. Nothing else can be measured if that fails."""
     description = worker.call(_describe, timeout=180)
     if "error" in description:
@@ -44,10 +44,10 @@ def start_results(worker: Worker, kind: str) -> dict[str, Any]:
             "" if worker.device == "cpu" else " (on a GPU, the benchmark needs PyTorch and CuPy)"
         )
         sys.exit(f"cannot measure the ceilings{needs}: {description['error']}")
-    return {"kind": kind, "device": worker.device, **description}
+    return {"device": worker.device, **description}
 
 
-def save(results: dict[str, Any], path: Path | None) -> None:
+def save(results: list[dict[str, Any]], path: Path | None) -> None:
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(results, indent=1) + "\n")

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from bench import wide
 from bench.case import Case
 from bench.machine import Ceilings
 from bench.sweep import mean_bar, shape_bar
@@ -31,9 +32,18 @@ def figure(name: str, value: float | None) -> str:
     return f"{value:.1%}" if name == "share" else f"{value:.2f}×"
 
 
-def verdict(row: Row, bar: Bar) -> str:
-    if bar.figure not in row:
-        return str(bar)
+def by_prefix(rows: list[Row]) -> dict[str, dict[str, Row]]:
+    """The rows by the two halves of names such as `mask-12`."""
+    groups: dict[str, dict[str, Row]] = defaultdict(dict)
+    for row in rows:
+        prefix, rest = row["name"].rsplit("-", 1)
+        groups[prefix][rest] = row
+    return groups
+
+
+def verdict(row: Row, bar: Bar | None) -> str:
+    if not bar or bar.figure not in row:
+        return str(bar or "")
     reached = f" at {row['launches']:.2f}×" if bar.figure == "launches" else ""
     return f"{bar}: {'met' if bar.is_met_by(row[bar.figure]) else 'missed'}{reached}"
 
@@ -86,15 +96,16 @@ class Spread:
         return self.bar.is_met_by(self.mean) and self.is_every_shape_met and not self.failed
 
 
-def spreads(rows: list[Row], device: str) -> list[Spread]:
+def spreads(results: dict[str, Any]) -> list[Spread]:
+    device, is_wide = results["device"], results["kind"] == "wide"
     groups: dict[tuple[str, Bar], list[Row]] = defaultdict(list)
-    for row in rows:
-        case = Case.parse(row["case"])
-        name = case.family
-        if device == "cpu" and name in ("remap", "warp_affine") and not case.batch:
-            name += ", one large image"
-        groups[name, mean_bar(case, device)].append(row)
-    least, result = shape_bar(device), []
+    for name, rows in by_prefix(results["rows"]).items():
+        for row in rows.values():
+            case = Case.parse(row["case"])
+            is_large = device == "cpu" and name in ("remap", "warp_affine") and not case.batch
+            bar = wide.MEAN_BARS[device] if is_wide else mean_bar(case, device)
+            groups[name + ", one large image" * is_large, bar].append(row)
+    least, result = wide.SHAPE_BAR if is_wide else shape_bar(device), []
     for (name, bar), group in groups.items():
         if measured := sorted((r for r in group if bar.figure in r), key=lambda r: r[bar.figure]):
             failed = sum("error" in row for row in group)

@@ -1,5 +1,6 @@
-"""Seeded random shapes for every family of kernels, to find the cliffs between the workloads."""
+"""Seeded random small shapes for every family of kernels, to find the gaps between workloads."""
 
+import itertools
 import math
 import random
 from collections.abc import Callable
@@ -19,8 +20,10 @@ TYPES = ["float32"] * 5 + ["float64", "uint8", "uint16", "int16", "int32"]
 Growing = Callable[[int], Case]  # A case whose traffic grows with the argument.
 
 
-class _Draw:
+class Draw:
     """The choices behind one case. Each method named for a family gives a Growing."""
+
+    count = SHAPES_A_FAMILY
 
     def __init__(self, seed: str, number: int) -> None:
         self.random = random.Random(f"{seed} {number}")
@@ -34,7 +37,7 @@ class _Draw:
         self.aspect = self.random.uniform(0.6, 1.6)
 
     def deal(self, values: list[Any]) -> Any:
-        hand = values * math.ceil(SHAPES_A_FAMILY / len(values))
+        hand = values * math.ceil(self.count / len(values))
         self._dealer.shuffle(hand)
         return hand[self._number]
 
@@ -186,17 +189,24 @@ FAMILIES = [
 ]
 
 
-def draw_cases(seed: int, least_bytes: int) -> dict[str, Case]:
-    """Cases named `convolve-00` and so on, each just large enough to move `least_bytes`."""
+def draw_families(
+    draw: Callable[[str, int], Draw], families: list[str], count: int, seed: int, least_bytes: int
+) -> dict[str, Case]:
+    """Cases named `convolve-00` and so on, each grown just enough to move `least_bytes`.
+
+    The families take turns, so a run that is cut short has as many of each.
+    """
     cases = {}
-    for family in FAMILIES:
-        for number in range(SHAPES_A_FAMILY):
-            growing = getattr(_Draw(f"{seed} {family}", number), family)()
-            n = 1
-            while growing(n).bytes_moved < least_bytes:
-                n += 1 + n // 12
-            cases[f"{family}-{number:02}"] = growing(n)
+    for number, family in itertools.product(range(count), families):
+        drawn, n = getattr(draw(f"{seed} {family}", number), family)(), 1
+        while callable(drawn) and drawn(n).bytes_moved < least_bytes:
+            n += 1 + n // 12
+        cases[f"{family}-{number:02}"] = drawn(n) if callable(drawn) else drawn
     return cases
+
+
+def draw_cases(seed: int, least_bytes: int) -> dict[str, Case]:
+    return draw_families(Draw, FAMILIES, SHAPES_A_FAMILY, seed, least_bytes)
 
 
 def shape_bar(device: str) -> Bar:

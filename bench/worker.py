@@ -1,6 +1,7 @@
 """Runs measurements in a child process, so that a crash, a hang or a GPU fault costs one row."""
 
 import multiprocessing
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -24,8 +25,8 @@ def open_machine(device: str) -> Machine:
 class Worker:
     """A process that holds a Machine. It starts with the first task, and again after a fault."""
 
-    def __init__(self, device: str) -> None:
-        self.device = device
+    def __init__(self, device: str, environment: dict[str, str] | None = None) -> None:
+        self.device, self._environment = device, environment or {}
         self._child: tuple[multiprocessing.process.BaseProcess, Connection] | None = None
 
     def __enter__(self) -> Self:
@@ -60,13 +61,14 @@ class Worker:
     def _start(self) -> tuple[multiprocessing.process.BaseProcess, Connection]:
         context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
         ours, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(self.device, theirs))
+        process = context.Process(target=_serve, args=(self.device, self._environment, theirs))
         process.start()
         theirs.close()
         return process, ours
 
 
-def _serve(device: str, pipe: Connection) -> None:
+def _serve(device: str, environment: dict[str, str], pipe: Connection) -> None:
+    os.environ.update(environment)
     machine = None
     with suppress(EOFError, KeyboardInterrupt):
         while True:

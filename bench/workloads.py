@@ -1,8 +1,13 @@
-"""The workloads and their bars."""
+"""The workloads and their bars, which workloads.txt lists."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
 
 from bench.case import Case
+
+# How each kind of bar is written: the row's figure, and what one of the unit is worth.
+UNITS = {"%": ("share", 0.01), "x": ("lead", 1), "empty": ("launches", 1), "ms": ("seconds", 1e-3)}
 
 
 @dataclass(frozen=True)
@@ -13,10 +18,18 @@ class Bar:
     figure: str
     limit: float
 
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        number = text.rstrip("".join(UNITS))
+        figure, unit = UNITS[text[len(number) :]]
+        return cls(figure, float(number) * unit)
+
+    def reach(self, value: float) -> float:
+        """At least 1 if the value meets the bar."""
+        return self.limit / value if self.figure in ("launches", "seconds") else value / self.limit
+
     def is_met_by(self, value: float) -> bool:
-        return (
-            value <= self.limit if self.figure in ("launches", "seconds") else value >= self.limit
-        )
+        return self.reach(value) >= 1
 
     def __str__(self) -> str:
         if self.figure == "share":
@@ -28,91 +41,36 @@ class Bar:
 
 @dataclass(frozen=True)
 class Workload:
-    call: str  # The text of a Case, with {n} for the size.
-    gpu_size: int
-    cpu_size: int
-    gpu_bar: Bar
-    cpu_lead: float
+    call: str  # The text of a Case, with {n} and perhaps {m} for sizes.
+    sizes: dict[str, list[int]]  # By device, as are the bars.
+    bars: dict[str, Bar]
 
-    def sized(self, n: int) -> Case:
-        return Case.parse(self.call.format(n=n))
+    def sized(self, n: int, m: int = 2) -> Case:
+        return Case.parse(self.call.format(n=n, m=m))
 
     def case(self, device: str) -> Case:
-        return self.sized(self.cpu_size if device == "cpu" else self.gpu_size)
+        return self.sized(*self.sizes[device])
 
     def tenfold(self) -> Case:
         """The CPU's case with ten times the data."""
+        n, *rest = self.sizes["cpu"]
         is_side = "{n},{n}" in self.call.replace(" ", "")
-        return self.sized(round(self.cpu_size * (10**0.5 if is_side else 10)))
-
-    def bar(self, device: str) -> Bar:
-        return Bar("lead", self.cpu_lead) if device == "cpu" else self.gpu_bar
+        return self.sized(round(n * (10**0.5 if is_side else 10)), *rest)
 
 
-def _share(percent: int) -> Bar:
-    return Bar("share", percent / 100)
+def _read(path: Path) -> dict[str, Workload]:
+    workloads = {}
+    for line in path.read_text().splitlines():
+        if line.startswith("#"):
+            continue
+        name, gpu_size, cpu_size, gpu_bar, cpu_bar, call = map(str.strip, line.split("|"))
+        sizes, bars = {"cuda": gpu_size, "cpu": cpu_size}, {"cuda": gpu_bar, "cpu": cpu_bar}
+        workloads[name] = Workload(
+            call,
+            {device: list(map(int, text.split())) for device, text in sizes.items()},
+            {device: Bar.parse(text) for device, text in bars.items() if text},
+        )
+    return workloads
 
 
-def _launches(count: float) -> Bar:
-    return Bar("launches", count)
-
-
-_DOT = "dot(float64[{n},1,20,20], float64[{n},49,20,20])"
-_PRODUCTS = "match(float64[{n},26,26], float64[{n},20,20], metric='product')"
-_SENSOR = "locate(waves(uint16[{n},26,26], 1.7, -1.2), waves(uint16[20,20], 0, 0)"
-
-# fmt: off
-WORKLOADS = {
-    "conv-8": Workload(
-        "convolve(float32[{n},1,8,8], float32[4,3,3])", 1_000_000, 20_000, _share(90), 2),
-    "conv-16": Workload(
-        "convolve(float32[{n},1,16,16], float32[8,5,5])", 100_000, 2_000, _share(90), 3),
-    "conv-32": Workload(
-        "convolve(float32[{n},1,32,32], float32[4,9,9])", 50_000, 1_000, _share(60), 5),
-    "conv-odd": Workload(
-        "convolve(float64[{n},1,13,17], float64[3,4,6])", 100_000, 2_000, _share(85), 4),
-    "conv-paired": Workload(
-        "convolve(float32[{n},16,16], float32[{n},5,5])", 400_000, 8_000, _share(85), 1.1),
-    "conv-large": Workload(
-        "convolve(float32[{n},{n}], float32[7,7])", 8192, 2048, _share(70), 2),
-    "sum-stack": Workload(
-        "weighted_sum(float32[{n},25,20], float32[{n}])", 40_000, 40_000, _share(80), 1.2),
-    "sum-tiny": Workload(
-        "weighted_sum(float32[{n},3,3], float32[{n}])", 8_000_000, 2_000_000, _share(90), 1.2),
-    "sum-frames": Workload(
-        "weighted_sum(int16[{n},1024,1024], float32[{n}])", 256, 64, _share(98), 2.5),
-    "dot-50": Workload(_DOT, 50, 50, _launches(2.2), 1.1),
-    "dot-many": Workload(_DOT, 5_000, 500, _share(100), 1.2),
-    "match-50": Workload(_PRODUCTS, 50, 50, _launches(1.6), 8),
-    "match-many": Workload(_PRODUCTS, 50_000, 1_000, _share(90), 10),
-    "match-sensor": Workload(
-        "match(float32[{n},26,26], float32[{n},20,20])", 1_500, 1_500, _launches(4), 10),
-    "match-piv": Workload(
-        "match(float32[{n},48,48], float32[{n},32,32])", 16_000, 1_000, _share(45), 5),
-    "box-r2": Workload(
-        "box_sum(int32[{n},{n}], size=5, dtype='int32')", 8192, 2048, _share(85), 1.3),
-    "box-r8": Workload(
-        "box_sum(int32[{n},{n}], size=17, dtype='int32')", 8192, 2048, _share(85), 2),
-    "box-r32": Workload(
-        "box_sum(int32[{n},{n}], size=65, dtype='int32')", 8192, 2048, _share(65), 2),
-    "box-float": Workload(
-        "box_sum(float32[{n},{n}], size=17)", 8192, 2048, _share(85), 2),
-    "box-batch": Workload(
-        "box_sum(float32[{n},32,32], size=5)", 100_000, 4_000, _share(85), 2.5),
-    "grid-large": Workload(
-        "affine_grid(turns(float32[2,3], {n}, {n}), shape={n})", 8192, 2048, _share(105), 2),
-    "grid-batch": Workload(
-        "affine_grid(turns(float32[{n},2,3], 32, 32), shape=32)", 60_000, 4_000, _share(103), 4),
-    "warp-large": Workload(
-        "warp_affine(float32[{n},{n}], turns(float32[2,3], {n}, {n}))",
-        8192, 2048, _share(75), 1.1),
-    "warp-batch": Workload(
-        "warp_affine(float32[{n},32,32], turns(float32[{n},2,3], 32, 32))",
-        60_000, 4_000, _share(80), 5),
-    "locate-sensor": Workload(_SENSOR + ", refine='quadratic')", 1_232, 1_232, _launches(5), 10),
-    "locate-gradient": Workload(_SENSOR + ")", 1_232, 1_232, _launches(10), 5),
-    "track-piv": Workload(
-        "track(waves(float32[{n},{n}], 3.3, -2.6), waves(float32[{n},{n}], 0, 0))",
-        2048, 2048, Bar("seconds", 1e-3), 5),
-}
-# fmt: on
+WORKLOADS = _read(Path(__file__).with_suffix(".txt"))

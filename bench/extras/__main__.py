@@ -35,7 +35,7 @@ def main() -> None:
         parser.error(f"no measurement {', '.join(unknown)} on {options.device}; {listing}")
 
     with Worker(options.device) as worker:
-        results = start_results(worker, "extras") | {"findings": {}}
+        results = start_results(worker) | {"kind": "extras", "findings": {}}
         print(results["machine"])
         for name in options.names or known:
             print(f"\n{name}")
@@ -45,7 +45,7 @@ def main() -> None:
                 print(
                     "  {:<26} {:>9}  {:<38} {:>7}  {}".format(*finding_cells(finding)), flush=True
                 )
-            save(results, options.json)
+            save([results], options.json)
 
 
 if __name__ == "__main__":

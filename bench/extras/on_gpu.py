@@ -50,7 +50,7 @@ def _first_calls(gpu: Machine, cache: str, state: str, limit: float) -> dict[str
     chosen = {
         f"the process's first call ({opening})": times[opening],
         "the median workload": statistics.median(times.values()),
-        f"the slowest later one of the ten operations ({slowest})": times[slowest],
+        f"the slowest later one of the other operations ({slowest})": times[slowest],
         f"the slowest of `locate` and `track` ({slowest_motion})": times[slowest_motion],
     }
     return {
@@ -118,7 +118,9 @@ def _scratch(gpu: Machine, name: str) -> dict[str, Any]:
     cuda.reset_peak_memory_stats()
     job.run()
     held = cuda.max_memory_allocated() - cuda.memory_allocated()
-    allowed = max(job.case.bytes_moved / 10, LEAST_SCRATCH_ALLOWED)
+    case = job.case
+    usual = 2 * case.result.nbytes if case.saves_arithmetic else case.bytes_moved / 10
+    allowed = max(usual, LEAST_SCRATCH_ALLOWED)
     return {"findings": [finding(name, held, "allowed", allowed, 1, "bytes")]}
 
 

@@ -2,9 +2,11 @@
 
 A peer is a function of a case and its arrays. It returns the call to time, or None if it has no
 way to do that case. Whatever depends only on shapes, masks or matrices is prepared outside the
-timed call, and the result may be a view of a larger array: both favour the peer.
+timed call, except a mask's Fourier transform, and the result may be a view of a larger array: both
+favour the peer.
 """
 
+import math
 from dataclasses import dataclass
 from importlib import import_module
 
@@ -16,10 +18,22 @@ from bench.machine import Array, Run
 class Peer:
     name: str
     function: str  # In this package. Its module loads only when the peer is measured.
+    # Beyond so many terms an output or in all, it is far from the fastest, and would take seconds.
+    most_terms: float = math.inf
+    most_work: float = math.inf
 
     @property
     def is_compiled(self) -> bool:
         return self.function.startswith("torch_compile.")
+
+    @property
+    def starts_slowly(self) -> bool:
+        """Whether its first call on a GPU compiles kernels or plans a transform."""
+        return self.is_compiled or self.function.startswith("with_cupy.") or "fft" in self.function
+
+    def suits(self, case: Case) -> bool:
+        work = case.terms * math.prod(case.result.shape)
+        return case.terms <= self.most_terms and work <= self.most_work
 
     def prepare(self, case: Case, arrays: list[Array]) -> Run | None:
         module, function = self.function.split(".")
@@ -29,25 +43,32 @@ class Peer:
 
 _CPU = {
     "convolve": [
-        Peer("BLAS, Toeplitz matrix", "with_numpy.toeplitz"),
-        Peer("PyTorch conv2d", "with_torch.conv2d"),
+        Peer("BLAS, Toeplitz matrix", "with_numpy.toeplitz", most_terms=128),
+        Peer("PyTorch conv2d", "with_torch.conv2d", 1024, 8e8),
+        Peer("PyTorch FFT", "with_torch.convolve_by_fft"),
         Peer("SciPy fftconvolve", "with_scipy.fftconvolve"),
+        Peer("SciPy oaconvolve", "with_scipy.oaconvolve"),
         Peer("OpenCV filter2D", "with_opencv.filter2d"),
     ],
+    "gaussian": [
+        Peer("OpenCV GaussianBlur", "with_opencv.gaussian_blur"),
+        Peer("SciPy gaussian_filter", "with_scipy.gaussian_filter"),
+        Peer("PyTorch FFT", "with_torch.gaussian_by_fft"),
+    ],
     "weighted_sum": [
-        Peer("NumPy einsum", "with_numpy.sum_by_einsum"),
-        Peer("BLAS gemv", "with_numpy.sum_by_matmul"),
+        Peer("NumPy einsum", "with_numpy.sum_by_einsum", most_work=3e8),
+        Peer("BLAS", "with_numpy.sum_by_matmul"),
         Peer("PyTorch matmul", "with_torch.sum_by_matmul"),
     ],
     "dot": [
         Peer("NumPy matmul", "with_numpy.dot_by_matmul"),
-        Peer("NumPy einsum", "with_numpy.dot_by_einsum"),
+        Peer("NumPy einsum", "with_numpy.dot_by_einsum", most_work=3e8),
         Peer("PyTorch einsum", "with_torch.dot_by_einsum"),
     ],
     "match": [
-        Peer("NumPy einsum on windows", "with_numpy.match_by_einsum"),
+        Peer("NumPy einsum on windows", "with_numpy.match_by_einsum", most_work=1e8),
         Peer("OpenCV matchTemplate", "with_opencv.match_template"),
-        Peer("PyTorch conv2d", "with_torch.match_by_conv2d"),
+        Peer("PyTorch conv2d", "with_torch.match_by_conv2d", 4096, 8e8),
         Peer("PyTorch FFT", "with_torch.match_by_fft"),
         Peer("PyTorch, a shift at a time", "with_torch.match_by_shifts"),
     ],
@@ -77,28 +98,37 @@ _CPU = {
 
 _GPU = {
     "convolve": [
-        Peer("torch.compile, shifted sums", "torch_compile.convolve"),
-        Peer("cuDNN", "with_torch.conv2d"),
-        Peer("cuBLAS, Toeplitz matrix", "with_torch.toeplitz"),
-        Peer("CuPy fftconvolve", "with_cupy.fftconvolve"),
+        Peer("torch.compile, shifted sums", "torch_compile.convolve", most_terms=81),
+        Peer("cuDNN", "with_torch.conv2d", 1024, 3e10),
+        Peer("cuBLAS, Toeplitz matrix", "with_torch.toeplitz", most_terms=128),
+        Peer("cuFFT", "with_torch.convolve_by_fft"),
+        Peer("CuPy fftconvolve", "with_cupy.fftconvolve", most_terms=128),
+        Peer("CuPy correlate1d", "with_cupy.correlate1d", most_terms=1024),
+    ],
+    "gaussian": [
+        Peer("CuPy gaussian_filter", "with_cupy.gaussian_filter"),
+        Peer("cuFFT", "with_torch.gaussian_by_fft"),
+        Peer("torch.compile, separable", "torch_compile.gaussian", most_terms=17**2),
     ],
     "weighted_sum": [
-        Peer("torch.compile", "torch_compile.weighted_sum"),
-        Peer("cuBLAS gemv", "with_torch.sum_by_matmul"),
+        Peer("torch.compile", "torch_compile.weighted_sum", most_work=2e9),
+        Peer("cuBLAS", "with_torch.sum_by_matmul"),
     ],
     "dot": [
-        Peer("torch.compile", "torch_compile.dot"),
+        Peer("torch.compile", "torch_compile.dot", most_work=2e9),
         Peer("cuBLAS", "with_torch.dot_by_einsum"),
     ],
     "match": [
-        Peer("torch.compile, unfolded windows", "torch_compile.match"),
-        Peer("PyTorch grouped conv2d", "with_torch.match_by_conv2d"),
+        Peer("torch.compile, unfolded windows", "torch_compile.match", 1024, 5e9),
+        Peer("PyTorch grouped conv2d", "with_torch.match_by_conv2d", 1024, 5e9),
         Peer("cuFFT", "with_torch.match_by_fft"),
+        Peer("cuFFT, also for the windows' sums", "with_torch.match_all_by_fft"),
     ],
     "box": [
         Peer("torch.compile, separable", "torch_compile.box_by_shifts"),
         Peer("torch.compile, cumsum", "torch_compile.box_by_cumsum"),
         Peer("CuPy, separable", "with_cupy.box"),
+        Peer("PyTorch cumsum", "with_torch.box_by_cumsum", most_work=1e8),
     ],
     "affine_grid": [
         Peer("torch.compile", "torch_compile.affine_grid"),
@@ -117,4 +147,4 @@ _GPU = {
 
 
 def peers_of(case: Case, device: str) -> list[Peer]:
-    return (_CPU if device == "cpu" else _GPU)[case.family]
+    return [peer for peer in (_CPU if device == "cpu" else _GPU)[case.family] if peer.suits(case)]

@@ -21,8 +21,17 @@ def pad(case: Case, images: Array) -> Array:
 
 
 def has_a_mask_each(case: Case) -> bool:
-    images, masks = case.operands
-    return len(images.shape) == len(masks.shape) == 3
+    """Whether the images' last batch axis is the masks' own, and no bank."""
+    images, masks = (each.shape[:-2] for each in case.operands)
+    return len(masks) == 1 and images[-1:] == masks and (len(images) == 1 or masks != (1,))
+
+
+def transform_length(least: int) -> int:
+    """A power of two if one is near, and else the next even number of the factors 2, 3 and 5."""
+    from scipy.fft import next_fast_len
+
+    power = 1 << (least - 1).bit_length()
+    return power if power <= 1.15 * least else 2 * next_fast_len(-(-least // 2), real=True)
 
 
 def correlation_masks(case: Case, masks: Array) -> Array:
@@ -34,7 +43,7 @@ def toeplitz_matrix(case: Case, masks: Array) -> Array | None:
     bank = correlation_masks(case, masks).reshape(-1, *case.window)
     pixels = math.prod(case.image)
     entries = pixels * len(bank) * math.prod(case.result_item)
-    if has_a_mask_each(case) or entries > LARGEST_TOEPLITZ_MATRIX:
+    if has_a_mask_each(case) or max(entries, pixels**2) > LARGEST_TOEPLITZ_MATRIX:
         return None
     impulses = pad(case, np.eye(pixels, dtype=masks.dtype).reshape(pixels, *case.image))
     windows = sliding_window_view(impulses, case.window, axis=(1, 2))

@@ -13,7 +13,13 @@ from torch.nn import functional
 from bench.case import Case, Shape
 from bench.machine import Run
 from bench.peers.common import sampling_matrices
-from bench.peers.with_torch import correlation_masks, result_type, scores, sums_by_cumsum
+from bench.peers.with_torch import (
+    correlation_masks,
+    extended_indices,
+    result_type,
+    scores,
+    sums_by_cumsum,
+)
 
 LARGEST_UNROLLED_BOX = 17
 
@@ -41,6 +47,21 @@ def convolve(case: Case, images: Tensor, masks: Tensor) -> Run | None:
         return None
     padding = (*case.padding[1], *case.padding[0])
     return _compiled(_shifted_sums, images, correlation_masks(case, masks), padding)
+
+
+def _two_passes(images: Tensor, index: list[Tensor], weights: Tensor) -> Tensor:
+    for axis, extended in zip((-2, -1), index, strict=True):
+        side, padded = images.shape[axis], images.index_select(axis, extended)
+        terms = [padded.narrow(axis, i, side) * weights[i] for i in range(len(weights))]
+        images = sum(terms[1:], terms[0])
+    return images
+
+
+def gaussian(case: Case, images: Tensor) -> Run | None:
+    if case.boundary == "constant":
+        return None
+    weights = torch.as_tensor(case.bell, device=images.device).to(result_type(case))
+    return _compiled(_two_passes, images, extended_indices(case, images.device), weights)
 
 
 def _weighted_sum(stack: Tensor, weights: Tensor) -> Tensor:

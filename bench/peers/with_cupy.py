@@ -7,6 +7,7 @@ import cupyx.scipy.signal
 from bench.case import Case
 from bench.machine import Array, Run
 from bench.peers.common import sampling_matrices
+from bench.peers.with_torch import correlation_masks
 
 
 def fftconvolve(case: Case, images: Array, masks: Array) -> Run | None:
@@ -15,6 +16,20 @@ def fftconvolve(case: Case, images: Array, masks: Array) -> Run | None:
     x = cupy.from_dlpack(images)
     k = cupy.from_dlpack(masks[(None,) * (images.ndim - masks.ndim)])
     return lambda: cupyx.scipy.signal.fftconvolve(x, k, axes=(x.ndim - 2, x.ndim - 1))
+
+
+def correlate1d(case: Case, images: Array, masks: Array) -> Run | None:
+    if masks.ndim > 2 or min(case.window) > 1 or case.mode != "same":
+        return None
+    x, k = cupy.from_dlpack(images), cupy.from_dlpack(correlation_masks(case, masks).flatten())
+    axis, dtype = x.ndim - (1 if case.window[0] == 1 else 2), cupy.dtype(case.result.dtype)
+    return lambda: cupyx.scipy.ndimage.correlate1d(x, k, axis, dtype, case.boundary)
+
+
+def gaussian_filter(case: Case, images: Array) -> Run:
+    x, dtype = cupy.from_dlpack(images), cupy.dtype(case.result.dtype)
+    sigmas = (0,) * (x.ndim - 2) + (case.options["sigma"],) * 2
+    return lambda: cupyx.scipy.ndimage.gaussian_filter(x, sigmas, 0, dtype, case.boundary)
 
 
 def box(case: Case, images: Array) -> Run | None:

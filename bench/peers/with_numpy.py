@@ -29,6 +29,8 @@ def sum_by_einsum(case: Case, stack: Array, weights: Array) -> Run:
 
 def sum_by_matmul(case: Case, stack: Array, weights: Array) -> Run:
     shape = case.result.shape
+    if stack.ndim == 3:
+        return lambda: (weights @ _rows(case, stack)).reshape(shape)
     return lambda: (weights[..., None, :] @ _rows(case, stack)).reshape(shape)
 
 
@@ -40,6 +42,8 @@ def dot_by_einsum(case: Case, a: Array, b: Array) -> Run:
 def dot_by_matmul(case: Case, a: Array, b: Array) -> Run:
     if b.ndim == 2:
         return lambda: _rows(case, a) @ _rows(case, b)
+    if (a.ndim, b.ndim) == (4, 3):
+        return lambda: _rows(case, a)[:, 0] @ _rows(case, b).T
     if a.ndim == 4 and a.shape[1] == 1:
         return lambda: (_rows(case, b) @ _rows(case, a).mT)[..., 0]
     return lambda: np.vecdot(_rows(case, a), _rows(case, b))

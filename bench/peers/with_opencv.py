@@ -55,9 +55,24 @@ def _for_each_item(case: Case, call: Callable[..., object], images: Array, other
     return out
 
 
-def filter2d(case: Case, images: Array, masks: Array) -> Run | None:
+def _filter_each(case: Case, images: Array, masks: Array) -> Run:
+    pads_itself = case.mode == "same" and case.boundary != "wrap"
+    border, (rows, cols) = BORDERS[case.boundary], case.result_item
+
+    def filter_one(image: Array, mask: Array, out: Array) -> None:
+        if pads_itself:
+            cv2.filter2D(image, -1, mask, dst=out, borderType=border)
+        else:
+            out[...] = cv2.filter2D(image, -1, mask, anchor=(0, 0))[:rows, :cols]
+
+    return lambda: _for_each_item(
+        case, filter_one, images if pads_itself else pad(case, images), masks
+    )
+
+
+def filter2d(case: Case, images: Array, masks: Array) -> Run:
     if has_a_mask_each(case):
-        return None
+        return _filter_each(case, images, correlation_masks(case, masks))
     bank = correlation_masks(case, masks).reshape(-1, *case.window)
 
     def run() -> Array:
@@ -70,6 +85,17 @@ def filter2d(case: Case, images: Array, masks: Array) -> Run | None:
         return _unstacked(case, out, case.batch[::-1]).swapaxes(0, 1)
 
     return run
+
+
+def gaussian_blur(case: Case, images: Array) -> Run | None:
+    if case.boundary == "wrap":
+        return None
+    size, sigma, border = case.window, case.options["sigma"], BORDERS[case.boundary]
+
+    def blur(image: Array, _: Array, out: Array) -> None:
+        cv2.GaussianBlur(image, size, sigma, out, sigma, border)
+
+    return lambda: _for_each_item(case, blur, images, images)
 
 
 def box_filter(case: Case, images: Array) -> Run:

@@ -10,12 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from bench.case import Case, Shape
+from bench.case import MOST_DIRECT_TERMS, Case, Shape
 from bench.machine import Array, Run
 from bench.peers import common
 
 SAMPLING = {"nearest": "nearest", "linear": "bilinear", "cubic": "bicubic"}
 SAMPLING_PADDING = {"constant": "zeros", "nearest": "border", "reflect": "reflection"}
+LARGEST_BAND = 512
+LARGEST_UNPADDED_TRANSFORM = 96
 
 
 def result_type(case: Case) -> torch.dtype:
@@ -37,12 +39,22 @@ def _beside(array: Array, values: Array) -> Tensor:
     return torch.as_tensor(values, device=torch.as_tensor(array).device)
 
 
-def _pad(case: Case, images: Array) -> Array:
+def extended_indices(case: Case, device: torch.device) -> list[Tensor]:
+    """Which row, and which column, stands at each place of the padded image."""
+    mode = common.PAD_MODES.get(case.boundary, case.boundary)
+    axes = zip(case.image, case.padding, strict=True)
+    return [torch.as_tensor(np.pad(np.arange(n), pads, mode), device=device) for n, pads in axes]
+
+
+def _padder(case: Case, images: Array) -> Callable[[], Tensor]:
+    """Gives the padded images, in the result's type."""
+    convert = _converter(case)
     if isinstance(images, np.ndarray) or case.mode == "valid":
-        return common.pad(case, images)
-    if case.boundary != "constant":
-        raise NotImplementedError("on a GPU, this peer pads only with a constant")
-    return functional.pad(images, (*case.padding[1], *case.padding[0]))
+        return lambda: convert(common.pad(case, images))
+    if case.boundary == "constant":
+        return lambda: functional.pad(convert(images), (*case.padding[1], *case.padding[0]))
+    rows, cols = extended_indices(case, images.device)
+    return lambda: convert(images)[..., rows[:, None], cols]
 
 
 def correlation_masks(case: Case, masks: Array) -> Tensor:
@@ -55,13 +67,47 @@ def conv2d(case: Case, images: Array, masks: Array) -> Run:
     groups = len(weight) if common.has_a_mask_each(case) else 1
     pads_itself = case.boundary == "constant" and all(a == b for a, b in case.padding)
     padding = [before if pads_itself else 0 for before, _ in case.padding]
+    padded = _padder(case, images)
 
     def run() -> Tensor:
-        x = convert(images if pads_itself else _pad(case, images))
+        x = convert(images) if pads_itself else padded()
         x = x.reshape(-1, groups, *x.shape[-2:])
         return functional.conv2d(x, weight, padding=padding, groups=groups).reshape(shape)
 
     return run
+
+
+def _convolve_by_fft(case: Case, images: Array, masks: Tensor) -> Run:
+    """Zeros need only pad one end, since the other wraps round to them. An axis along which the
+    mask has one weight is not transformed."""
+    convert, padded, is_zero = _converter(case), _padder(case, images), case.boundary == "constant"
+    axes, lengths, kept = [], [], []
+    for axis in -2, -1:
+        (before, after), k, count = case.padding[axis], case.window[axis], case.result_item[axis]
+        start = k - 1 - (before if is_zero else 0)
+        kept.append(slice(start, start + count))
+        if k > 1:
+            needed = case.image[axis] + before + (0 if is_zero else after)
+            axes.append(axis)
+            lengths.append(common.transform_length(max(needed, start + count, k)))
+
+    def run() -> Tensor:
+        spectrum = torch.fft.rfftn(convert(images) if is_zero else padded(), lengths, axes)
+        spectrum = spectrum * torch.fft.rfftn(masks, lengths, axes, norm="forward")
+        return torch.fft.irfftn(spectrum, lengths, axes, norm="forward")[..., kept[0], kept[1]]
+
+    return run
+
+
+def convolve_by_fft(case: Case, images: Array, masks: Array) -> Run | None:
+    if case.terms <= MOST_DIRECT_TERMS:
+        return None
+    return _convolve_by_fft(case, images, correlation_masks(case, masks).flip(-2, -1))
+
+
+def gaussian_by_fft(case: Case, images: Array) -> Run:
+    mask = np.outer(case.bell, case.bell).astype(case.result.dtype)
+    return _convolve_by_fft(case, images, _beside(images, mask))
 
 
 def toeplitz(case: Case, images: Array, masks: Array) -> Run | None:
@@ -76,6 +122,8 @@ def sum_by_matmul(case: Case, stack: Array, weights: Array) -> Run:
     convert, shape = _converter(case), case.result.shape
     if stack.ndim == 3 and weights.ndim == 1:
         return lambda: torch.mv(convert(stack).flatten(-2).T, convert(weights)).reshape(shape)
+    if stack.ndim == 3:
+        return lambda: (convert(weights) @ convert(stack).flatten(-2)).reshape(shape)
     return lambda: (convert(weights)[..., None, :] @ convert(stack).flatten(-2)).reshape(shape)
 
 
@@ -94,10 +142,10 @@ def sums_by_cumsum(images: Tensor, window: Shape) -> Tensor:
 
 
 def box_by_cumsum(case: Case, images: Array) -> Run:
-    convert = _converter(case)
+    padded = _padder(case, images)
 
     def run() -> Tensor:
-        sums = sums_by_cumsum(convert(_pad(case, images)), case.window)
+        sums = sums_by_cumsum(padded(), case.window)
         return sums.div_(case.terms) if case.operation == "box_mean" else sums
 
     return run
@@ -144,9 +192,8 @@ def _match_by(
     if case.metric == "sad":
         return None
     convert = _converter(case)
-    return lambda: scores(
-        case.metric, convert(regions), convert(templates), products, sums_by_matmul
-    )
+    sums = sums_by_matmul if max(case.image) <= LARGEST_BAND else sums_by_cumsum
+    return lambda: scores(case.metric, convert(regions), convert(templates), products, sums)
 
 
 def match_by_conv2d(case: Case, regions: Array, templates: Array) -> Run | None:
@@ -154,20 +201,39 @@ def match_by_conv2d(case: Case, regions: Array, templates: Array) -> Run | None:
 
     def products(r: Tensor, t: Tensor) -> Tensor:
         t = t.reshape(-1, 1, *t.shape[-2:])
-        r = r.reshape(-1, len(t), *r.shape[-2:])
-        return functional.conv2d(r, t, groups=len(t)).reshape(shape)
+        groups = len(t) if r.ndim > 2 else 1
+        r = r.reshape(-1, groups, *r.shape[-2:])
+        return functional.conv2d(r, t, groups=groups).reshape(shape)
 
     return _match_by(products, case, regions, templates)
+
+
+def _products_by_fft(case: Case) -> Callable[[Tensor, Tensor], Tensor]:
+    rows, cols = case.result_item
+    size = [
+        n if n <= LARGEST_UNPADDED_TRANSFORM else common.transform_length(n) for n in case.image
+    ]
+
+    def products(r: Tensor, t: Tensor) -> Tensor:
+        spectrum = torch.fft.rfft2(r, size) * torch.fft.rfft2(t, size).conj()
+        return torch.fft.irfft2(spectrum, size)[..., :rows, :cols]
+
+    return products
 
 
 def match_by_fft(case: Case, regions: Array, templates: Array) -> Run | None:
-    (rows, cols), size = case.result_item, case.image
+    return _match_by(_products_by_fft(case), case, regions, templates)
 
-    def products(r: Tensor, t: Tensor) -> Array:
-        spectrum = torch.fft.rfft2(r) * torch.fft.rfft2(t, size).conj()
-        return torch.fft.irfft2(spectrum, size)[..., :rows, :cols]
 
-    return _match_by(products, case, regions, templates)
+def match_all_by_fft(case: Case, regions: Array, templates: Array) -> Run | None:
+    """On large images, a GPU's cumulative sums down the columns can be slower than transforms."""
+    if case.metric in ("sad", "product") or max(case.image) <= LARGEST_BAND:
+        return None
+    convert, products = _converter(case), _products_by_fft(case)
+    ones = convert(_beside(regions, np.ones(case.window)))
+    return lambda: scores(
+        case.metric, convert(regions), convert(templates), products, lambda x, _: products(x, ones)
+    )
 
 
 def match_by_shifts(case: Case, regions: Array, templates: Array) -> Run | None:

@@ -68,6 +68,8 @@ endforeach()
 
 # Plans, and the real toolkit where there is one.
 tilewise_test(plan_tests plans_test.cpp recorded_plans.cpp)
+target_compile_definitions(plan_tests
+                           PRIVATE TILEWISE_WORKLOADS="${PROJECT_SOURCE_DIR}/bench/workloads.txt")
 tilewise_test_program(inspect_kernel inspect_kernel.cpp)
 find_path(TILEWISE_CUDA_HEADERS nvrtc.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
 if(TILEWISE_CUDA_HEADERS)

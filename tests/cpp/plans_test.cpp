@@ -3,10 +3,10 @@
 
 #include <cstring>
 #include <filesystem>
-#include <map>
 #include <set>
 #include <string>
 
+#include "benchmark_rows.hpp"
 #include "cuda/match/parameters.hpp"
 #include "cuda/runtime/kernel_files.hpp"
 #include "emulator/cards.hpp"
@@ -184,58 +184,18 @@ TEST_P(Kernels, OfEveryFamilyCompile) {
   EXPECT_THAT(untried, testing::IsEmpty()) << "random_calls.hpp does not reach these kernels";
 }
 
-// The GPU rows of bench/workloads.py.
-std::map<std::string, std::function<Array()>> benchmark_rows() {
-  const auto f32 = [](const Dims& shape) { return imaginary(shape, DType::float32); };
-  const auto f64 = [](const Dims& shape) { return imaginary(shape, DType::float64); };
-  const auto dots = [=](int n) { return dot(f64({n, 1, 20, 20}), f64({n, 49, 20, 20})); };
-  const auto products = [=](int n) {
-    return match(f64({n, 26, 26}), f64({n, 20, 20}), Metric::product);
-  };
-  const auto int_box = [](int size) {
-    return box_sum(imaginary({8192, 8192}, DType::int32), size, {}, {.dtype = DType::int32});
-  };
-  const View subapertures = imaginary({1232, 26, 26}, DType::uint16);
-  const View frames = imaginary({256, 1024, 1024}, DType::int16);
-  return {
-      {"conv-8", [=] { return convolve(f32({1'000'000, 1, 8, 8}), f32({4, 3, 3})); }},
-      {"conv-16", [=] { return convolve(f32({100'000, 1, 16, 16}), f32({8, 5, 5})); }},
-      {"conv-32", [=] { return convolve(f32({50'000, 1, 32, 32}), f32({4, 9, 9})); }},
-      {"conv-odd", [=] { return convolve(f64({100'000, 1, 13, 17}), f64({3, 4, 6})); }},
-      {"conv-paired", [=] { return convolve(f32({400'000, 16, 16}), f32({400'000, 5, 5})); }},
-      {"conv-large", [=] { return convolve(f32({8192, 8192}), f32({7, 7})); }},
-      {"sum-stack", [=] { return weighted_sum(f32({40'000, 25, 20}), f32({40'000})); }},
-      {"sum-tiny", [=] { return weighted_sum(f32({8'000'000, 3, 3}), f32({8'000'000})); }},
-      {"sum-frames", [=] { return weighted_sum(frames, f32({256})); }},
-      {"dot-50", [=] { return dots(50); }},
-      {"dot-many", [=] { return dots(5000); }},
-      {"match-50", [=] { return products(50); }},
-      {"match-many", [=] { return products(50'000); }},
-      {"match-sensor", [=] { return match(f32({1500, 26, 26}), f32({1500, 20, 20})); }},
-      {"match-piv", [=] { return match(f32({16'000, 48, 48}), f32({16'000, 32, 32})); }},
-      {"locate-sensor",
-       [=] { return locate(subapertures, imaginary({20, 20}, DType::uint16)).shift; }},
-      {"track-piv", [=] { return track(f32({2048, 2048}), f32({2048, 2048})).shift; }},
-      {"box-r2", [=] { return int_box(5); }},
-      {"box-r8", [=] { return int_box(17); }},
-      {"box-r32", [=] { return int_box(65); }},
-      {"box-float", [=] { return box_sum(f32({8192, 8192}), 17); }},
-      {"box-batch", [=] { return box_sum(f32({100'000, 32, 32}), 5); }},
-      {"grid-large", [=] { return affine_grid(f32({2, 3}), 8192); }},
-      {"grid-batch", [=] { return affine_grid(f32({60'000, 2, 3}), 32); }},
-      {"warp-large", [=] { return warp_affine(f32({8192, 8192}), f32({2, 3})); }},
-      {"warp-batch", [=] { return warp_affine(f32({60'000, 32, 32}), f32({60'000, 2, 3})); }},
-  };
-}
-
 // Its output is also the quickest way to see what a change to a kernel does to its registers.
 TEST(BenchmarkRows, SpillNoRegisters) {
   if (!can_compile_for(90)) GTEST_SKIP() << "no NVRTC";
-  for (const auto& [row, call] : benchmark_rows()) {
-    for (const Plan& plan : record(card_of(90), call).plans) {
+  const std::vector<BenchmarkRow> rows = read_benchmark_rows(TILEWISE_WORKLOADS);
+  ASSERT_FALSE(rows.empty());
+  std::set<std::string> seen;
+  for (const auto& [row, call] : rows) {
+    for (const Plan& plan : checked_plans(card_of(90), [&] { return call_as_written(call); })) {
+      if (!seen.insert(source_of(plan.kernel)).second) continue;
       const KernelReport report = inspect(plan.kernel, 90);
       fmt::print(
-          "{:14}{:16}{:7} x {:4} threads, {:6} shared, {:3} registers, {:3} stack, {:.2f} s\n", row,
+          "{:16}{:18}{:7} x {:4} threads, {:6} shared, {:3} registers, {:3} stack, {:.2f} s\n", row,
           plan.kernel.name, plan.blocks, plan.threads, plan.shared_bytes, report.registers,
           report.stack_bytes, report.seconds);
       EXPECT_EQ(report.spill_bytes, 0) << row << ":\n" << source_of(plan.kernel);

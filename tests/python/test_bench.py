@@ -12,18 +12,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bench import sweep
+from bench import ladders, pictures, sweep, verdicts, wide
 from bench.case import Case
 from bench.cpu import Cpu
 from bench.formulas import WrongResult
 from bench.measure import Job, check_peer, measure_tilewise
 from bench.peers import peers_of
-from bench.report import write_report
+from bench.report import PAGE, TABLES, write_report
+from bench.suites import Suite
 from bench.worker import Worker
-from bench.workloads import WORKLOADS
+from bench.workloads import WORKLOADS, Bar
 
 ROOT = Path(__file__).parents[2]
-SMALL = {name: each.sized(2 if name == "sum-frames" else 67) for name, each in WORKLOADS.items()}
+SIZES = {"sum-frames": 2, "signal-255": 1, "depthwise-7": 1, "depthwise-31": 1, "search-256": 260}
+SMALL = {name: each.sized(SIZES.get(name, 67)) for name, each in WORKLOADS.items()}
 SWEEP = sweep.draw_cases(seed=0, least_bytes=20_000)
 
 
@@ -41,14 +43,35 @@ def run_python(*arguments):
     subprocess.run([sys.executable, *arguments], cwd=ROOT, check=True)
 
 
-@pytest.mark.parametrize("name", SMALL)
-def test_workload_and_its_numpy_and_scipy_peers_match_the_formula(cpu, name):
-    job = Job(cpu, SMALL[name])
+def check_with_peers(job):
     job.check()
     for peer in peers_of(job.case, "cpu"):
         is_at_hand = peer.function.startswith(("with_numpy", "with_scipy"))
         if is_at_hand and (run := peer.prepare(job.case, job.arrays)):
             assert check_peer(job, run()) < 1e-5, peer.name
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_workload_and_its_numpy_and_scipy_peers_match_the_formula(cpu, name):
+    check_with_peers(Job(cpu, SMALL[name]))
+
+
+@pytest.mark.parametrize("family", wide.FAMILIES)
+def test_wide_sweep_and_its_peers_match_the_formulas(cpu, family):
+    cases = [case for name, case in wide.draw_cases(0, 20_000, 48).items() if family in name]
+    assert len(cases) == 12
+    for case in cases:
+        assert Case.parse(str(case)) == case
+        check_with_peers(Job(cpu, case, is_quick=True))
+
+
+def test_ladders_grow_by_at_most_a_quarter_and_pictures_match_the_formula(cpu):
+    pytest.importorskip("skimage")
+    for name, case in (ladders.cases(40) | pictures.cases(90)).items():
+        assert Case.parse(str(case)) == case, name
+        Job(cpu, case, is_quick=True).check()
+    sizes = [int(name[5:]) for name in ladders.cases(40) if name.startswith("mask-")]
+    assert sizes == [4, 5, 6, 7, 8, 10, 12, 15, 18, 22, 27, 33, 41]
 
 
 @pytest.mark.parametrize("family", sweep.FAMILIES)
@@ -85,6 +108,7 @@ def test_check_notices_an_unwritten_output_outside_its_sample(cpu):
     [
         ("convolve(float32[10,1,8,8], float32[4,3,3])", 4 * (640 + 36 + 4000), 40 * 64 * 9),
         ("convolve(uint8[4,4], float32[3,3], mode='same')", 16 + 4 * (9 + 16), 10 * 10),
+        ("convolve(float32[20,20], float32[12,12], mode='same')", 4 * (400 + 144 + 400), 400),
         ("box_sum(int16[6,6], size=5)", 2 * 36 + 8 * 4, 4),
         ("match(windows(float64[2,2,4,4], 1), float64[2,2])", 8 * (25 + 4 + 36), 36 * 4),
     ],
@@ -106,19 +130,58 @@ def test_a_row_that_fails_or_dies_does_not_stop_the_next():
         assert worker.call(measure_tilewise, SMALL["conv-8"])["seconds"] > 0
 
 
-def test_a_run_reaches_its_own_section_of_the_page(tmp_path):
-    saved, page = tmp_path / "results.json", tmp_path / "performance.md"
-    run_python("-m", "bench", "match-50", "--device", "cpu", "--no-peers", "--json", saved)
-    results = json.loads(saved.read_text())
-    results["rows"][0] |= {"peers": {"a rival": {"seconds": 1e-6}}, "lead": 0.5}
-    shutil.copy(ROOT / "docs/performance.md", page)
-    section = re.compile("<!-- begin cpu workloads -->.*?<!-- end -->", re.DOTALL)
-    rest = section.split(page.read_text())
+@pytest.mark.parametrize(
+    ("text", "met", "missed"),
+    [("90%", 0.91, 0.89), ("1.1x", 1.2, 1), ("2.2 empty", 2, 2.3), ("1 ms", 9e-4, 2e-3)],
+)
+def test_bars(text, met, missed):
+    assert Bar.parse(text).is_met_by(met)
+    assert not Bar.parse(text).is_met_by(missed)
 
-    write_report(results, page)
 
-    assert re.search(r"match-50 .* a rival \| 1 µs \| 0.50× \| 8×: missed", page.read_text())
-    assert section.split(page.read_text()) == rest
+def invented(kind, seconds, **figures):
+    """A suite's results, with `seconds(name)` for each row."""
+    cases = Suite.named(kind, "cpu", 0).cases
+    rows = [
+        {"name": name, "case": str(case), "seconds": seconds(name), "peers": {}} | figures
+        for name, case in cases.items()
+    ]
+    return {"kind": kind, "device": "cpu", "rows": rows, "planned": len(rows)}
+
+
+def test_a_cliff_is_named():
+    results = invented("cliffs", lambda name: 4e-3 if name in ("row-22", "row-27") else 1e-3)
+    assert "1 of 11 ladders: `row` 4.0× (18 to 22: 1 ms to 4 ms)" in verdicts.sentence(results)
+
+
+def test_a_picture_is_set_against_noise_and_the_direct_sum():
+    times = {"noise": 1, "photograph": 2, "field": 2.5, "stars": 14, "direct": 10}
+    text = verdicts.sentence(invented("pictures", lambda name: times[name.split("-")[1]]))
+    assert re.search(r"2.50× its time on noise \(bar 3×: met.* 1.40× the direct .*missed", text)
+
+
+def test_a_run_reaches_its_own_sections_of_the_pages(tmp_path):
+    saved, rows = tmp_path / "results.json", ["match-50", "single-00", "row-1[02]$", "^box-00"]
+    options = ["--suite", "all", "--device", "cpu", "--no-peers", "--plans", "--json", saved]
+    run_python("-m", "bench", *rows, *options)
+    suites = json.loads(saved.read_text())
+    assert [each["kind"] for each in suites] == ["workloads", "cliffs", "sweep", "wide"]
+    weighed = suites[1]["rows"][0]
+    assert weighed["ways"][weighed["chosen"][0]]["seconds"] > 0
+    assert weighed["best"] in weighed["ways"]
+
+    for results in suites:
+        results["rows"][0] |= {"peers": {"a rival": {"seconds": 1e-6}}, "lead": 0.5}
+    pages = [shutil.copy(ROOT / "docs" / name, tmp_path / name) for name in (PAGE, TABLES)]
+    own = re.compile("<!-- begin cpu (?:workloads|cliffs|sweep|wide) -->.*?<!-- end -->", re.S)
+    rest = [own.split(page.read_text()) for page in pages]
+    for results in suites:
+        write_report(results, tmp_path)
+
+    for page in pages:
+        assert re.search(r"match-50 .* a rival \| 1 µs \| 0.50× \| 8×: missed", page.read_text())
+    assert "Under 0.8× are 1 of `single`" in pages[0].read_text()
+    assert [own.split(page.read_text()) for page in pages] == rest
     assert "match-50" in (tmp_path / "cpu-workloads.svg").read_text()
 
 
