@@ -112,7 +112,7 @@ std::optional<Array> find(const Input& masks, bool flip) {
   Dims shape(std::span<const std::int64_t>(batch.extents.data(), batch.rank));
   shape.push_back(1);
   shape.push_back(mask.rows + mask.cols);
-  const Array factors(shape, dtype_of<Real>());
+  Array factors(shape, dtype_of<Real>());
   std::vector<Real> line(mask.cols);
   for (std::int64_t item = 0; item < batch.count(); ++item) {
     const std::span column(static_cast<Real*>(factors.view().data) + item * shape[-1], mask.rows);
