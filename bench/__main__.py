@@ -26,7 +26,7 @@ from bench.worker import open_machine
 from bench.workloads import Bar
 
 COLUMNS = "{:<20}{:>9} {:>9}{:>8}  {:<29}{:>8}  {}"
-SHARE_FOR_COMPILING = 0.35
+SHARE_FOR_COMPILING = 0.45
 
 
 def parse_options() -> argparse.Namespace:

@@ -63,7 +63,7 @@ _CPU = {
     "dot": [
         Peer("NumPy matmul", "with_numpy.dot_by_matmul"),
         Peer("NumPy einsum", "with_numpy.dot_by_einsum", most_work=3e8),
-        Peer("PyTorch einsum", "with_torch.dot_by_einsum"),
+        Peer("PyTorch", "with_torch.dot"),
     ],
     "match": [
         Peer("NumPy einsum on windows", "with_numpy.match_by_einsum", most_work=1e8),
@@ -116,7 +116,7 @@ _GPU = {
     ],
     "dot": [
         Peer("torch.compile", "torch_compile.dot", most_work=2e9),
-        Peer("cuBLAS", "with_torch.dot_by_einsum"),
+        Peer("cuBLAS", "with_torch.dot"),
     ],
     "match": [
         Peer("torch.compile, unfolded windows", "torch_compile.match", 1024, 5e9),

@@ -127,8 +127,10 @@ def sum_by_matmul(case: Case, stack: Array, weights: Array) -> Run:
     return lambda: (convert(weights)[..., None, :] @ convert(stack).flatten(-2)).reshape(shape)
 
 
-def dot_by_einsum(case: Case, a: Array, b: Array) -> Run:
+def dot(case: Case, a: Array, b: Array) -> Run:
     convert = _converter(case)
+    if (a.ndim, b.ndim) == (4, 3):
+        return lambda: convert(a).flatten(1) @ convert(b).flatten(1).T
     return lambda: torch.einsum("...yx,...yx->...", convert(a), convert(b))
 
 

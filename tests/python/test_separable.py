@@ -124,9 +124,9 @@ def gaussian_mask(dtype):
     return np.exp(-(x * x + y * y) / 8).astype(dtype)
 
 
-@every(dtype=REALS, emulated=False)
+@every(dtype=REALS)
 def test_a_gaussian_as_people_write_it_is_found_and_chosen(way, rng, dtype):
-    assert way("", random(rng, (250, 300), dtype), gaussian_mask(dtype)) == "separable"
+    assert way("", random(rng, (150, 200), dtype), gaussian_mask(dtype)) == "separable"
 
 
 @every(place=[(0, 0), (8, 8), (16, 3)], factor=[1 + 1e-5, 0, np.nan, np.inf], emulated=False)

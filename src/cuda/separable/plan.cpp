@@ -87,11 +87,19 @@ Job<SeparableArguments> plan(const SeparableProblem& problem, const Limits& limi
   return {make_plan("separable", shape, divide_up(arguments.tiles, shape.block_tiles)), arguments};
 }
 
-// What an output of the same mask costs as a CorrelateProblem: unrolled, in chunks or transformed.
-double whole_mask_instructions(Size mask) {
+// What the same mask costs as a CorrelateProblem.
+struct WholeMask {
+  double instructions;  // For an output.
+  double nanoseconds;   // However few the outputs are.
+};
+
+WholeMask as_whole_mask(Size mask) {
+  constexpr double of_transform = 240;
   const auto weights = static_cast<double>(mask.rows * mask.cols);
-  const bool is_unrolled = weights <= 256 && std::max(mask.rows, mask.cols) <= 32;
-  return std::min(is_unrolled ? 1.3 * weights + 20 : 4 * weights, 240.0);
+  if (weights <= 256 && std::max(mask.rows, mask.cols) <= 32) {
+    return {std::min(1.3 * weights + 20, of_transform), 0};
+  }
+  return {std::min(4 * weights, of_transform), 3000};  // Chunks, or kernels, follow each other.
 }
 
 }  // namespace
@@ -110,11 +118,13 @@ SeparableTimes times_of(const SeparableProblem& problem, const Queue& queue) {
   const double down = (term * shape.mask_rows + 5.0 * shape.span_rows() / shape.tile_rows + 3) *
                       shape.span_cols() / shape.tile_cols;
   const double factored = 1.3 * (down + 1.2 * term * shape.mask_cols + 6);
-  const double multiplied = term * whole_mask_instructions(problem.window);
+  const WholeMask whole = as_whole_mask(problem.window);
+  const double multiplied =
+      whole.nanoseconds + nanoseconds * std::max(traffic, term * whole.instructions);
   // A larger mask would be uploaded, which waits and cannot be captured.
   const bool fits = problem.window.rows * problem.window.cols * element <= device::max_host_bytes;
   return {.factored = nanoseconds * std::max(1.1 * traffic, factored),
-          .multiplied = fits ? nanoseconds * std::max(traffic, multiplied) : never};
+          .multiplied = fits ? multiplied : never};
 }
 
 void run(const SeparableProblem& problem, const Queue& queue) {
