@@ -101,25 +101,39 @@ MaskMeasures measure_mask(const Team& team, const ForEach& for_each, const Rims&
   return mask;
 }
 
-// The same for a template of `count` pixels, of which `first` is one.
-template <class Team, class ForEach>
-MaskMeasures measure_template(const Team& team, const ForEach& for_each, double first,
-                              double count) {
-  MaskMeasures mask{.pivot = first, .norm = 1};
-  CarefulSum sum;
-  for_each([&](int, int, double value) { sum.add(value - first); });
-  mask.pivot += team.sum(sum.total()) / count;
-  CarefulSum rest;
-  CarefulSum squares;
-  for_each([&](int, int, double value) {
-    rest.add(value - mask.pivot);
-    squares.add(square_of(value - mask.pivot));
-  });
-  mask.offset = team.sum(rest.total()) / count;
-  mask.root_spread = sqrt(max(team.sum(squares.total()) - count * mask.offset * mask.offset, 0.0));
+struct Totals {
+  double sum = 0;
+  double squares = 0;
+
+  Totals operator+(const Totals& other) const { return {sum + other.sum, squares + other.squares}; }
+};
+
+// The same for a template of `count` pixels, of which `first` is one. `totals_about(pivot)` sums
+// the pixels less a pivot.
+template <class TotalsAbout>
+MaskMeasures measure_template(const TotalsAbout& totals_about, double first, double count) {
+  MaskMeasures mask{.pivot = first + totals_about(first).sum / count, .norm = 1};
+  const Totals rest = totals_about(mask.pivot);
+  mask.offset = rest.sum / count;
+  mask.root_spread = sqrt(max(rest.squares - count * mask.offset * mask.offset, 0.0));
   if (!isfinite(mask.offset)) mask.root_spread = nan("");
   mask.scale = mask.root_spread > 0 ? 1 / mask.root_spread : 0;
   return mask;
+}
+
+template <class Team, class ForEach>
+MaskMeasures measure_template(const Team& team, const ForEach& for_each, double first,
+                              double count) {
+  const auto totals_about = [&](double pivot) {
+    CarefulSum sum;
+    CarefulSum squares;
+    for_each([&](int, int, double value) {
+      sum.add(value - pivot);
+      squares.add(square_of(value - pivot));
+    });
+    return Totals{team.sum(sum.total()), team.sum(squares.total())};
+  };
+  return measure_template(totals_about, first, count);
 }
 
 // What is known of two real tiles that travelled as one complex tile, or of a part of them. Pixels

@@ -4,11 +4,13 @@
 // A mask too large for one running sum is cut into blocks, whose results are added with
 // compensation. Blocks that meet only zeros are skipped.
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <utility>
 
 #include "core/cutting.hpp"
+#include "core/interrupt.hpp"
 #include "core/parallel.hpp"
 #include "core/portable/trust.hpp"
 #include "cpu/filter/sliding.hpp"
@@ -65,13 +67,18 @@ Plan make_plan(const CorrelateProblem& problem) {
   };
   const double terms = met(masks.rows, problem.images.rows + tile.rows + block.rows) *
                        met(masks.cols, problem.images.cols + tile.cols + block.cols);
+  // A vector that is loaded serves as many terms as the strip and the block have rows, at most.
+  const bool is_narrow = tile.rows == 1 && tile.cols < strip_rows * lanes;
+  const double term_cycles = is_narrow ? 3 : std::min(tile.rows, block.rows) == 1 ? 0.85 : 0.55;
+  const double blocks = std::ceil(terms / static_cast<double>(block.rows * block.cols));
+  const double reloads = blocks > 1 ? blocks * (200 + 5 * vectors) : 0;
   const double load = 100 + 3 * vectors + 10 * static_cast<double>(tile.rows);
-  return {
-      .bank = bank,
-      .tiling = tiling,
-      .block = block,
-      .items = problem.batch.count() * tiling.per_item(),
-      .item_cycles = 120 + vectors * (0.55 * terms + 3) + load / static_cast<double>(bank.masks)};
+  return {.bank = bank,
+          .tiling = tiling,
+          .block = block,
+          .items = problem.batch.count() * tiling.per_item(),
+          .item_cycles = 120 + reloads + vectors * (term_cycles * terms + 3) +
+                         load / static_cast<double>(bank.masks)};
 }
 
 template <class Real>
@@ -233,6 +240,7 @@ class TileCorrelator {
         weights_met(rect.left - problem_.padding.left, rect.cols, masks.cols, problem_.images.cols);
     for (std::int64_t top = rows.begin; top < rows.end; top += plan_.block.rows) {
       for (std::int64_t left = cols.begin; left < cols.end; left += plan_.block.cols) {
+        stop_if_interrupted();
         const Rect part{top, left, std::min(plan_.block.rows, rows.end - top),
                         std::min(plan_.block.cols, cols.end - left)};
         load_pixels(tile, part);

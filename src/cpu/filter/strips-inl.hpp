@@ -94,6 +94,25 @@ HWY_NOINLINE void sum_strip(const Real* pixels, const Block<Real> block, std::in
   }
 }
 
+// A single row has no vectors below each other to hide the sums' latency, so they lie side by side.
+template <class Real>
+HWY_NOINLINE void sum_row(const Real* pixels, const Block<Real> block, const Sums<Real> out) {
+  const hn::ScalableTag<Real> d;
+  constexpr std::int64_t lanes = full_lanes<Real>;
+  for (std::int64_t next = 0; next < out.cols; next += strip_rows * lanes) {
+    const std::int64_t left = std::min(next, out.cols - strip_rows * lanes);
+    Vector<Real> sums[strip_rows];
+    for (Vector<Real>& sum : sums) sum = hn::Zero(d);
+    for (std::int64_t y = 0; y < block.rows; ++y) {
+      for (std::int64_t x = 0; x < block.cols; ++x) {
+        const Vector<Real> weight[] = {hn::Set(d, block.weights[y * block.cols + x])};
+        slide<Metric::product, lanes>(sums, pixels + y * pitch<Real> + left + x, weight);
+      }
+    }
+    for (int i = 0; i < strip_rows; ++i) hn::StoreU(sums[i], d, out.data + left + i * lanes);
+  }
+}
+
 // The rows that the strips compute for so many of the result.
 constexpr std::int64_t computed_rows(std::int64_t rows) {
   return rows % strip_rows == 1 ? rows : round_up(rows, strip_rows / 2);
@@ -111,6 +130,8 @@ void sum_tile(const Real* pixels, const Block<Real>& block, const Sums<Real>& ou
       sum_strip<strip_rows>(from, block, taps, strip, upcoming);
     } else if (rows > 1) {
       sum_strip<strip_rows / 2>(from, block, taps, strip, upcoming);
+    } else if (out.cols >= strip_rows * full_lanes<Real>) {
+      sum_row(from, block, strip);
     } else {
       sum_strip<1>(from, block, taps, strip, upcoming);
     }

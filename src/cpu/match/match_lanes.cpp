@@ -385,7 +385,7 @@ void match(const MatchProblem& problem, Items items) {
 double estimate_match(const MatchProblem& problem) {
   const MatchPlan plan = plan_match(
       problem, problem.result.dtype == DType::float32 ? full_lanes<float> : full_lanes<double>);
-  return static_cast<double>(plan.groups) * plan.group_cycles;
+  return static_cast<double>(plan.groups) * (plan.group_cycles + 500);
 }
 
 void run_match(const MatchProblem& problem, Items items) {

@@ -1,5 +1,6 @@
 #include "cpu/runtime/scratch.hpp"
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -29,6 +30,8 @@ void* push_scratch(std::size_t bytes) {
   BufferStack& stack = this_thread;
   if (stack.in_use == stack.buffers.size()) stack.buffers.emplace_back();
   Buffer& buffer = stack.buffers[stack.in_use];
+  // From that size on, memory is reused, and so has no page faults.
+  if (bytes > max_kept_bytes) bytes = std::max(bytes, 2 * max_kept_bytes);
   if (buffer.bytes < bytes) buffer = {.memory = allocate(bytes), .bytes = bytes};
   ++stack.in_use;
   return buffer.memory.get();

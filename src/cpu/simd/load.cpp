@@ -144,8 +144,16 @@ HWY_EXPORT(convert_dense_int64);
 template <class Real>
 void convert(const Operand& source, std::int64_t offset, std::int64_t rows, std::int64_t cols,
              Real* out, std::int64_t out_stride) {
+  constexpr std::int64_t max_lanes = 16;
+  if (source.col_stride == -1 && cols >= max_lanes) {
+    Operand forwards = source;
+    forwards.col_stride = 1;
+    convert(forwards, offset - cols + 1, rows, cols, out, out_stride);
+    for (std::int64_t y = 0; y < rows; ++y)
+      std::reverse(out + y * out_stride, out + y * out_stride + cols);
+    return;
+  }
   with_element_type(source.dtype, [&]<class T>(std::type_identity<T>) {
-    constexpr std::int64_t max_lanes = 16;
     const bool is_channel = HWY_NAMESPACE::has_tuned_channels<T, Real> && cols > max_lanes &&
                             (source.col_stride == 3 || source.col_stride == 4);
     if (is_channel || (HWY_NAMESPACE::is_tuned<T> && source.col_stride == 1 && cols > 1)) {

@@ -16,11 +16,13 @@ Plane<Marks::Word> Marks::words(const Rect& rect) {
           pitch_};
 }
 
-bool Marks::any() const {
+std::int64_t Marks::count() const {
+  std::int64_t marks = 0;
   for (std::int64_t y = 0; y < size_.rows; ++y) {
-    if (std::any_of(row(y), row(y) + row_words(), [](Word word) { return word != 0; })) return true;
+    for (const Word word : std::span(row(y), row_words()))
+      marks += word == 0 ? 0 : std::popcount(word);
   }
-  return false;
+  return marks;
 }
 
 template <class Change>
@@ -61,6 +63,17 @@ void Marks::spread(Size window, Size outputs) {
 
 void Marks::invert() {
   update([](Word word, std::int64_t, std::int64_t) { return ~word; });
+}
+
+void Marks::remove(const Rect& rect) {
+  const auto before = [](std::int64_t bits) {
+    return bits <= 0 ? 0 : ~Word{0} >> std::max<std::int64_t>(word_bits - bits, 0);
+  };
+  update([&](Word word, std::int64_t y, std::int64_t i) {
+    if (y < rect.top || y >= rect.top + rect.rows) return word;
+    return word &
+           (before(rect.left - i * word_bits) | ~before(rect.left + rect.cols - i * word_bits));
+  });
 }
 
 void Marks::keep_only(const Marks& other) {

@@ -21,17 +21,29 @@ class Marks {
   // The words of a rectangle that starts at a whole word.
   [[nodiscard]] Plane<Word> words(const Rect& rect);
 
-  [[nodiscard]] bool any() const;
+  [[nodiscard]] std::int64_t count() const;
 
   // Turns marks of pixels into marks of the windows that hold one. None lie beyond the rim.
   void spread(Size window, Size outputs);
 
   void invert();
+  void remove(const Rect& rect);
   void keep_only(const Marks& other);
   void remove(const Marks& other);
 
   // Rectangles of at most `rows` that hold all marks. Marks less than `gap` apart share one.
   [[nodiscard]] std::vector<Rect> cover(std::int64_t rows, std::int64_t gap) const;
+
+  // Clears the marks for which `test(y, x)` holds.
+  template <class Test>
+  void remove_if(const Test& test) {
+    for (std::int64_t y = 0; y < size_.rows; ++y) {
+      for_each_run(row(y), [&](std::int64_t begin, std::int64_t end) {
+        for (std::int64_t x = begin; x < end; ++x)
+          row(y)[x / word_bits] ^= Word{test(y, x)} << x % word_bits;
+      });
+    }
+  }
 
   template <class Real>
   void fill(const Plane<Real>& out, Real value) const {

@@ -11,7 +11,18 @@ namespace {
 
 // Tall and wide enough for the direct kernels to reach their speed.
 std::vector<Rect> patches_of(const TransformProblem& problem, const Marks& doubts) {
-  return doubts.cover(problem.metric == Metric::product ? 16 : 32, 16);
+  constexpr std::int64_t max_rows = 64;
+  std::vector<Rect> patches;
+  for (const Rect& band : doubts.cover(problem.metric == Metric::product ? 16 : 32, 16)) {
+    Rect* const last = patches.empty() ? nullptr : &patches.back();
+    if (last != nullptr && last->rows + band.rows <= max_rows &&
+        band == Rect{last->top + last->rows, last->left, band.rows, last->cols}) {
+      last->rows += band.rows;
+    } else {
+      patches.push_back(band);
+    }
+  }
+  return patches;
 }
 
 }  // namespace

@@ -6,8 +6,8 @@
 #include <optional>
 #include <span>
 
+#include "cpu/fourier/fourier.hpp"
 #include "cpu/runtime/target.hpp"
-#include "cpu/transform/fourier.hpp"
 
 namespace tilewise::cpu {
 namespace {
@@ -80,26 +80,54 @@ void estimate(const TransformProblem& problem, const Sets& sets, TransformPlan& 
   const auto points = static_cast<double>(plan.points);
   const auto pixels = static_cast<double>(plan.tile.rows * plan.tile.cols);
   const auto outputs = static_cast<double>(plan.outputs.tile_pixels());
+  const auto terms = static_cast<double>(problem.masks.pixels());
   const bool is_product = problem.metric == Metric::product;
 
-  const double uncached_bits = std::max(std::log2(2 * points * bytes / (128 << 10)), 0.0);
-  const double transform =
-      points * (1.5 * std::log2(points) / lanes + 0.05 * bytes * uncached_bits);
+  const double uncached_bits = std::max(std::log2(2 * points * bytes / (96 << 10)), 0.0);
+  const double transform = points * (1.7 * std::log2(points) / lanes + 0.1 * bytes * uncached_bits);
   const double rows = row_cycles * static_cast<double>(plan.tile.rows);
-  const double moments = is_product ? 0 : bytes == 4 ? 40 / lanes : 70;
-  const double image = 300 + rows + transform + pixels * (0.15 * bytes + moments);
-  const double sums = 500 + transform + outputs * (0.15 * bytes + (is_product ? 4 : 16) / lanes);
-  const double mask =
-      1000 + transform + 0.1 * bytes * points + 15 * static_cast<double>(problem.masks.pixels());
+  const double moments = is_product ? 0 : bytes == 4 ? 36 / lanes + 0.4 * uncached_bits : 70;
+  const double image = 2000 + rows + transform + pixels * (0.25 * bytes + moments);
+  const double sums = 1000 + transform + outputs * (0.25 * bytes + (is_product ? 8 : 12) / lanes);
+  const double measures = is_product || bytes == 8 ? 8 : 2;
+  const double mask = 1000 + transform + 0.1 * bytes * points + measures * terms;
+
+  // Windows that zero padding cuts have less support, and few weights make that tell.
+
+  const Rect core = core_of(problem);
+  const auto all = static_cast<double>(problem.result.item_size());
+  const auto beyond = all - static_cast<double>(core.rows * core.cols);
+  const bool is_cut = problem.has_zero_padding() && problem.padding.top + problem.padding.left > 0;
+  const double probed = is_centred(code_of(problem.metric)) ? 0
+                        : terms < 200
+                            ? all
+                            : beyond + (is_cut && terms < 400 ? std::min(all, 4 * outputs) : 0);
+  const double probes = probed * (40 + std::sqrt(terms)) / lanes + (beyond > 0 ? 6000 : 0);
 
   const auto masks = static_cast<double>(sets.masks.count());
   const auto tiles = static_cast<double>(sets.images.count() * plan.outputs.per_item());
   plan.tile_cycles = image + sums;
-  plan.cycles = call_cycles + static_cast<double>(sets.sets.count()) *
-                                  (masks * mask + tiles * (image + masks * sums));
+  plan.cycles =
+      call_cycles + static_cast<double>(problem.batch.count()) * probes +
+      static_cast<double>(sets.sets.count()) * (masks * mask + tiles * (image + masks * sums));
 }
 
 }  // namespace
+
+Rect core_of(const TransformProblem& problem) {
+  const auto along = [&](std::int64_t outputs, std::int64_t window, std::int64_t pixels,
+                         std::int64_t padding) {
+    if (!problem.has_zero_padding()) return portable::Range{0, static_cast<int>(outputs)};
+    if (window > pixels) return portable::Range{};
+    return portable::weights_inside(window / 2 - padding, static_cast<int>(outputs),
+                                    static_cast<int>(pixels + 1 - window % 2));
+  };
+  const auto rows =
+      along(problem.result.rows, problem.masks.rows, problem.images.rows, problem.padding.top);
+  const auto cols =
+      along(problem.result.cols, problem.masks.cols, problem.images.cols, problem.padding.left);
+  return {rows.begin, cols.begin, rows.size(), cols.size()};
+}
 
 double least_transform_cycles(const TransformProblem& problem) {
   return call_cycles + static_cast<double>(problem.batch.count() * problem.result.item_size()) / 2;

@@ -25,6 +25,10 @@ std::vector<TransformPlan> plan_transforms(const TransformProblem& problem);
 // No plan takes fewer. This is quick to tell.
 double least_transform_cycles(const TransformProblem& problem);
 
+// The outputs whose windows are no more than half zero padding along each axis. Dim pixels bound
+// the support of these only; that of the others must be probed.
+Rect core_of(const TransformProblem& problem);
+
 // Some axes of a batch, and how many items apart their steps are.
 struct Axes {
   Batch batch;

@@ -26,6 +26,27 @@ struct Plane {
 // Scans read whole vectors, so a buffer has this many values after its last.
 constexpr std::int64_t slack = 32;
 
+// Scratch that starts at a given quarter of a page. A pass between lines that start alike would
+// fill one set of the cache twice over, and take three times as long.
+template <class T>
+class Line {
+ public:
+  Line(std::int64_t count, std::uintptr_t quarter)
+      : scratch_(count + slack + page_bytes / sizeof(T)),
+        data_(scratch_.data() + (quarter * (page_bytes / 4 + 128) -
+                                 reinterpret_cast<std::uintptr_t>(scratch_.data())) %
+                                    page_bytes / sizeof(T)) {}
+
+  [[nodiscard]] T* data() const { return data_; }
+  T& operator[](std::int64_t index) const { return data_[index]; }
+
+ private:
+  static constexpr std::uintptr_t page_bytes = 4096;
+
+  Scratch<T> scratch_;
+  T* data_;
+};
+
 // Parts do not depend on the threads. They start at columns that are multiples of this.
 constexpr std::int64_t part_pixels = 1 << 14;
 

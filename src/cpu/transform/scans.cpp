@@ -1,6 +1,7 @@
 #include "cpu/transform/scans.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -15,6 +16,7 @@
 #include <hwy/highway.h>
 
 #include "cpu/simd/slide-inl.hpp"
+#include "cpu/simd/widen-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
@@ -26,10 +28,11 @@ template <class Real>
 constexpr Real huge = portable::TileMeasures<Real>::none;
 
 // The first `count` lanes from `from`, and `other` in the rest.
-template <class Real>
-HWY_INLINE Vector<Real> load_or(const Real* from, std::int64_t count, Vector<Real> other) {
+template <class T, class V>
+HWY_INLINE V load_or(const T* from, std::int64_t count, V other) {
+  using Real = hn::TFromV<V>;
   const hn::ScalableTag<Real> d;
-  const auto values = hn::LoadU(d, from);
+  const auto values = load_widened(d, from);
   if (HWY_LIKELY(count >= full_lanes<Real>)) return values;
   return hn::IfThenElse(hn::FirstN(d, static_cast<std::size_t>(count)), values, other);
 }
@@ -38,8 +41,8 @@ HWY_INLINE Vector<Real> load_or(const Real* from, std::int64_t count, Vector<Rea
 // latency.
 constexpr int chains = 4;
 
-template <class Real, class Body>
-HWY_INLINE void for_each_vector(const Real* values, std::int64_t count, Real neutral,
+template <class T, class Real, class Body>
+HWY_INLINE void for_each_vector(const T* values, std::int64_t count, Real neutral,
                                 const Body& body) {
   const hn::ScalableTag<Real> d;
   constexpr std::int64_t lanes = full_lanes<Real>;
@@ -47,7 +50,7 @@ HWY_INLINE void for_each_vector(const Real* values, std::int64_t count, Real neu
   for (; i + chains * lanes <= count; i += chains * lanes) {
 #pragma GCC unroll 4
     for (int chain = 0; chain < chains; ++chain)
-      body(chain, hn::LoadU(d, values + i + chain * lanes));
+      body(chain, load_widened(d, values + i + chain * lanes));
   }
   for (; i < count; i += lanes) body(0, load_or(values + i, count - i, hn::Set(d, neutral)));
 }
@@ -65,8 +68,8 @@ HWY_INLINE Word bits_of(D d, Mask mask) {
   return lanes_of<D> > 8 ? bytes[0] | Word{bytes[1]} << 8 : bytes[0];
 }
 
-template <class Real>
-Totals total(const Real* values, std::int64_t count, Real pivot) {
+template <class Out, class Real>
+Totals total(const Out* values, std::int64_t count, Real pivot) {
   const hn::ScalableTag<Real> d;
   Vector<Real> sums[chains];
   Vector<Real> squares[chains];
@@ -124,24 +127,48 @@ template <class Real>
 void dimness(const Plane<const Real>& pixels, Real level, Size cell, const Plane<float>& sums) {
   const hn::ScalableTag<Real> d;
   const auto bright = hn::Set(d, level);
-  for (std::int64_t top = 0, row = 0; top < pixels.rows; top += cell.rows, ++row) {
-    const std::int64_t rows = std::min(cell.rows, pixels.rows - top);
-    float* out = sums.row(row);
-    for (std::int64_t left = 0; left < pixels.cols; left += cell.cols) {
+  const double share = 1.0 / level;
+  constexpr std::int64_t band_rows =
+      8;  // More would evict each other before their lines are used up.
+  for (std::int64_t top = 0, rows = 0; top < pixels.rows; top += rows) {
+    rows = std::min({band_rows, cell.rows - top % cell.rows, pixels.rows - top});
+    const bool is_first = top % cell.rows == 0;
+    float* out = sums.row(top / cell.rows);
+    for (std::int64_t left = 0; left < pixels.cols; left += cell.cols, ++out) {
       auto sum = hn::Zero(d);
       for (std::int64_t x = left; x < std::min(left + cell.cols, pixels.cols);
            x += full_lanes<Real>) {
         auto column = hn::Zero(d);
         const Real* pixel = pixels.row(top) + x;
+#pragma GCC unroll 8
         for (std::int64_t y = 0; y < rows; ++y, pixel += pixels.pitch) {
-          const auto size = hn::Abs(load_or(pixel, pixels.cols - x, bright));
-          column = hn::Add(column, hn::Sub(bright, hn::Min(size, bright)));
+          column = hn::Add(column, hn::Sub(bright, hn::Min(hn::Abs(hn::LoadU(d, pixel)), bright)));
         }
-        sum = hn::Add(sum, column);
+        const auto inside = static_cast<std::size_t>(std::min(pixels.cols - x, full_lanes<Real>));
+        sum = hn::Add(sum, hn::IfThenElseZero(hn::FirstN(d, inside), column));
       }
-      *out++ = static_cast<float>(hn::GetLane(hn::SumOfLanes(d, sum)) / level);
+      *out =
+          (is_first ? 0 : *out) + static_cast<float>(hn::GetLane(hn::SumOfLanes(d, sum)) * share);
     }
   }
+}
+
+template <class Real>
+Real support(const Plane<const Real>& pixels, const Plane<const Real>& weights, Real enough) {
+  const hn::ScalableTag<Real> d;
+  Real sum = 0;
+  for (std::int64_t done = 0, y = weights.rows / 2; done < weights.rows && !(sum >= enough);
+       ++done) {
+    auto row = hn::Zero(d);
+    for (std::int64_t x = 0; x < weights.cols; x += full_lanes<Real>) {
+      row = hn::Add(row,
+                    hn::Abs(hn::Mul(load_or(pixels.row(y) + x, weights.cols - x, hn::Zero(d)),
+                                    load_or(weights.row(y) + x, weights.cols - x, hn::Zero(d)))));
+    }
+    sum += hn::GetLane(hn::SumOfLanes(d, row));
+    if (++y == weights.rows) y = 0;
+  }
+  return sum;
 }
 
 // At most `count` of the weights in `range`, as near to the middle of all as they can be.
@@ -151,59 +178,87 @@ HWY_INLINE portable::Range near_middle(const portable::Range& range, int weights
   return {begin, begin + count};
 }
 
-// Gives the lanes of `doubts` that stay in doubt, for the vector of outputs at (y, x).
+constexpr int at_once = 8;  // Terms between two looks at their sum.
+
+// The weights to probe with: a square if those that meet pixels leave room for one.
+struct Sample {
+  portable::Range rows;
+  portable::Range cols;
+
+  template <class Real>
+  static Sample of(const Probe<Real>& probe, const portable::Range& rows,
+                   const portable::Range& cols) {
+    const auto most = static_cast<int>(probe.most_terms);
+    const int side =
+        std::min(round_up(static_cast<int>(std::sqrt(most)) - at_once / 2, at_once), cols.size());
+    const portable::Range down =
+        near_middle(rows, static_cast<int>(probe.weights.rows), most / std::max(side, 1));
+    return {down, near_middle(cols, static_cast<int>(probe.weights.cols),
+                              most / std::max(down.size(), 1))};
+  }
+};
+
+// Gives the lanes of `doubts` that stay in doubt, for the vector of windows from `pixels` on.
 template <class Real>
-HWY_INLINE Word probe_vector(const Probe<Real>& probe, const portable::Range& rows, std::int64_t y,
-                             std::int64_t x, int most_cols, Word doubts) {
+HWY_INLINE Word probe_vector(const Probe<Real>& probe, const Real* pixels, const Sample& sample,
+                             Word doubts) {
   const hn::ScalableTag<Real> d;
-  constexpr int lanes = full_lanes<Real>;
-  constexpr int at_once = 8;
-  const auto width = static_cast<int>(probe.weights.cols);
-  const portable::Range cols =
-      near_middle(portable::weights_inside(x + lanes - 1 - probe.inside.left, width,
-                                           static_cast<int>(probe.inside.cols) + lanes - 1),
-                  width, most_cols);
+
+  const auto [rows, cols] = sample;
   auto support = hn::Zero(d);
-  for (int done = 0, i = rows.begin + rows.size() / 2; done < rows.size(); ++done) {
-    const Real* const pixels = probe.pixels.row(y + i) + x;
+  const auto look = [&]() HWY_ATTR {
+    return doubts &= ~bits_of(d, hn::Ge(support, hn::Set(d, probe.threshold)));
+  };
+  for (int done = 0, unseen = 0, i = rows.begin + rows.size() / 2; done < rows.size(); ++done) {
+    const Real* const row = pixels + i * probe.pixels.pitch;
     const Real* const weights = probe.weights.row(i);
-    for (int j = cols.begin; j < cols.end;) {
-      auto terms = hn::Zero(d);
-      for (const int end = std::min(j + at_once, cols.end); j < end; ++j) {
-        terms = hn::Add(terms, hn::Abs(hn::Mul(hn::LoadU(d, pixels + j), hn::Set(d, weights[j]))));
-      }
+    const auto term = [&](int j) HWY_ATTR {
+      return hn::Abs(hn::Mul(hn::LoadU(d, row + j), hn::Set(d, weights[j])));
+    };
+    int j = cols.begin;
+    for (; j + at_once <= cols.end; j += at_once) {
+      auto terms = term(j);
+      for (int k = 1; k < at_once; ++k) terms = hn::Add(terms, term(j + k));
       support = hn::Add(support, terms);
-      doubts &= ~bits_of(d, hn::Ge(support, hn::Set(d, probe.threshold)));
-      if (doubts == 0) return 0;
+      if (look() == 0) return 0;
+    }
+    for (; j < cols.end; ++j) {
+      support = hn::Add(support, term(j));
+      if (++unseen % at_once == 0 && look() == 0) return 0;
     }
     if (++i == rows.end) i = rows.begin;
   }
-  return doubts;
+  return look();
 }
 
 template <class Real>
 void probe(const Probe<Real>& probe, const Rect& outputs, const Plane<Word>& doubts) {
   constexpr int lanes = full_lanes<Real>;
   constexpr Word all_lanes = (Word{1} << lanes) - 1;
-  const auto height = static_cast<int>(probe.weights.rows);
-  const auto most_terms = static_cast<int>(probe.most_terms);
-  const auto side = static_cast<int>(
-      std::max<std::int64_t>(std::llround(std::sqrt(most_terms)), most_terms / probe.weights.cols));
-  std::int64_t failures_left = 8 + outputs.rows * outputs.cols / lanes / 16;
-  for (std::int64_t y = 0; y < outputs.rows; ++y) {
+  const auto cols_met = [&](std::int64_t x) {
+    return portable::weights_inside(x - probe.inside.left, static_cast<int>(probe.weights.cols),
+                                    static_cast<int>(probe.inside.cols));
+  };
+  std::int64_t failures_left = 32 + outputs.rows * outputs.cols / lanes / 16;
+  for (std::int64_t y = outputs.top; y < outputs.top + outputs.rows; ++y) {
     const portable::Range rows =
-        near_middle(portable::weights_inside(outputs.top + y - probe.inside.top, height,
-                                             static_cast<int>(probe.inside.rows)),
-                    height, side);
-    const int most_cols = most_terms / std::max(rows.size(), 1);
+        portable::weights_inside(y - probe.inside.top, static_cast<int>(probe.weights.rows),
+                                 static_cast<int>(probe.inside.rows));
+    const Sample usual = Sample::of(probe, rows, {0, static_cast<int>(probe.weights.cols)});
     for (std::int64_t i = 0; i < doubts.cols; ++i) {
-      Word& word = doubts.row(y)[i];
-      for (int x = 0; x < Marks::word_bits && word >> x != 0; x += lanes) {
-        const Word before = word >> x & all_lanes;
+      Word& word = doubts.row(y - outputs.top)[i];
+      for (int bit = 0; bit < Marks::word_bits && word >> bit != 0; bit += lanes) {
+        const Word before = word >> bit & all_lanes;
         if (before == 0) continue;
-        const Word after = probe_vector(probe, rows, outputs.top + y,
-                                        outputs.left + i * Marks::word_bits + x, most_cols, before);
-        word ^= (before ^ after) << x;
+        const std::int64_t x = outputs.left + i * Marks::word_bits + bit;
+        // The weights that meet pixels in all lanes with a doubt, if there are any.
+        portable::Range cols = cols_met(x + std::countr_zero(before));
+        cols.end = std::max(cols_met(x + std::bit_width(before) - 1).end,
+                            std::min(cols.begin + 1, cols.end));
+        const bool is_usual = cols.begin <= usual.cols.begin && cols.end >= usual.cols.end;
+        const Word after = probe_vector(probe, probe.pixels.row(y) + x,
+                                        is_usual ? usual : Sample::of(probe, rows, cols), before);
+        word ^= (before ^ after) << bit;
         if (after != 0 && --failures_left == 0) return;
       }
     }
@@ -222,15 +277,38 @@ void prepare(const Out* pixels, std::int64_t count, Real pivot, const portable::
 }
 
 template <class Out, class Real>
+void weigh(const Plane<const Out>& values, const portable::MaskMeasures& mask,
+           const portable::Split& split, double scale, const Plane<Real>& line) {
+  const auto write = [values, mask, scale, line](const portable::Split own) HWY_ATTR {
+    for (std::int64_t y = 0; y < values.rows; ++y) {
+      for (std::int64_t x = 0; x < values.cols; ++x) {
+        line.row(y)[x] = static_cast<Real>(own.weight(mask.weight_of(values.row(y)[x])) * scale);
+      }
+    }
+  };
+  sizeof(Out) == 4 ? write({}) : write(split);
+}
+
+template <class Real>
+void add_split(const portable::Split& split, const Real* sums, std::int64_t count, Real* totals) {
+  const portable::Split own = split;
+  for (std::int64_t i = 0; i < count; ++i)
+    totals[i] = static_cast<Real>(own.total(sums[i], [&] { return totals[i]; }));
+}
+
+template <class Out, class Real>
 Real deliver(const Plane<const Real>& sums, bool is_whole, Real zero, const Plane<Out>& out) {
   const hn::ScalableTag<Real> d;
   const hn::Rebind<Out, decltype(d)> narrow;
   const auto none = hn::Set(d, huge<Real>);
   auto least = none;
+  constexpr std::int64_t rows_ahead = 3;
   for (std::int64_t y = 0, rows = out.rows, cols = out.cols; y < rows; ++y) {
     const Real* const from = sums.row(y);
     Out* const to = out.row(y);
+    const std::int64_t ahead = rows > 1 ? rows_ahead * out.pitch : 0;
     for (std::int64_t x = 0; x < cols; x += full_lanes<Real>) {
+      prefetch(to, (ahead + x) * std::int64_t{sizeof(Out)});
       auto sum = load_or(from + x, cols - x, none);
       const auto size = hn::Abs(sum);
       least = hn::Min(least, size);
@@ -297,10 +375,10 @@ bool score(const Scoring<Real>& scoring, const Rect& part, const Plane<Real>& su
 }
 
 template <class Real>
-constexpr Scans<Real> scans_of{total, largest, least_lit, mark, dimness, probe};
+constexpr Scans<Real> scans_of{largest, least_lit, mark, dimness, support, probe};
 
 template <class Out, class Real>
-constexpr Conversions<Out, Real> conversions_of{prepare, deliver, score};
+constexpr Conversions<Out, Real> conversions_of{prepare, weigh, total, add_split, deliver, score};
 
 }  // namespace
 

@@ -17,7 +17,7 @@ namespace tilewise::cpu {
 namespace {
 
 // A sum of fewer terms is allowed so few roundings that even noise would be in doubt.
-constexpr std::int64_t min_terms = 112;
+constexpr std::int64_t min_terms = 64;
 
 constexpr std::int64_t min_group_bytes = 2 << 20;
 constexpr std::int64_t max_group_bytes = 16 << 20;
@@ -101,7 +101,7 @@ class Transformer {
     };
     const std::int64_t spectra = 2 * plan_.points * std::ssize(round.splits);
     const std::int64_t terms = problem_.masks.pixels();
-    const Scratch<Real> all_spectra(group.masks * spectra);
+    const Line<Real> all_spectra(group.masks * spectra, 3);
     const Scratch<Out> all_weights(group.masks * terms + slack);
     std::vector<Mask<Out, Real>> masks(group.masks);
     for (const Job& job : jobs) {

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "core/interrupt.hpp"
 #include "core/portable/sliding_moments.hpp"
 #include "cpu/runtime/target.hpp"
 
@@ -146,6 +147,12 @@ template <class Real>
 void slide_bands(const Plane<const float>& pixels, Size window, const Windows<Real>& out) {
   constexpr std::int64_t lanes = full_lanes<Real>;
   const Plane<Real>& variances = out.variances;
+  if (pixels.rows == 1 && lanes > 1) {
+    // Parts of a single row fill the lanes. The last reaches into the slack.
+    const std::int64_t part = divide_up(variances.cols, lanes);
+    return slide_bands<Real>({pixels.data, lanes, part + window.cols - 1, part}, window,
+                             {{variances.data, lanes, part}, {out.means.data, lanes, part}, {}});
+  }
   // Short windows fill the lanes with several bands.
   const std::int64_t most_rows =
       std::min(variances.rows, window.rows * divide_up(4 * lanes, window.rows));
@@ -214,6 +221,7 @@ void slide_lines(std::int64_t lines, std::int64_t outputs, std::int64_t window, 
           portable::SlidingMoments<double, decltype(element)> moments(element, 0,
                                                                       static_cast<int>(window));
           for (std::int64_t i = 0; i < outputs; ++i) {
+            if (i % part_pixels == part_pixels - 1) stop_if_interrupted();
             emit(line, i,
                  moments.next(element(i + window - 1), element(std::max<std::int64_t>(i - 1, 0))));
           }

@@ -10,7 +10,7 @@
 #include <memory>
 #include <vector>
 
-#include "cpu/transform/butterflies.hpp"
+#include "cpu/fourier/butterflies.hpp"
 
 namespace tilewise::cpu {
 
@@ -27,13 +27,14 @@ class Fourier {
   // The same, but each thread keeps the small ones that it has made.
   static std::shared_ptr<const Fourier> of(std::int64_t points);
 
-  void transform(const Real* line, Real* spectrum) const {
-    run({line, spectrum, nullptr, spectrum});
+  // Gives the largest real or imaginary part of the line's spectrum, as `correlate` does.
+  Real transform(const Real* line, Real* spectrum) const {
+    return run({line, spectrum, nullptr, spectrum});
   }
 
   // sums[k] = N Σ mask[j] line[k + j], where the line repeats with its sign changed.
-  void correlate(const Real* line, const Real* mask_spectrum, Real* sums) const {
-    run({line, sums, mask_spectrum, sums});
+  Real correlate(const Real* line, const Real* mask_spectrum, Real* sums) const {
+    return run({line, sums, mask_spectrum, sums});
   }
 
   // The same bits, from the line's spectrum.
@@ -55,9 +56,9 @@ class Fourier {
     std::vector<portable::Complex<Real>> twiddles;
   };
 
-  void run(const Job& job) const;
-  void run_block(const Job& job, std::size_t level, std::int64_t start) const;
-  void run_cached(const Job& job, std::size_t level, std::int64_t start) const;
+  Real run(const Job& job) const;
+  Real run_block(const Job& job, std::size_t level, std::int64_t start) const;
+  Real run_cached(const Job& job, std::size_t level, std::int64_t start) const;
   void pass(const Job& job, int sign, std::size_t level, std::int64_t start, std::int64_t blocks,
             std::int64_t length) const;
 

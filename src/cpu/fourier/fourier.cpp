@@ -1,4 +1,4 @@
-#include "cpu/transform/fourier.hpp"
+#include "cpu/fourier/fourier.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "core/parallel.hpp"
+#include "cpu/runtime/scratch.hpp"
 #include "cpu/runtime/target.hpp"
 
 namespace tilewise::cpu {
@@ -141,7 +142,7 @@ void Fourier<Real>::pass(const Job& job, int sign, std::size_t level, std::int64
 }
 
 template <class Real>
-void Fourier<Real>::run_cached(const Job& job, std::size_t level, std::int64_t start) const {
+Real Fourier<Real>::run_cached(const Job& job, std::size_t level, std::int64_t start) const {
   const std::int64_t size = levels_[level].block;
   const std::size_t last = levels_.size() - 1;
   const auto whole_pass = [&](int sign, std::size_t i) {
@@ -150,27 +151,33 @@ void Fourier<Real>::run_cached(const Job& job, std::size_t level, std::int64_t s
   const auto& [lanes, area, twiddles] = levels_[last];
   const Step<Real> squares{job.spectrum + start, job.out + start, points_, size / area,
                            twiddles.data() + start / area * (lanes - 1)};
+  Real peak = 0;
   if (job.line != nullptr) {
     for (std::size_t i = level; i < last; ++i) whole_pass(forwards, i);
-    steps_.lanes_forwards(squares, square_.data(), nullptr);
+    peak = steps_.lanes_forwards(squares, square_.data());
   }
-  if (job.mask == nullptr) return;
+  if (job.mask == nullptr) return peak;
   steps_.lanes_backwards(squares, square_.data(), job.mask + start);
   for (std::size_t i = last; i-- > level;) whole_pass(backwards, i);
+  return peak;
 }
 
 template <class Real>
-void Fourier<Real>::run_block(const Job& job, std::size_t level, std::int64_t start) const {
+Real Fourier<Real>::run_block(const Job& job, std::size_t level, std::int64_t start) const {
   const std::int64_t block = levels_[level].block;
   if (2 * block * std::int64_t{sizeof(Real)} <= cached_bytes) return run_cached(job, level, start);
   const std::int64_t stride = block / levels_[level].radix;
   if (job.line != nullptr) pass(job, forwards, level, start, 1, stride);
-  for (std::int64_t part = 0; part < block; part += stride) run_block(job, level + 1, start + part);
+  Real peak = 0;
+  for (std::int64_t part = 0; part < block; part += stride) {
+    peak = std::max(peak, run_block(job, level + 1, start + part));
+  }
   if (job.mask != nullptr) pass(job, backwards, level, start, 1, stride);
+  return peak;
 }
 
 template <class Real>
-void Fourier<Real>::run(const Job& job) const {
+Real Fourier<Real>::run(const Job& job) const {
   const auto shared_pass = [&](int sign, std::size_t level) {
     const std::int64_t block = levels_[level].block;
     const std::int64_t runs = block / levels_[level].radix / shared_length;
@@ -186,11 +193,14 @@ void Fourier<Real>::run(const Job& job) const {
   while (2 * levels_[own].block * std::int64_t{sizeof(Real)} > own_bytes) ++own;
   const std::int64_t block = levels_[own].block;
   for (std::size_t i = 0; i < own && job.line != nullptr; ++i) shared_pass(forwards, i);
+  const Scratch<Real> peaks(points_ / block);
   parallel_for(points_ / block, 2.0 * static_cast<double>(block),
                [&](std::int64_t begin, std::int64_t end) {
-                 for (std::int64_t i = begin; i < end; ++i) run_block(job, own, i * block);
+                 for (std::int64_t i = begin; i < end; ++i)
+                   peaks[i] = run_block(job, own, i * block);
                });
   for (std::size_t i = own; i > 0 && job.mask != nullptr; --i) shared_pass(backwards, i - 1);
+  return *std::max_element(peaks.data(), peaks.data() + points_ / block);
 }
 
 template class Fourier<float>;

@@ -26,15 +26,14 @@ struct Butterflies {
   // each part and transforms across the parts, or undoes that.
   using AcrossVectors = void (*)(const Step<Real>& step, std::int64_t stride, std::int64_t length);
 
-  // The same where a block is a square of lanes², and its parts are the lanes of each vector. It
-  // lies transposed in between. `square` has twiddles for each lane, and the way back starts by
-  // multiplying with the conjugate of `mask`.
-  using AcrossLanes = void (*)(const Step<Real>& step, const Real* square, const Real* mask);
-
   std::array<AcrossVectors, max_radix + 1> forwards{};  // By radix.
   std::array<AcrossVectors, max_radix + 1> backwards{};
-  AcrossLanes lanes_forwards = nullptr;
-  AcrossLanes lanes_backwards = nullptr;
+
+  // The same where a block is a square of lanes², and its parts are the lanes of each vector. It
+  // lies transposed in between, and `square` has twiddles for each lane. The way there gives the
+  // largest real or imaginary part. The way back first multiplies with the conjugate of `mask`.
+  Real (*lanes_forwards)(const Step<Real>& step, const Real* square) = nullptr;
+  void (*lanes_backwards)(const Step<Real>& step, const Real* square, const Real* mask) = nullptr;
 };
 
 template <class Real>

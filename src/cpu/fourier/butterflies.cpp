@@ -1,4 +1,4 @@
-#include "cpu/transform/butterflies.hpp"
+#include "cpu/fourier/butterflies.hpp"
 
 #include <bit>
 #include <cstdint>
@@ -12,7 +12,7 @@
 #pragma GCC diagnostic ignored "-Wpsabi"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/transform/butterflies.cpp"
+#define HWY_TARGET_INCLUDE "cpu/fourier/butterflies.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -110,22 +110,31 @@ struct Steps {
     }
   }
 
+  // Otherwise g++ keeps a pointer for each load and store, and has too few registers for them.
+  template <class T>
+  static HWY_INLINE T* hidden(T*& pointer) {
+    asm("" : "+r"(pointer));
+    return pointer;
+  }
+
   template <int sign, int radix>
   static void across_vectors(const Step<Real>& step, std::int64_t stride, std::int64_t length) {
     auto [from, to, points, blocks, twiddles] = step;
     for (; blocks > 0; --blocks, from += radix * stride, to += radix * stride) {
       for (std::int64_t x = 0; x < length; x += lanes) {
         Value values[radix];
+        const Real* in = from + x;
 #pragma GCC unroll 16
-        for (int j = 0; j < radix; ++j) {
-          values[j] = load(from + x + j * stride, points);
+        for (int j = 0; j < radix; ++j, in += stride) {
+          values[j] = load(hidden(in), points);
           if (sign == forwards && j > 0) values[j] = values[j].times(twiddles[j - 1]);
         }
         transform<sign>(values);
+        Real* out = to + x;
 #pragma GCC unroll 16
-        for (int j = 0; j < radix; ++j) {
+        for (int j = 0; j < radix; ++j, out += stride) {
           if (sign == backwards && j > 0) values[j] = values[j].template times<-1>(twiddles[j - 1]);
-          store(values[j], to + x + j * stride, points);
+          store(values[j], hidden(out), points);
         }
       }
       twiddles += radix - 1;
@@ -165,7 +174,11 @@ struct Steps {
     }
   }
 
-  static void lanes_forwards(const Step<Real>& step, const Real* square, const Real* /*mask*/) {
+  static Real lanes_forwards(const Step<Real>& step, const Real* square) {
+    const hn::ScalableTag<Real> d;
+    const auto size = [](const Lanes& part)
+                          HWY_ATTR { return hn::Abs(copy_of<Vector<Real>>(&part)); };
+    auto peak = hn::Zero(d);
     auto [from, to, points, blocks, twiddles] = step;
     for (std::int64_t at = 0; blocks > 0; --blocks, at += lanes * lanes, twiddles += lanes - 1) {
       Value values[lanes];
@@ -177,8 +190,12 @@ struct Steps {
       twiddle_lanes<forwards>(values, square, twiddles);
       transform<forwards>(values);
 #pragma GCC unroll 16
-      for (int j = 0; j < lanes; ++j) store(values[j], to + at + j * lanes, points);
+      for (int j = 0; j < lanes; ++j) {
+        store(values[j], to + at + j * lanes, points);
+        peak = hn::Max(peak, hn::Max(size(values[j].re), size(values[j].im)));
+      }
     }
+    return hn::GetLane(hn::MaxOfLanes(d, peak));
   }
 
   static void lanes_backwards(const Step<Real>& step, const Real* square, const Real* mask) {
