@@ -89,7 +89,7 @@ class Cores {
   Cores(const TallPlan& plan, std::int64_t cols)
       : plan_(plan),
         cols_(cols),
-        pixels_(plan.pixels, cols),
+        pixels_(plan.pixels, std::min(cols, plan.width)),
         sum_(cols),
         excess_(cols),
         term_(cols) {}
@@ -175,9 +175,8 @@ class Cores {
 template <class T>
 class Groups {
  public:
-  Groups(const TallPlan& plan, const TileCursor& strip)
+  explicit Groups(const TallPlan& plan)
       : plan_(plan),
-        strip_(strip),
         pitch_(round_up(plan.width + 1, lanes) + lanes),
         block_(plan.block_rows * pitch_),
         prefix_(pitch_),
@@ -188,8 +187,13 @@ class Groups {
         rows_(column_sums_, plan.max_cols),
         writer_(plan.problem.batch, plan.problem.result, plan.max_cols) {
     std::fill_n(zeros_.data(), pitch_, T{0});
-    above_.select(strip.item(), plan.first_col(strip.rect().left));
-    below_.select(strip.item(), plan.first_col(strip.rect().left));
+  }
+
+  void select(const TileCursor& strip) {
+    strip_ = strip.rect();
+    first_output_ = strip.first_pixel();
+    above_.select(strip.item(), plan_.first_col(strip_.left));
+    below_.select(strip.item(), plan_.first_col(strip_.left));
   }
 
   // `core` is null if the windows share no block.
@@ -201,11 +205,11 @@ class Groups {
 
     const hn::ScalableTag<T> d;
     const Finish<T> finish(problem);
-    const std::int64_t cols = strip_.rect().cols;
-    rows_.select(0, plan_.takes_whole_rows() ? strip_.rect().left : 0);
+    const std::int64_t cols = strip_.cols;
+    rows_.select(0, plan_.takes_whole_rows() ? strip_.left : 0);
     for (std::int64_t y = 0; y < count; ++y) {
       const T* sums = rows_.row(y);
-      T* out = writer_.run(strip_.first_pixel() + (top + y) * problem.result.cols, cols);
+      T* out = writer_.run(first_output_ + (top + y) * problem.result.cols, cols);
       for (std::int64_t x = 0; x < cols; x += lanes) {
         store_at_most(finish(hn::LoadU(d, sums + x)), d, out + x, cols - x);
       }
@@ -262,7 +266,8 @@ class Groups {
   }
 
   const TallPlan& plan_;
-  const TileCursor& strip_;
+  Rect strip_;
+  std::int64_t first_output_ = 0;
   std::int64_t pitch_;
   Scratch<T> block_;
   Scratch<T> prefix_;
@@ -274,31 +279,62 @@ class Groups {
   Writer<T> writer_;
 };
 
+// The cores of one strip at a time, which are found in chunks of columns.
 template <class T>
-void sum_tall_strip(const TallPlan& plan, const TileCursor& strip, int threads) {
-  constexpr std::int64_t line = cache_line_bytes / sizeof(T);
-  constexpr std::int64_t most_cols = 8192 / sizeof(T);
-  const std::int64_t chunk = round_up(
-      part_length(plan.width, std::clamp(divide_up(plan.width, threads), 8 * line, most_cols)),
-      line);
-  const std::int64_t pitch = round_up(plan.width, chunk);
-  const bool has_cores = plan.core_blocks > 0;
-  const Scratch<T> cores(has_cores ? plan.groups * pitch : 1);
-  const std::int64_t first_col = plan.first_col(strip.rect().left);
-  const auto find_cores = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
-    Cores<T> finder(plan, chunk);
-    for (std::int64_t x = begin * chunk; x < end * chunk; x += chunk) {
-      finder.find(strip.item(), first_col + x, &cores[x], pitch);
+class StripCores {
+ public:
+  StripCores(const TallPlan& plan, int threads)
+      : plan_(plan),
+        chunk_(chunk_cols(plan.width, threads)),
+        pitch_(round_up(plan.width, chunk_)),
+        cores_(plan.core_blocks > 0 ? plan.groups * pitch_ : 1) {}
+
+  [[nodiscard]] std::int64_t chunks() const { return plan_.core_blocks > 0 ? pitch_ / chunk_ : 0; }
+  [[nodiscard]] std::int64_t cols() const { return chunk_; }
+
+  void find(Cores<T>& finder, const TileCursor& strip, std::int64_t begin, std::int64_t end) const {
+    for (std::int64_t x = begin * chunk_; x < end * chunk_; x += chunk_) {
+      finder.find(strip.item(), plan_.first_col(strip.rect().left) + x, &cores_[x], pitch_);
     }
+  }
+
+  void complete(Groups<T>& groups, const TileCursor& strip, std::int64_t begin,
+                std::int64_t end) const {
+    groups.select(strip);
+    for (; begin < end; ++begin)
+      groups.sum(begin, chunks() > 0 ? &cores_[begin * pitch_] : nullptr);
+  }
+
+ private:
+  static std::int64_t chunk_cols(std::int64_t width, int threads) {
+    const auto most =
+        std::clamp<std::int64_t>(divide_up(width, threads), 512 / sizeof(T), 8192 / sizeof(T));
+    return round_up(part_length(width, most), full_lanes<T>);
+  }
+
+  const TallPlan& plan_;
+  std::int64_t chunk_;
+  std::int64_t pitch_;
+  Scratch<T> cores_;
+};
+
+// All threads work on one strip.
+template <class T>
+void share_tall_strip(const TallPlan& plan, const TileCursor& strip) {
+  const StripCores<T> cores(plan, thread_count());
+  const auto find = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
+    Cores<T> finder(plan, cores.cols());
+    cores.find(finder, strip, begin, end);
   };
-  const auto sum_groups = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
-    Groups<T> groups(plan, strip);
-    for (; begin < end; ++begin) groups.sum(begin, has_cores ? &cores[begin * pitch] : nullptr);
+  const auto complete = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
+    Groups<T> groups(plan);
+    cores.complete(groups, strip, begin, end);
   };
   const std::int64_t rows = plan.problem.result.rows + plan.problem.images.rows;
-  if (has_cores) parallel_for(pitch / chunk, row_nanoseconds(chunk) * rows / 4, find_cores);
+  if (cores.chunks() > 0)
+    parallel_for(cores.chunks(), row_nanoseconds(cores.cols()) * rows / 4, find);
   parallel_for(plan.groups, 2 * row_nanoseconds(plan.width + plan.max_cols) * plan.block_rows,
-               sum_groups);
+               complete);
 }
 
 template <class T>
@@ -307,15 +343,20 @@ void sum_tall_boxes(const BoxProblem& problem, std::int64_t strip_cols) {
   const Tiling tiling{.item = {problem.result.rows, problem.result.cols},
                       .tile = {problem.result.rows, strip_cols}};
   const std::int64_t strips = problem.batch.count() * tiling.per_item();
-  // Threads take whole strips if there are enough, or if one has too few groups to share.
-  const bool shares_strips = strips < 4 * std::int64_t{thread_count()} && plan.groups > strips;
+  const std::int64_t rows = problem.result.rows + problem.images.rows;
+  if (strips < 4 * std::int64_t{thread_count()} && rows / plan.block_rows > strips) {
+    for (std::int64_t i = 0; i < strips; ++i) share_tall_strip<T>(plan, TileCursor(tiling, i));
+    return;
+  }
   const auto sum_strips = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
+    const StripCores<T> cores(plan, 1);
+    Cores<T> finder(plan, cores.cols());
+    Groups<T> groups(plan);
     for (TileCursor at(tiling, begin); begin < end; ++begin, at.advance()) {
-      sum_tall_strip<T>(plan, at, shares_strips ? thread_count() : 1);
+      cores.find(finder, at, 0, cores.chunks());
+      cores.complete(groups, at, 0, plan.groups);
     }
   };
-  if (shares_strips) return sum_strips(0, strips);
-  const std::int64_t rows = problem.result.rows + problem.images.rows;
   parallel_for(strips, row_nanoseconds(plan.width + strip_cols) * rows, sum_strips);
 }
 
