@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "core/portable/arithmetic.hpp"
 #include "core/problem.hpp"
@@ -43,6 +44,12 @@ inline Operand cropped(Operand images, Size start, Size size) {
   if (size.rows == 1) images.row_stride = size.cols;
   if (images.planes == 1) images.plane_stride = images.pixels();
   return images;
+}
+
+inline Operand transposed(Operand operand) {
+  std::swap(operand.rows, operand.cols);
+  std::swap(operand.row_stride, operand.col_stride);
+  return operand;
 }
 
 // A batch as images that each meet `masks` masks in a row, so that they are loaded once for all.

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tilewise as tw
-from formulas import BOUNDARIES, MODES
+from formulas import BOUNDARIES, MODES, padded
 from samples import every, random
 
 BOTH = [tw.box_sum, tw.box_mean]
@@ -38,11 +38,40 @@ def test_a_window_too_wide_for_one_pass(device, rng, dtype, boundary):
     device.check(tw.box_sum, random(rng, (2, 9, 150), dtype), (4, 131), "same", boundary, 3)
 
 
+@every(size=[(135, 70), (40, 400), (200, 1100)], boundary=BOUNDARIES)
+def test_long_windows_keep_a_nan_to_themselves(device, rng, size, boundary):
+    images = random(rng, (2, 3, 170) if size[0] == 40 else (2, 140, 5))
+    images[0, 2, 3] = np.nan
+    images[1, -1, -1] = 1e30
+    device.check(tw.box_mean, images, size, "same", boundary, 0.1)
+
+
 @pytest.mark.large
 @every(size=[301, (700, 2), (2, 1500)], dtype=["float32", "uint16"], emulated=False)
 def test_huge_windows(device, rng, size, dtype):
     images = abs(random(rng, (720, 1520), dtype))
     device.check(tw.box_sum, images, size)
+
+
+@pytest.mark.large
+@every(boundary=BOUNDARIES, emulated=False)
+def test_boxes_of_every_order_of_size(device, rng, boundary):
+    """The fill's column sums are beyond what float64 holds."""
+    for _ in range(20 if device.uses_gpu else 60):
+        shape, size = (np.exp(rng.uniform(0, [6.5, 6.5])).astype(int) for _ in range(2))
+        long = rng.integers(3)
+        if long < 2:
+            shape[long], size[long] = shape[long] * 30, size[long] * 20
+            shape[1 - long], size[1 - long] = shape[1 - long] % 9 + 1, size[1 - long] % 200 + 1
+        x = random(rng, (rng.integers(1, 4), *shape), rng.choice(["uint8", "int32"]))
+        mode = rng.choice(["full", "same", "valid"][: 2 + (size <= shape).all()])
+        fill = int(rng.choice([0, 3, 2**61 // size.prod() % 2**52 | 1]))
+        sums = padded(x.astype("i8"), size, mode, boundary, fill)
+        for side in size:
+            table = np.pad(sums.cumsum(1), ((0, 0), (1, 0), (0, 0)))
+            sums = (table[:, side:] - table[:, :-side]).swapaxes(1, 2)
+        result = device.run(tw.box_sum, x, tuple(size), mode, boundary, fill)
+        assert np.array_equal(result, sums), (shape, size, mode)
 
 
 @every(dtype=["int32", "int64", "float32", "float64"], emulated=False)

@@ -5,7 +5,7 @@ import pytest
 
 import formulas
 import tilewise as tw
-from formulas import BOUNDARIES, INTERPOLATIONS, PAD_MODES, padded
+from formulas import BOUNDARIES, INTERPOLATIONS, PAD_MODES
 from samples import REALS, laid_out, random, random_points, turn
 
 pytestmark = [pytest.mark.kernels, pytest.mark.large]
@@ -142,25 +142,6 @@ def test_every_width_of_a_box(rng):
     table = np.pad(x.astype("i8").cumsum(1), ((0, 0), (1, 0)))
     for width in range(1, 701):
         assert np.array_equal(tw.box_sum(x, (1, width)), table[:, width:] - table[:, :-width])
-
-
-@each("boundary", BOUNDARIES)
-def test_boxes_of_every_order_of_size(rng, boundary):
-    """The fill's column sums are beyond what float64 holds."""
-    for _ in range(60):
-        shape, size = (np.exp(rng.uniform(0, [6.5, 6.5])).astype(int) for _ in range(2))
-        long = rng.integers(3)
-        if long < 2:
-            shape[long], size[long] = shape[long] * 30, size[long] * 20
-            shape[1 - long], size[1 - long] = shape[1 - long] % 9 + 1, size[1 - long] % 200 + 1
-        x = random(rng, (rng.integers(1, 4), *shape), rng.choice(["uint8", "int32"]))
-        mode = rng.choice(["full", "same", "valid"][: 2 + (size <= shape).all()])
-        fill = int(rng.choice([0, 3, 2**61 // size.prod() % 2**52 | 1]))
-        sums = padded(x.astype("i8"), size, mode, boundary, fill)
-        for side in size:
-            table = np.pad(sums.cumsum(1), ((0, 0), (1, 0), (0, 0)))
-            sums = (table[:, side:] - table[:, :-side]).swapaxes(1, 2)
-        assert np.array_equal(tw.box_sum(x, size, mode, boundary, fill), sums), (shape, size, mode)
 
 
 @each("side", [127, 128, 181, 182, 200])

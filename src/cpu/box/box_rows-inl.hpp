@@ -17,7 +17,7 @@
 #include "core/interrupt.hpp"
 #include "core/portable/boundary.hpp"
 #include "core/problem.hpp"
-#include "cpu/box/spans.hpp"
+#include "core/spans.hpp"
 #include "cpu/runtime/prefetch.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/simd/load.hpp"

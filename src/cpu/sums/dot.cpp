@@ -252,12 +252,6 @@ bool is_column_major(const Operand& operand) {
   return std::abs(operand.row_stride) < std::abs(operand.col_stride);
 }
 
-Operand transposed(Operand operand) {
-  std::swap(operand.rows, operand.cols);
-  std::swap(operand.row_stride, operand.col_stride);
-  return operand;
-}
-
 template <class Real>
 void dot_as(DotProblem problem) {
   if (is_column_major(problem.a) && is_column_major(problem.b)) {

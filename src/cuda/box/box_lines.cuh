@@ -1,14 +1,14 @@
 // Sums windows of any length along one axis; a box sum runs it twice.
 //
-// A thread takes up to `window` neighbouring outputs of one line, which share a core of terms. It
-// stores the core plus each suffix before it, and then adds each prefix after it. Lanes are on
-// neighbouring lines.
+// A thread takes a group of 32 neighbouring outputs of one line. Each is a suffix of the group's
+// first 32 terms, a middle that all share, and a prefix of the terms after that. The plan hands in
+// most of a long middle as a core, so no thread's work grows with the window.
+//
+// Lanes are on neighbouring lines. A warp may turn its sums in shared memory and store them along
+// their lines, so that the second pass, and the result, find their lines side by side too.
 #pragma once
 
-#include "cuda/box/parameters.hpp"
-#include "cuda/device/indexing.cuh"
-#include "cuda/device/sums.cuh"
-#include "cuda/device/window_sums.cuh"
+#include "cuda/box/lines.cuh"
 
 namespace tilewise::device {
 
@@ -16,72 +16,69 @@ constexpr BoxLinesShape shape = TILEWISE_CONSTANTS;
 using Sum = TypeOf<shape.sum>;
 using Result = TypeOf<shape.result>;
 
-struct Line {
-  const TypeOf<shape.input.type>* first;
-  Long step;
-  int length;
-  Sum fill;
-
-  TILEWISE_DEVICE Sum operator[](int index) const {
-    const int source = extended_index<shape.boundary>(index, length);
-    return source < 0 ? fill : convert<Sum>(first[source * step]);
-  }
-
-  // Adds [begin, end) in a time that depends on the line's length, however long the range is.
-  TILEWISE_DEVICE void add_range(int begin, int end, LongSum<Sum>& total) const {
-    if constexpr (has_fill(shape.boundary) || shape.boundary == boundaries::nearest) {
-      const int before = smaller(end, 0) - begin;
-      const int after = end - larger(begin, length);
-      if (before > 0) total.add((*this)[-1] * static_cast<Sum>(before));
-      if (after > 0) total.add((*this)[length] * static_cast<Sum>(after));
-      begin = larger(begin, 0);
-      end = smaller(end, length);
-    } else if (const int period = period_of(length, boundary_of(shape.boundary));
-               end - begin >= period) {
-      LongSum<Sum> once;
-      for (int i = 0; i < period; ++i) once.add((*this)[i]);
-      const int repeats = (end - begin) / period;
-      total.add(once.total() * static_cast<Sum>(repeats));
-      begin += repeats * period;
+TILEWISE_DEVICE void sum_group(const BoxLinesArguments& arguments, const LineTask& task,
+                               Sum (&sums)[line_group]) {
+  const Line<shape> line(arguments, task);
+  const Long first = arguments.start + Long{task.group} * line_group;
+  if constexpr (shape.short_window != 0) {
+    Sum terms[line_group + shape.short_window - 1];
+    line.read(first, terms);
+    sum_windows<shape.short_window>(sums, [&](int i) { return terms[i]; });
+  } else {
+    const auto* cores = static_cast<const Sum*>(arguments.cores);
+    Sum middle = cores != nullptr ? cores[task.place(arguments, arguments.core_groups)] : Sum{};
+    const int taken = line_group + arguments.core_terms;
+    middle += line.range_total(first + taken, arguments.window - taken);
+    Sum entering[line_group - 1];
+    line.read(first, sums);
+    line.read(first + arguments.window, entering);
+    TILEWISE_UNROLL
+    for (int i = line_group - 2; i >= 0; --i) sums[i] += sums[i + 1];
+    Sum prefix = nothing<Sum>();
+    TILEWISE_UNROLL
+    for (int i = 0; i < line_group; ++i) {
+      if (i > 0) prefix += entering[i - 1];
+      sums[i] = (sums[i] + prefix) + middle;
     }
-    TILEWISE_UNROLL_BY(4)
-    for (int i = begin; i < end; ++i) total.add((*this)[i]);
   }
-};
+}
 
-TILEWISE_DEVICE void sum_line(const BoxLinesArguments& arguments) {
-  const Long thread = Long{block_index()} * BoxLinesShape::threads + thread_index();
-  const int runs = divide_up(arguments.outputs, arguments.window);
-  const Long line_index = thread % arguments.lines;
-  const int first = static_cast<int>(thread / arguments.lines % runs) * arguments.window;
-  const Long item = thread / arguments.lines / runs;
-  if (item >= arguments.items) return;
+TILEWISE_DEVICE void sum_lines(const BoxLinesArguments& arguments) {
+  const LineTask task(arguments);
+  const int first_output = task.group * line_group;
+  const int count = task.exists ? smaller(arguments.outputs - first_output, line_group) : 0;
+  const Long place = task.item * arguments.result_item_stride +
+                     task.line * arguments.result_line_stride +
+                     first_output * arguments.result_step;
+  auto* result = static_cast<Result*>(arguments.result);
 
-  const Reader<shape.input> reader(arguments.input);
-  const Line line{
-      reader.item(arguments.first_item + static_cast<int>(item)) + reader.offset(line_index, 0),
-      reader.offset(0, 1), arguments.length,
-      fill_as<Sum>(arguments.fill) * static_cast<Sum>(arguments.fill_weight)};
-  const int count = smaller(arguments.outputs - first, arguments.window);
-  const int start = arguments.start + first;
-  const Long step = arguments.result_step;
-  Result* to = static_cast<Result*>(arguments.result) + item * arguments.result_item_stride +
-               line_index * arguments.result_line_stride + first * step;
-
-  LongSum<Sum> suffix;
-  line.add_range(start + count, start + arguments.window, suffix);
-  TILEWISE_UNROLL_BY(4)
-  for (int i = count - 1; i >= 0; --i) {
-    suffix.add(line[start + i]);
-    to[i * step] = result_of<Result>(suffix.total());
-  }
-  LongSum<Sum> prefix;
-  TILEWISE_UNROLL_BY(4)
-  for (int i = 0; i < count; ++i) {
-    if (i > 0) prefix.add(line[start + arguments.window - 1 + i]);
-    Sum sum = static_cast<Sum>(to[i * step]) + prefix.total();
-    if constexpr (is_real<Sum>) sum = static_cast<Sum>(sum / arguments.divisor);
-    to[i * step] = result_of<Result>(sum);
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  Sum sums[line_group];
+  sum_group(arguments, task, sums);
+  if constexpr (shape.turns == 0) {
+    TILEWISE_UNROLL
+    for (int i = 0; i < line_group; ++i) {
+      if (i < count) result[place + i * arguments.result_step] = result_of<Result>(sums[i]);
+    }
+  } else {
+    const auto [warp, lane] = divide<warp_size>(thread_index());
+    Sum* turned = shared_at<Sum>(0) + warp * warp_size * BoxLinesShape::pitch;
+    TILEWISE_UNROLL
+    for (int i = 0; i < line_group; ++i) turned[lane * BoxLinesShape::pitch + i] = sums[i];
+    // One number says where a lane's sums go and how many they are.
+    Long* goals = shared_at<Long>(shape.goals_start()) + warp * warp_size;
+    goals[lane] = place * (2 * line_group) + count;
+    sync_warp();
+    TILEWISE_UNROLL_BY(8)
+    for (int owner = 0; owner < warp_size; ++owner) {
+      const auto goal = static_cast<unsigned long long>(goals[owner]);
+      Sum sum = turned[owner * BoxLinesShape::pitch + lane];
+      if constexpr (shape.mean != 0) sum /= static_cast<Sum>(arguments.area);
+      if (lane < static_cast<int>(goal % (2 * line_group))) {
+        result[goal / (2 * line_group) + lane] = result_of<Result>(sum);
+      }
+    }
   }
 }
 
@@ -90,7 +87,7 @@ TILEWISE_DEVICE void sum_line(const BoxLinesArguments& arguments) {
 using namespace tilewise;
 using namespace tilewise::device;
 
-TILEWISE_KERNEL(BoxLinesShape::threads, 1)
+TILEWISE_KERNEL(BoxLinesShape::threads, sizeof(Sum) == 4 ? 4 : 2)
 box_lines(TILEWISE_PARAMETER BoxLinesArguments arguments, TILEWISE_PARAMETER HostBytes<0>) {
-  sum_line(arguments);
+  sum_lines(arguments);
 }

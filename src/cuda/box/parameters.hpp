@@ -74,33 +74,67 @@ struct BoxStripsShape : BoxShape {
   }
 };
 
-// One of the two passes that serve windows of any size.
+// The outputs that a thread of box_lines takes, and the terms of a block.
+inline constexpr int line_group = warp_size;
+
+// For box_lines and box_totals, which serve windows of any size.
 struct BoxLinesShape {
   static constexpr int threads = 128;
+  static constexpr int pitch = line_group + 1;
 
   Access input{};
   int sum = types::float32;
-  int result = types::float32;  // As wide as `sum`.
+  int result = types::float32;
   int boundary = boundaries::zero;
+  int short_window = 0;  // The window's length, if that is under `line_group`.
+  int turns = 0;         // Whether the result's lines are dense.
+  int mean = 0;
+
+  [[nodiscard]] constexpr int goals_start() const { return threads * pitch * bytes_of(sum); }
+  [[nodiscard]] constexpr int shared_bytes() const {
+    return turns != 0 ? goals_start() + threads * bytes_of(types::int64) : 0;
+  }
 };
 
 // The input has `lines` rows, along which the windows slide.
-struct BoxLinesArguments {
+struct LinesArguments {
   Source input{};
   void* result = nullptr;
+  double fill = 0;
+  int fill_weight = 1;  // How many pixels an element beyond the edge stands for.
+  int first_item = 0;
+  int length = 0;
+  Long tasks = 0;
+  int lines = 0;
+  int groups = 0;  // Tasks on each line.
+};
+
+struct BoxLinesArguments : LinesArguments {
   Long result_item_stride = 0;
   Long result_line_stride = 0;
   Long result_step = 0;
-  double fill = 0;
-  int fill_weight = 1;  // How many pixels an element beyond the edge stands for.
-  double divisor = 1;
-  int first_item = 0;
-  int items = 0;
-  int lines = 0;
-  int length = 0;
+  double area = 1;
+  Long start = 0;  // Of the first window.
   int window = 0;
-  int start = 0;  // Of the first window.
   int outputs = 0;
+  const void* cores =
+      nullptr;  // [item, group, line]: the sums of `core_terms` after a group's own.
+  int core_groups = 0;
+  int core_terms = 0;
+};
+
+// Terms of the extended line that are cut into stretches of `length`, and count `times` over.
+struct Stretches {
+  Long first = 0;
+  Long terms = 0;
+  int length = 0;
+  int times = 0;
+  int first_total = 0;
+  int end_total = 0;
+};
+
+struct BoxTotalsArguments : LinesArguments {
+  Stretches stretches[10] = {};  // The most that Spans has, and one on either side.
 };
 
 }  // namespace tilewise::device

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "cuda/box/parameters.hpp"
+#include "cuda/box/plan_lines.hpp"
 #include "cuda/planning/job.hpp"
 
 namespace tilewise::cuda {
@@ -123,28 +124,6 @@ std::optional<Job<BoxArguments>> plan_strips(const device::BoxShape& common, Box
   return {{make_plan("box_strips", shape, strips * arguments.bands.value), arguments}};
 }
 
-Job<device::BoxLinesArguments> plan_lines(const BoxProblem& problem, const Batch& batch,
-                                          const Operand& lines,
-                                          device::BoxLinesArguments arguments) {
-  const Described input = describe(batch, lines, 1);
-  const DType result = problem.result.dtype;
-  device::BoxLinesShape shape{.input = input.access,
-                              .sum = result == DType::int32 ? types::uint32 : code_of(result),
-                              .result = code_of(result),
-                              .boundary = code_of(problem.extension.boundary)};
-  shape.input.layout = device::layouts::strided;
-  arguments.input = input.source;
-  arguments.fill = problem.extension.fill;
-  arguments.lines = narrow(lines.rows);
-  arguments.length = narrow(lines.cols);
-  const std::int64_t threads =
-      arguments.items * lines.rows * divide_up(arguments.outputs, arguments.window);
-  return {{.kernel = specialise("box_lines", shape),
-           .blocks = narrow(divide_up(threads, device::BoxLinesShape::threads)),
-           .threads = device::BoxLinesShape::threads},
-          arguments};
-}
-
 // Gives nothing for a window too large for one pass.
 std::optional<Job<BoxArguments>> plan(const BoxProblem& problem, const Limits& limits) {
   if (std::max(problem.window.rows, problem.window.cols) > max_window_side) return std::nullopt;
@@ -165,82 +144,11 @@ std::optional<Job<BoxArguments>> plan(const BoxProblem& problem, const Limits& l
   return plan_strips(common, arguments, limits);
 }
 
-struct BoxPiece {
-  int first_item = 0;
-  int items = 0;
-  int first_row = 0;  // Of the result.
-  int rows = 0;
-};
-
-std::array<Job<device::BoxLinesArguments>, 2> plan_passes(const BoxProblem& problem,
-                                                          const BoxPiece& piece, void* scratch) {
-  const Result& result = problem.result;
-  const std::int64_t cols = problem.images.cols;
-  Operand columns = problem.images;
-  std::swap(columns.rows, columns.cols);
-  std::swap(columns.row_stride, columns.col_stride);
-  const Operand column_sums{.data = scratch,
-                            .dtype = result.dtype,
-                            .on_host = false,
-                            .rows = piece.rows,
-                            .cols = cols,
-                            .row_stride = cols,
-                            .batch_strides = {piece.rows * cols}};
-  const std::int64_t first_output =
-      (piece.first_item * result.rows + piece.first_row) * result.cols;
-  const auto area = static_cast<double>(problem.window.rows * problem.window.cols);
-  return {plan_lines(problem, problem.batch, columns,
-                     {.result = scratch,
-                      .result_item_stride = piece.rows * cols,
-                      .result_line_stride = 1,
-                      .result_step = cols,
-                      .first_item = piece.first_item,
-                      .items = piece.items,
-                      .window = narrow(problem.window.rows),
-                      .start = piece.first_row - narrow(problem.padding.top),
-                      .outputs = piece.rows}),
-          plan_lines(problem, {.rank = 1, .extents = {piece.items}}, column_sums,
-                     {.result = static_cast<std::byte*>(result.data) +
-                                first_output * size_of(result.dtype),
-                      .result_item_stride = result.item_size(),
-                      .result_line_stride = result.cols,
-                      .result_step = 1,
-                      .fill_weight = narrow(problem.window.rows),
-                      .divisor = problem.mean ? area : 1,
-                      .items = piece.items,
-                      .window = narrow(problem.window.cols),
-                      .start = -narrow(problem.padding.left),
-                      .outputs = narrow(result.cols)})};
-}
-
-void run_in_two_passes(const BoxProblem& problem, const Queue& queue) {
-  const std::int64_t items = problem.batch.count();
-  const std::int64_t rows = problem.result.rows;
-  const std::int64_t row_bytes = problem.images.cols * size_of(problem.result.dtype);
-  const std::int64_t result_bytes =
-      items * problem.result.item_size() * size_of(problem.result.dtype);
-  const std::int64_t scratch_bytes = std::max<std::int64_t>(result_bytes / 10, 8 << 20);
-  const std::int64_t piece_rows = std::clamp<std::int64_t>(scratch_bytes / row_bytes, 1, rows);
-  const std::int64_t piece_items =
-      std::clamp<std::int64_t>(scratch_bytes / (rows * row_bytes), 1, items);
-  const std::shared_ptr<void> scratch =
-      allocate_scratch(piece_items * piece_rows * row_bytes, queue);
-  for (std::int64_t item = 0; item < items; item += piece_items) {
-    for (std::int64_t row = 0; row < rows; row += piece_rows) {
-      const BoxPiece piece{.first_item = narrow(item),
-                           .items = narrow(std::min(piece_items, items - item)),
-                           .first_row = narrow(row),
-                           .rows = narrow(std::min(piece_rows, rows - row))};
-      for (const auto& pass : plan_passes(problem, piece, scratch.get())) launch(pass, queue);
-    }
-  }
-}
-
 }  // namespace
 
 void run(const BoxProblem& problem, const Queue& queue) {
   if (const auto job = plan(problem, limits(queue.device))) return launch(*job, queue);
-  run_in_two_passes(problem, queue);
+  sum_in_two_passes(problem, sum_type(problem), queue);
 }
 
 }  // namespace tilewise::cuda

@@ -7,7 +7,7 @@
 
 #include "core/portable/boundary.hpp"
 
-namespace tilewise::cpu {
+namespace tilewise {
 
 // Pixels that count `times` over. The fill is the pixel -1.
 struct Span {
@@ -71,4 +71,4 @@ class Spans {
   int count_ = 0;
 };
 
-}  // namespace tilewise::cpu
+}  // namespace tilewise
