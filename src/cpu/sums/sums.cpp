@@ -13,74 +13,18 @@ namespace tilewise::cpu {
 namespace {
 
 // Below these, an operand is not used often enough to pay for copying it into panels.
-constexpr std::int64_t min_weight_sets = 4;
+constexpr Size min_sets_and_pixels{4, 4};
 constexpr Size min_pairs{8, 8};
 
 // With fewer, most lanes would idle.
-constexpr std::int64_t min_product_pixels = 4;
 constexpr std::int64_t min_dot_terms = 8;
 
 // Colours are quicker to mix anew for each set of weights than to sort into panels.
 constexpr std::int64_t max_colours = 4;
 
-// The longest of the first `axes` batch axes along which `operand` stays the same.
-std::optional<int> shared_axis(const Batch& batch, const Operand& operand, int axes) {
-  std::optional<int> best;
-  for (int axis = 0; axis < axes; ++axis) {
-    if (operand.batch_strides[axis] != 0) continue;
-    if (!best || batch.extents[axis] > batch.extents[*best]) best = axis;
-  }
-  return best;
-}
-
-// `left` is one row, and its items along `axis` become the rows of the left matrix.
-MatrixProduct stacking_rows(const Batch& batch, int axis, const Operand& left, const Operand& right,
-                            const Result& result) {
-  MatrixProduct product{
-      batch, left, right, {result.data, result.dtype, batch.extents[axis], right.cols}};
-  product.left.rows = batch.extents[axis];
-  product.left.row_stride = left.batch_strides[axis];
-  std::int64_t stride = right.cols;
-  for (int i = batch.rank - 1; i >= 0; stride *= batch.extents[i--]) {
-    product.result_strides[i] = stride;
-  }
-  product.result_row_stride = product.result_strides[axis];
-  product.batch.extents[axis] = 1;
-  return product;
-}
-
-// Several sets of weights on one stack.
-std::optional<MatrixProduct> as_product(const WeightedSumProblem& problem) {
-  const Batch& batch = problem.batch;
-  const std::optional<int> axis = shared_axis(batch, problem.stack, batch.rank);
-  Operand right = flattened(problem.stack);
-  if (!axis || batch.extents[*axis] < min_weight_sets || right.rows > 1 ||
-      right.cols < min_product_pixels || (has_packed_terms(right) && right.planes <= max_colours)) {
-    return std::nullopt;
-  }
-  right.rows = right.planes;
-  right.row_stride = right.plane_stride;
-  return stacking_rows(batch, *axis, problem.weights, right, problem.result);
-}
-
-// Every image of one set with every image of another.
-std::optional<MatrixProduct> as_product(const DotProblem& problem) {
-  if (problem.batch.rank < 2) return std::nullopt;
-  const int last = problem.batch.rank - 1;
-  const bool a_is_left = problem.a.batch_strides[last] == 0;
-  const Operand left = flattened(a_is_left ? problem.a : problem.b);
-  Operand right = flattened(a_is_left ? problem.b : problem.a);
-  const std::optional<int> axis = shared_axis(problem.batch, right, last);
-  if (!axis || left.batch_strides[last] != 0 || left.rows > 1 || right.rows > 1 ||
-      problem.batch.extents[*axis] < min_pairs.rows ||
-      problem.batch.extents[last] < min_pairs.cols) {
-    return std::nullopt;
-  }
-  right.rows = right.cols;
-  right.row_stride = right.col_stride;
-  right.cols = problem.batch.extents[last];
-  right.col_stride = right.batch_strides[last];
-  return stacking_rows({last, problem.batch.extents}, *axis, left, right, problem.result);
+bool is_worth_multiplying(const MatrixProduct& product, Size least) {
+  return !product.is_folded() && product.result.rows >= least.rows &&
+         product.result.cols >= least.cols;
 }
 
 // A spectral cube with the bands last, whose pixels become items.
@@ -127,7 +71,11 @@ std::int64_t merge_channels(WeightedSumProblem& problem) {
 }  // namespace
 
 void run(const WeightedSumProblem& problem) {
-  if (const auto product = as_product(problem)) return multiply(*product);
+  const auto product = as_product(problem);
+  if (product && is_worth_multiplying(*product, min_sets_and_pixels) &&
+      !(has_packed_terms(flattened(problem.stack)) && problem.stack.planes <= max_colours)) {
+    return multiply(*product);
+  }
   if (const auto dot = as_dot(problem)) return sum_products(*dot);
   WeightedSumProblem merged = problem;
   merged.stack = flattened(problem.stack);
@@ -136,7 +84,8 @@ void run(const WeightedSumProblem& problem) {
 }
 
 void run(const DotProblem& problem) {
-  if (const auto product = as_product(problem)) return multiply(*product);
+  const auto product = as_product(problem);
+  if (product && is_worth_multiplying(*product, min_pairs)) return multiply(*product);
   sum_products(problem);
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "core/matrix_product.hpp"
 #include "core/problem.hpp"
 
 namespace tilewise::cpu {
@@ -21,16 +22,7 @@ void sum_planes(const WeightedSumProblem& problem, std::int64_t channels);
 
 void sum_products(const DotProblem& problem);
 
-// result[i, j] = Σ left[i, k] right[k, j], for each item of the batch.
-struct MatrixProduct {
-  Batch batch;
-  Operand left;
-  Operand right;
-  Result result;  // Dense as a whole, but the rows of several items may take turns.
-  BatchStrides result_strides{};
-  std::int64_t result_row_stride = 0;
-};
-
+// The product is not folded.
 void multiply(const MatrixProduct& product);
 
 // Completes a long sum that threads took in chunks, each into a copy of the result of its own.

@@ -63,6 +63,73 @@ struct DotArguments {
   Divisor parts{};
 };
 
+// How a block reads one matrix of a product. All counts are powers of two.
+struct FactorShape {
+  Access access{};
+  int by_terms = 0;  // Whether packs, and neighbouring lanes, go along a line.
+  int folds_lines = 0;
+  int folds_terms = 0;
+  int thread_lines = 1;
+  int threads = 1;  // Along this side of the tile.
+
+  [[nodiscard]] constexpr int lines() const { return threads * thread_lines; }
+};
+
+struct MultiplyShape {
+  FactorShape left{};
+  FactorShape right{};
+  int real = types::float32;
+  int depth = 1;        // Terms in a step.
+  int round_terms = 0;  // The most that a running sum takes, or 0 if it takes all.
+  int result_rank = 0;
+  int store_width = 1;
+  Bounds bounds{};
+
+  // How many of a thread's lines are neighbours.
+  [[nodiscard]] constexpr int run_of(const FactorShape& factor) const {
+    return smaller(factor.thread_lines, full_width(real));
+  }
+  [[nodiscard]] constexpr int pitch_of(const FactorShape& factor) const {
+    return padded_pitch(factor.lines(), real);
+  }
+  [[nodiscard]] constexpr int stage_bytes() const {
+    return depth * (pitch_of(left) + pitch_of(right)) * bytes_of(real);
+  }
+  [[nodiscard]] constexpr int shared_bytes() const {
+    const int totals = round_terms != 0 ? left.lines() * right.lines() : 0;
+    return 2 * stage_bytes() + totals * bytes_of(real);
+  }
+};
+
+struct Axis {
+  Long stride = 0;
+  Long fold_stride = 0;
+  Divisor fold_length{};
+};
+
+struct Factor {
+  Source items{};
+  Axis lines{};
+  Axis terms{};
+  int line_count = 0;
+};
+
+struct MultiplyArguments {
+  Factor left{};
+  Factor right{};
+  void* result = nullptr;
+  Source result_items{};
+  Long result_row_stride = 0;
+  Long part_stride = 0;
+  int terms = 0;
+  int part_terms = 0;
+  // Neighbouring blocks go along the side with fewer tiles, whose matrix then stays in the cache.
+  int rows_are_near = 0;
+  Divisor near_tiles{};
+  Divisor far_tiles{};
+  Divisor parts{};
+};
+
 struct PartsShape {
   int real = types::float32;
   int width = 1;  // Pixels in a pack.

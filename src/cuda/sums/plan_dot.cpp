@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "cuda/planning/job.hpp"
+#include "cuda/sums/plan_multiply.hpp"
 #include "cuda/sums/plan_parts.hpp"
 
 namespace tilewise::cuda {
@@ -80,7 +81,10 @@ Job<device::DotArguments> plan(const DotProblem& problem, const Limits& limits) 
 }  // namespace
 
 void run(const DotProblem& problem, const Queue& queue) {
-  launch_in_parts(plan(problem, limits(queue.device)), problem.result, queue);
+  const auto product = as_product(problem);
+  if (product && multiply_if_quicker(*product, queue)) return;
+  launch_in_parts(plan(problem, limits(queue.device)), problem.batch.count(), problem.result,
+                  queue);
 }
 
 }  // namespace tilewise::cuda

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cuda/planning/job.hpp"
+#include "cuda/sums/plan_multiply.hpp"
 #include "cuda/sums/plan_parts.hpp"
 
 namespace tilewise::cuda {
@@ -129,8 +130,10 @@ Job<WeightedSumArguments> plan(const WeightedSumProblem& problem, const Limits& 
 void run(const WeightedSumProblem& problem, const Queue& queue) {
   WeightedSumProblem reachable = problem;
   const Reachable weights(problem.batch, reachable.weights, queue);
-  launch_in_parts(plan(reachable, limits(queue.device)), problem.result, queue,
-                  weights.parameter());
+  const auto product = as_product(reachable);
+  if (product && multiply_if_quicker(*product, queue, weights.parameter())) return;
+  launch_in_parts(plan(reachable, limits(queue.device)), problem.batch.count(), problem.result,
+                  queue, weights.parameter());
 }
 
 }  // namespace tilewise::cuda
