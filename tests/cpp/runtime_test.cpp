@@ -23,6 +23,8 @@ class Cropping {
   explicit Cropping(std::int64_t side) : side_(side), mask_({side, side}, DType::float32) {
     std::ranges::fill(mask_.values<float>(), 0);
     mask_.values<float>().back() = 1;
+    // Too small to show, but now the mask has no two factors that would take its place.
+    mask_.values<float>().front() = 1e-30F;
   }
 
   [[nodiscard]] Array run(const Context& context = {}, int device = 0) const {
