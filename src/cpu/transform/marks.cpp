@@ -28,7 +28,7 @@ std::int64_t Marks::count() const {
 template <class Change>
 void Marks::update(const Change& change) {
   const std::int64_t count = row_words();
-  const Word last = ~Word{0} >> (count * word_bits - size_.cols);
+  const Word last = bits(0, size_.cols - (count - 1) * word_bits);
   for (std::int64_t y = 0, rows = size_.rows; y < rows; ++y) {
     Word* const words = row(y);
     for (std::int64_t i = 0; i < count; ++i) words[i] = change(words[i], y, i);
@@ -66,13 +66,9 @@ void Marks::invert() {
 }
 
 void Marks::remove(const Rect& rect) {
-  const auto before = [](std::int64_t bits) {
-    return bits <= 0 ? 0 : ~Word{0} >> std::max<std::int64_t>(word_bits - bits, 0);
-  };
   update([&](Word word, std::int64_t y, std::int64_t i) {
     if (y < rect.top || y >= rect.top + rect.rows) return word;
-    return word &
-           (before(rect.left - i * word_bits) | ~before(rect.left + rect.cols - i * word_bits));
+    return word & ~bits(rect.left - i * word_bits, rect.left + rect.cols - i * word_bits);
   });
 }
 

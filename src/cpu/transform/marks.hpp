@@ -15,6 +15,14 @@ class Marks {
   using Word = std::uint64_t;
   static constexpr int word_bits = 64;
 
+  // The bits of a word from `begin` up to `end`, which may lie outside it.
+  static Word bits(std::int64_t begin, std::int64_t end) {
+    const auto before = [](std::int64_t bit) {
+      return bit <= 0 ? 0 : ~Word{0} >> std::max<std::int64_t>(word_bits - bit, 0);
+    };
+    return before(end) & ~before(begin);
+  }
+
   // Leaves none set.
   void reset(Size size);
 

@@ -23,8 +23,8 @@ struct Plane {
   }
 };
 
-// Scans read whole vectors, so a buffer has this many values after its last.
-constexpr std::int64_t slack = 32;
+// Scans read a whole word of marks' worth, so a buffer has this many values after its last.
+constexpr std::int64_t slack = 64;
 
 // Scratch that starts at a given quarter of a page. A pass between lines that start alike would
 // fill one set of the cache twice over, and take three times as long.

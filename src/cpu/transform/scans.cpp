@@ -118,7 +118,7 @@ void mark(const Plane<const Real>& values, Real least, Real most, const Plane<Wo
             bits_of(d, hn::And(hn::Ge(size, hn::Set(d, least)), hn::Le(size, hn::Set(d, most))))
             << x;
       }
-      marks.row(y)[left / Marks::word_bits] = ~within & ~Word{0} >> (Marks::word_bits - count);
+      marks.row(y)[left / Marks::word_bits] = ~within & Marks::bits(0, count);
     }
   }
 }
@@ -198,32 +198,27 @@ struct Sample {
   }
 };
 
-// Gives the lanes of `doubts` that stay in doubt, for the vector of windows from `pixels` on.
-template <class Real>
-HWY_INLINE Word probe_vector(const Probe<Real>& probe, const Real* pixels, const Sample& sample,
-                             Word doubts) {
+// Gives the `doubts` that stay, for some vectors of windows from `pixels` on.
+template <int vectors, class Real>
+HWY_INLINE Word probe_vectors(const Probe<Real>& probe, const Real* pixels, const Sample& sample,
+                              Word doubts) {
   const hn::ScalableTag<Real> d;
-
+  constexpr int lanes = full_lanes<Real>;
   const auto [rows, cols] = sample;
-  auto support = hn::Zero(d);
+  Vector<Real> supports[vectors];
+  for (auto& support : supports) support = hn::Zero(d);
   const auto look = [&]() HWY_ATTR {
-    return doubts &= ~bits_of(d, hn::Ge(support, hn::Set(d, probe.threshold)));
+    for (int k = 0; k < vectors; ++k)
+      doubts &= ~(bits_of(d, hn::Ge(supports[k], hn::Set(d, probe.threshold))) << k * lanes);
+    return doubts;
   };
   for (int done = 0, unseen = 0, i = rows.begin + rows.size() / 2; done < rows.size(); ++done) {
     const Real* const row = pixels + i * probe.pixels.pitch;
     const Real* const weights = probe.weights.row(i);
-    const auto term = [&](int j) HWY_ATTR {
-      return hn::Abs(hn::Mul(hn::LoadU(d, row + j), hn::Set(d, weights[j])));
-    };
-    int j = cols.begin;
-    for (; j + at_once <= cols.end; j += at_once) {
-      auto terms = term(j);
-      for (int k = 1; k < at_once; ++k) terms = hn::Add(terms, term(j + k));
-      support = hn::Add(support, terms);
-      if (look() == 0) return 0;
-    }
-    for (; j < cols.end; ++j) {
-      support = hn::Add(support, term(j));
+    for (int j = cols.begin; j < cols.end; ++j) {
+      const auto weight = hn::Abs(hn::Set(d, weights[j]));
+      for (int k = 0; k < vectors; ++k)
+        supports[k] = hn::MulAdd(hn::Abs(hn::LoadU(d, row + j + k * lanes)), weight, supports[k]);
       if (++unseen % at_once == 0 && look() == 0) return 0;
     }
     if (++i == rows.end) i = rows.begin;
@@ -231,36 +226,61 @@ HWY_INLINE Word probe_vector(const Probe<Real>& probe, const Real* pixels, const
   return look();
 }
 
+// Calls `change(x, bits)` for each run of `count` marks that has one set, and keeps what it gives.
+template <int count, class Change>
+HWY_INLINE void change_runs(Word& word, std::int64_t x, const Change& change) {
+  for (int bit = 0; bit < Marks::word_bits && word >> bit != 0; bit += count) {
+    const Word before = word >> bit & Marks::bits(0, count);
+    if (before != 0) word ^= (before ^ change(x + bit, before)) << bit;
+  }
+}
+
+// Many vectors go at a time. Beside zero padding few weights suit them all, so what that leaves
+// goes a vector at a time.
 template <class Real>
 void probe(const Probe<Real>& probe, const Rect& outputs, const Plane<Word>& doubts) {
   constexpr int lanes = full_lanes<Real>;
-  constexpr Word all_lanes = (Word{1} << lanes) - 1;
+  constexpr int vectors = std::min(8, Marks::word_bits / lanes);
+  const auto width = static_cast<int>(probe.weights.cols);
   const auto cols_met = [&](std::int64_t x) {
-    return portable::weights_inside(x - probe.inside.left, static_cast<int>(probe.weights.cols),
+    return portable::weights_inside(x - probe.inside.left, width,
                                     static_cast<int>(probe.inside.cols));
   };
-  std::int64_t failures_left = 32 + outputs.rows * outputs.cols / lanes / 16;
+  // The weights that meet pixels in all of these windows, or else one that does in the first.
+  const auto common_cols = [&](std::int64_t x, Word bits) {
+    const portable::Range first = cols_met(x + std::countr_zero(bits));
+    const int end = cols_met(x + std::bit_width(bits) - 1).end;
+    return portable::Range{first.begin, std::max(end, std::min(first.begin + 1, first.end))};
+  };
+  const std::int64_t first_wide = probe.inside.left - width + std::min(width, at_once);
+  const std::int64_t end_wide =
+      probe.inside.left + probe.inside.cols - std::min(width, at_once) + 1;
+  std::int64_t failures_left = 64 + outputs.rows * doubts.cols / 4;
   for (std::int64_t y = outputs.top; y < outputs.top + outputs.rows; ++y) {
     const portable::Range rows =
         portable::weights_inside(y - probe.inside.top, static_cast<int>(probe.weights.rows),
                                  static_cast<int>(probe.inside.rows));
-    const Sample usual = Sample::of(probe, rows, {0, static_cast<int>(probe.weights.cols)});
-    for (std::int64_t i = 0; i < doubts.cols; ++i) {
+    const Sample usual = Sample::of(probe, rows, {0, width});
+    const auto is_usual = [&](const portable::Range& cols) {
+      return cols.begin <= usual.cols.begin && cols.end >= usual.cols.end;
+    };
+    const auto together = [&](std::int64_t x, Word bits) HWY_ATTR {
+      const Word wide = bits & Marks::bits(first_wide - x, end_wide - x);
+      if (wide == 0) return bits;
+      const portable::Range cols = common_cols(x, wide);
+      return (bits ^ wide) |
+             probe_vectors<vectors>(probe, probe.pixels.row(y) + x,
+                                    is_usual(cols) ? usual : Sample::of(probe, rows, cols), wide);
+    };
+    const auto singly = [&](std::int64_t x, Word bits) HWY_ATTR {
+      return probe_vectors<1>(probe, probe.pixels.row(y) + x,
+                              Sample::of(probe, rows, common_cols(x, bits)), bits);
+    };
+    for (std::int64_t i = 0, x = outputs.left; i < doubts.cols; ++i, x += Marks::word_bits) {
       Word& word = doubts.row(y - outputs.top)[i];
-      for (int bit = 0; bit < Marks::word_bits && word >> bit != 0; bit += lanes) {
-        const Word before = word >> bit & all_lanes;
-        if (before == 0) continue;
-        const std::int64_t x = outputs.left + i * Marks::word_bits + bit;
-        // The weights that meet pixels in all lanes with a doubt, if there are any.
-        portable::Range cols = cols_met(x + std::countr_zero(before));
-        cols.end = std::max(cols_met(x + std::bit_width(before) - 1).end,
-                            std::min(cols.begin + 1, cols.end));
-        const bool is_usual = cols.begin <= usual.cols.begin && cols.end >= usual.cols.end;
-        const Word after = probe_vector(probe, probe.pixels.row(y) + x,
-                                        is_usual ? usual : Sample::of(probe, rows, cols), before);
-        word ^= (before ^ after) << bit;
-        if (after != 0 && --failures_left == 0) return;
-      }
+      change_runs<vectors * lanes>(word, x, together);
+      if (probe.inside.cols < probe.pixels.cols) change_runs<lanes>(word, x, singly);
+      if (word != 0 && --failures_left == 0) return;
     }
   }
 }
