@@ -46,7 +46,8 @@ struct Axis {
   }
 };
 
-// The cut into tiles of at most `pixels` that has the fewest, or at least the longest rows.
+// The cheapest cut into tiles of at most `pixels`. Its tiles have about the window's shape, or span
+// an axis.
 std::optional<TransformPlan> cut(const Axis& down, const Axis& across, std::int64_t pixels) {
   const std::int64_t fewest = across.tiles(pixels / down.window);
   if (fewest == 0) return std::nullopt;
@@ -93,15 +94,13 @@ void estimate(const TransformProblem& problem, const Sets& sets, TransformPlan& 
   const double mask = 1000 + transform + 0.1 * bytes * points + measures * terms;
 
   // Windows that zero padding cuts have less support, and few weights make that tell.
-
   const Rect core = core_of(problem);
   const auto all = static_cast<double>(problem.result.item_size());
   const auto beyond = all - static_cast<double>(core.rows * core.cols);
   const bool is_cut = problem.has_zero_padding() && problem.padding.top + problem.padding.left > 0;
-  const double probed = is_centred(code_of(problem.metric)) ? 0
-                        : terms < 200
-                            ? all
-                            : beyond + (is_cut && terms < 400 ? std::min(all, 4 * outputs) : 0);
+  double probed = beyond;
+  if (is_cut && terms < 400) probed += std::min(all, 4 * outputs);
+  if (terms < 200 && !is_centred(code_of(problem.metric))) probed = all;
   const double probes = probed * (40 + std::sqrt(terms)) / lanes + (beyond > 0 ? 6000 : 0);
 
   const auto masks = static_cast<double>(sets.masks.count());

@@ -23,7 +23,7 @@ struct Plane {
   }
 };
 
-// Scans read a whole word of marks' worth, so a buffer has this many values after its last.
+// Scans read up to this many values beyond the last, so buffers have room for them.
 constexpr std::int64_t slack = 64;
 
 // Scratch that starts at a given quarter of a page. A pass between lines that start alike would

@@ -1,12 +1,11 @@
+// Measures of the pixels and the sums, which tell what is in doubt.
 #include "cpu/transform/scans.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdint>
-#include <limits>
 #include <tuple>
-#include <type_traits>
 
 #include "cpu/runtime/target.hpp"
 
@@ -15,8 +14,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/simd/slide-inl.hpp"
-#include "cpu/simd/widen-inl.hpp"
+#include "cpu/transform/scans-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
@@ -24,74 +22,11 @@ namespace {
 
 using Word = Marks::Word;
 
-template <class Real>
-constexpr Real huge = portable::TileMeasures<Real>::none;
-
-// The first `count` lanes from `from`, and `other` in the rest.
-template <class T, class V>
-HWY_INLINE V load_or(const T* from, std::int64_t count, V other) {
-  using Real = hn::TFromV<V>;
-  const hn::ScalableTag<Real> d;
-  const auto values = load_widened(d, from);
-  if (HWY_LIKELY(count >= full_lanes<Real>)) return values;
-  return hn::IfThenElse(hn::FirstN(d, static_cast<std::size_t>(count)), values, other);
-}
-
-// Calls `body(chain, vector)` for a run of values. Chains take turns, to hide an addition's
-// latency.
-constexpr int chains = 4;
-
-template <class T, class Real, class Body>
-HWY_INLINE void for_each_vector(const T* values, std::int64_t count, Real neutral,
-                                const Body& body) {
-  const hn::ScalableTag<Real> d;
-  constexpr std::int64_t lanes = full_lanes<Real>;
-  std::int64_t i = 0;
-  for (; i + chains * lanes <= count; i += chains * lanes) {
-#pragma GCC unroll 4
-    for (int chain = 0; chain < chains; ++chain)
-      body(chain, load_widened(d, values + i + chain * lanes));
-  }
-  for (; i < count; i += lanes) body(0, load_or(values + i, count - i, hn::Set(d, neutral)));
-}
-
-template <class Real>
-HWY_INLINE Real sum_of(const Vector<Real> (&v)[chains]) {
-  return hn::GetLane(
-      hn::SumOfLanes(hn::ScalableTag<Real>(), hn::Add(hn::Add(v[0], v[1]), hn::Add(v[2], v[3]))));
-}
-
 template <class D, class Mask>
 HWY_INLINE Word bits_of(D d, Mask mask) {
   std::uint8_t bytes[8] = {};
   hn::StoreMaskBits(d, mask, bytes);
   return lanes_of<D> > 8 ? bytes[0] | Word{bytes[1]} << 8 : bytes[0];
-}
-
-template <class Out, class Real>
-Totals total(const Out* values, std::int64_t count, Real pivot) {
-  const hn::ScalableTag<Real> d;
-  Vector<Real> sums[chains];
-  Vector<Real> squares[chains];
-  for (int chain = 0; chain < chains; ++chain) sums[chain] = squares[chain] = hn::Zero(d);
-  for_each_vector(values, count, pivot, [&](int chain, auto value) HWY_ATTR {
-    value = hn::Sub(value, hn::Set(d, pivot));
-    sums[chain] = hn::Add(sums[chain], value);
-    squares[chain] = hn::MulAdd(value, value, squares[chain]);
-  });
-  return {sum_of<Real>(sums), sum_of<Real>(squares)};
-}
-
-template <class Real>
-Real largest(const Real* values, std::int64_t count) {
-  const hn::ScalableTag<Real> d;
-  Vector<Real> most[chains];
-  for (auto& chain : most) chain = hn::Zero(d);
-  for_each_vector(values, count, Real{0}, [&](int chain, auto value) HWY_ATTR {
-    most[chain] = hn::Max(most[chain], hn::Abs(value));
-  });
-  return hn::GetLane(
-      hn::MaxOfLanes(d, hn::Max(hn::Max(most[0], most[1]), hn::Max(most[2], most[3]))));
 }
 
 template <class Real>
@@ -128,8 +63,8 @@ void dimness(const Plane<const Real>& pixels, Real level, Size cell, const Plane
   const hn::ScalableTag<Real> d;
   const auto bright = hn::Set(d, level);
   const double share = 1.0 / level;
-  constexpr std::int64_t band_rows =
-      8;  // More would evict each other before their lines are used up.
+  // More rows would evict each other before their lines are used up.
+  constexpr std::int64_t band_rows = 8;
   for (std::int64_t top = 0, rows = 0; top < pixels.rows; top += rows) {
     rows = std::min({band_rows, cell.rows - top % cell.rows, pixels.rows - top});
     const bool is_first = top % cell.rows == 0;
@@ -285,129 +220,13 @@ void probe(const Probe<Real>& probe, const Rect& outputs, const Plane<Word>& dou
   }
 }
 
-template <class Out, class Real>
-void prepare(const Out* pixels, std::int64_t count, Real pivot, const portable::Split& split,
-             Real* line) {
-  if (split.split == portable::splits::none) {
-    for (std::int64_t i = 0; i < count; ++i) line[i] = pixels[i] - pivot;
-  } else if constexpr (std::is_same_v<Out, double>) {
-    const portable::Split own = split;
-    for (std::int64_t i = 0; i < count; ++i) line[i] = own.pixel(pixels[i]);
-  }
-}
-
-template <class Out, class Real>
-void weigh(const Plane<const Out>& values, const portable::MaskMeasures& mask,
-           const portable::Split& split, double scale, const Plane<Real>& line) {
-  const auto write = [values, mask, scale, line](const portable::Split own) HWY_ATTR {
-    for (std::int64_t y = 0; y < values.rows; ++y) {
-      for (std::int64_t x = 0; x < values.cols; ++x) {
-        line.row(y)[x] = static_cast<Real>(own.weight(mask.weight_of(values.row(y)[x])) * scale);
-      }
-    }
-  };
-  sizeof(Out) == 4 ? write({}) : write(split);
-}
-
-template <class Real>
-void add_split(const portable::Split& split, const Real* sums, std::int64_t count, Real* totals) {
-  const portable::Split own = split;
-  for (std::int64_t i = 0; i < count; ++i)
-    totals[i] = static_cast<Real>(own.total(sums[i], [&] { return totals[i]; }));
-}
-
-template <class Out, class Real>
-Real deliver(const Plane<const Real>& sums, bool is_whole, Real zero, const Plane<Out>& out) {
-  const hn::ScalableTag<Real> d;
-  const hn::Rebind<Out, decltype(d)> narrow;
-  const auto none = hn::Set(d, huge<Real>);
-  auto least = none;
-  constexpr std::int64_t rows_ahead = 3;
-  for (std::int64_t y = 0, rows = out.rows, cols = out.cols; y < rows; ++y) {
-    const Real* const from = sums.row(y);
-    Out* const to = out.row(y);
-    const std::int64_t ahead = rows > 1 ? rows_ahead * out.pitch : 0;
-    for (std::int64_t x = 0; x < cols; x += full_lanes<Real>) {
-      prefetch(to, (ahead + x) * std::int64_t{sizeof(Out)});
-      auto sum = load_or(from + x, cols - x, none);
-      const auto size = hn::Abs(sum);
-      least = hn::Min(least, size);
-      sum = hn::IfThenZeroElse(hn::Le(size, hn::Set(d, zero)), is_whole ? hn::Round(sum) : sum);
-      if constexpr (std::is_same_v<Out, Real>) {
-        store_at_most(sum, d, to + x, cols - x);
-      } else {
-        store_at_most(hn::DemoteTo(narrow, sum), narrow, to + x, cols - x);
-      }
-    }
-  }
-  return hn::GetLane(hn::MinOfLanes(d, least));
-}
-
-// The compiler vectorises this loop, given this file's options in cpu.cmake.
-template <int metric, bool is_whole, class Out, class Real>
-HWY_FLATTEN bool score_by(const Scoring<Real>& scoring, const Rect& part, const Plane<Real>& sums,
-                          const Plane<Out>& out) {
-  // A wider type's moments are right to 2^-10 of the roundings that are set aside for them.
-  constexpr double spare = sizeof(Real) > sizeof(Out) ? 0x1p10 : 1;
-  const auto tolerance = static_cast<Real>(scoring.promise.tolerance * spare);
-  const portable::MaskMeasures measures = scoring.pattern;
-  const auto pattern = static_cast<Real>(measures.root_spread);
-  const auto root_terms = static_cast<Real>(std::sqrt(scoring.terms));
-  const portable::Verdict verdict = scoring.verdict;
-  const bool skips_flat = scoring.skips_flat;
-  Real any = 0;
-  for (std::int64_t y = part.top, cols = part.cols; y < part.top + part.rows; ++y) {
-    const Real* HWY_RESTRICT const variances = scoring.windows.variances.row(y) + part.left;
-    const Plane<double> means = scoring.windows.means;
-    const Plane<double> rests = scoring.windows.mean_rests;
-    Real* HWY_RESTRICT const products = sums.row(y) + part.left;
-    Out* HWY_RESTRICT const scores = out.row(y) + part.left;
-    const std::int64_t left = part.left;
-#pragma GCC ivdep
-    for (std::int64_t x = 0; x < cols; ++x) {
-      Real variance = variances[x];
-      if constexpr (metric == metrics::ssd) {
-        const double rest = sizeof(Out) == 8 ? rests.row(y)[left + x] : 0;
-        const auto apart =
-            static_cast<Real>(means.row(y)[left + x] - measures.pivot + (rest - measures.offset));
-        variance += apart * apart;
-      }
-      const auto score = portable::score_of<metric, Out>(
-          products[x], std::sqrt(variance) * root_terms, pattern, skips_flat, tolerance);
-      scores[x] = static_cast<Out>(is_whole ? std::rint(score.value) : score.value);
-      products[x] = verdict.doubts(score) ? 1 : 0;
-    }
-    if (any == 0) any = largest(products, cols);
-  }
-  return any != 0;
-}
-
-template <class Out, class Real>
-bool score(const Scoring<Real>& scoring, const Rect& part, const Plane<Real>& sums,
-           const Plane<Out>& out) {
-  const portable::Promise& promise = scoring.promise;
-  const auto by_metric = promise.metric == metrics::zncc ? score_by<metrics::zncc, false, Out, Real>
-                         : promise.metric == metrics::zssd
-                             ? score_by<metrics::zssd, false, Out, Real>
-                         : promise.is_whole != 0 ? score_by<metrics::ssd, true, Out, Real>
-                                                 : score_by<metrics::ssd, false, Out, Real>;
-  return by_metric(scoring, part, sums, out);
-}
-
 template <class Real>
 constexpr Scans<Real> scans_of{largest, least_lit, mark, dimness, support, probe};
 
-template <class Out, class Real>
-constexpr Conversions<Out, Real> conversions_of{prepare, weigh, total, add_split, deliver, score};
-
 }  // namespace
 
-const std::tuple<Scans<float>, Scans<double>, Conversions<float, float>, Conversions<float, double>,
-                 Conversions<double, double>>&
-all_scans() {
-  static constexpr std::tuple tables{scans_of<float>, scans_of<double>,
-                                     conversions_of<float, float>, conversions_of<float, double>,
-                                     conversions_of<double, double>};
+const std::tuple<Scans<float>, Scans<double>>& all_scans() {
+  static constexpr std::tuple tables{scans_of<float>, scans_of<double>};
   return tables;
 }
 
@@ -424,16 +243,8 @@ const Scans<Real>& scans() {
   return std::get<Scans<Real>>(TILEWISE_DISPATCH(all_scans)());
 }
 
-template <class Out, class Real>
-const Conversions<Out, Real>& conversions() {
-  return std::get<Conversions<Out, Real>>(TILEWISE_DISPATCH(all_scans)());
-}
-
 template const Scans<float>& scans();
 template const Scans<double>& scans();
-template const Conversions<float, float>& conversions();
-template const Conversions<float, double>& conversions();
-template const Conversions<double, double>& conversions();
 
 }  // namespace tilewise::cpu
 #endif

@@ -5,9 +5,9 @@
 #include <functional>
 
 #include "core/portable/trust.hpp"
+#include "cpu/match/variances.hpp"
 #include "cpu/transform/marks.hpp"
 #include "cpu/transform/plane.hpp"
-#include "cpu/transform/variances.hpp"
 
 namespace tilewise::cpu {
 

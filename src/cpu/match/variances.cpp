@@ -3,7 +3,7 @@
 // For float32 pixels, as many windows as one is long share an element. Sums of the others less that
 // one are kept in float64, which has digits to spare, and nothing is taken out of them. Float64
 // pixels need the care of SlidingMoments.
-#include "cpu/transform/variances.hpp"
+#include "cpu/match/variances.hpp"
 
 #include <algorithm>
 #include <cstdint>
@@ -14,7 +14,7 @@
 #include "cpu/runtime/target.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/transform/variances.cpp"
+#define HWY_TARGET_INCLUDE "cpu/match/variances.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
