@@ -33,37 +33,44 @@ def between_guards(operation, shape, dtype, /, *arguments, **options):
 @each("layout", ["dense", "cropped", "stepped"])
 @each("dtype", ["float32", "float16", "uint16"])
 @each("shape", [(2, 9001, 1, 3), (3, 2100, 3, 5), (70, 3, 1500)])
-def test_stacks_in_chunks_and_runs(rng, shape, dtype, layout):
-    check(tw.weighted_sum, laid_out(random(rng, shape, dtype), layout), random(rng, shape[:-2]))
+def test_stacks_in_chunks_and_runs(forced, rng, shape, dtype, layout):
+    with forced("planes"):
+        check(tw.weighted_sum, laid_out(random(rng, shape, dtype), layout), random(rng, shape[:-2]))
 
 
 @each("dtype", ["float32", "float64", "uint8"])
-def test_every_size_of_tiny_plane_and_last_group(rng, dtype):
+def test_every_size_of_tiny_plane_and_last_group(forced, rng, dtype):
     for cols in range(2, 35):
         stack = random(rng, (2, 100 + cols, 1, cols), dtype)
         if dtype != "uint8":
             stack[1, 50, 0, 0] = np.nan  # The plane before it reads this in a spare lane.
-        check(tw.weighted_sum, stack, random(rng, stack.shape[:2]))
+        with forced("planes"):
+            check(tw.weighted_sum, stack, random(rng, stack.shape[:2]))
 
 
 @each("layout", ["dense", "cropped"])
 @each("dtype", ["float32", "float64", "uint8", "float16"])
 @each("terms", [2, 3, 4, 5, 8, 9])
-def test_terms_that_lie_together(rng, terms, dtype, layout):
+@each("way", ["planes", "dots"])
+def test_terms_that_lie_together(forced, rng, way, terms, dtype, layout):
     for shape in [(3, 67), (1, 4100)]:
         pixels = random(rng, (2, shape[0], shape[1] + 1, terms), dtype)
         pixels = pixels[:, :, 1:] if layout == "cropped" else pixels
-        check(tw.weighted_sum, np.moveaxis(pixels, -1, 1), random(rng, (2, terms)))
+        with forced(way):
+            check(tw.weighted_sum, np.moveaxis(pixels, -1, 1), random(rng, (2, terms)))
 
 
 @each("dtype", ["float32", "float64", "uint8"])
 @each("shape", [(9, 5, 7, 3), (11, 40, 41, 3), (700, 9, 12, 5)], ids=str)
-def test_stacks_of_frames_with_channels_last(rng, shape, dtype):
+def test_stacks_of_frames_with_channels_last(forced, rng, shape, dtype):
     frames = np.moveaxis(random(rng, (2, *shape), dtype), -1, 1)
     weights = random(rng, (2, 1, shape[0]))
-    check(tw.weighted_sum, frames, weights)
-    check(tw.weighted_sum, frames[..., 1:, :], weights)
-    check(tw.weighted_sum, frames[..., 1:], weights)
+    with forced("planes"):
+        check(tw.weighted_sum, frames, weights)
+    with forced("planes"):
+        check(tw.weighted_sum, frames[..., 1:, :], weights)
+    with forced("planes"):
+        check(tw.weighted_sum, frames[..., 1:], weights)
 
 
 @each("dtype", ["float32", "float64", "uint16"])
@@ -71,41 +78,49 @@ def test_stacks_of_frames_with_channels_last(rng, shape, dtype):
     "rows, terms, cols",
     [(4, 1, 4), (8, 9, 8), (13, 193, 50), (300, 6, 100), (9, 5, 2100), (8, 1700, 17)],
 )
-def test_sums_that_are_matrix_products(rng, rows, terms, cols, dtype):
+def test_sums_that_are_matrix_products(forced, rng, rows, terms, cols, dtype):
     left, right = random(rng, (rows, 2, terms), dtype), random(rng, (2, terms, 1, cols), dtype)
     if dtype != "uint16":
         left[-1, 0, -1], right[1, 0, 0, -1] = np.inf, np.nan
     images = np.ascontiguousarray(right.swapaxes(1, 3))
-    check(tw.weighted_sum, right, left)
-    check(tw.weighted_sum, images.swapaxes(1, 3)[:, None], left.swapaxes(0, 1))
-    check(tw.dot, left[:, :, None, None], images)
-    check(tw.dot, images[:, None, ::-1], left.swapaxes(0, 1)[:, :, None, None, ::-1])
+    with forced("product"):
+        check(tw.weighted_sum, right, left)
+    with forced("product"):
+        check(tw.weighted_sum, images.swapaxes(1, 3)[:, None], left.swapaxes(0, 1))
+    with forced("product"):
+        check(tw.dot, left[:, :, None, None], images)
+    with forced("product"):
+        check(tw.dot, images[:, None, ::-1], left.swapaxes(0, 1)[:, :, None, None, ::-1])
 
 
 @each("sets, terms, cols", [(4, 1_000_000, 4), (300, 7000, 300)])
-def test_long_matrix_products_do_not_drift(sets, terms, cols):
+def test_long_matrix_products_do_not_drift(forced, sets, terms, cols):
     row, column = np.arange(4095, 4095 + cols, dtype="f4"), np.linspace(0.1, 1, sets, dtype="f4")
-    sums = tw.weighted_sum(np.tile(row, (terms, 1, 1)), np.repeat(column[:, None], terms, 1))
+    with forced("product"):
+        sums = tw.weighted_sum(np.tile(row, (terms, 1, 1)), np.repeat(column[:, None], terms, 1))
     assert np.allclose(sums[:, 0], np.outer(column, row.astype("f8")) * terms, 264 * 2**-24, 0)
 
 
-def test_tiles_of_a_matrix_product_change_no_bit(rng, restore_threads):
+def test_tiles_of_a_matrix_product_change_no_bit(forced, rng, restore_threads):
     a, b = random(rng, (150, 1, 15, 30)), random(rng, (210, 15, 30))
     results = set()
     for threads in (1, 2, 7, 16):
         tw.set_num_threads(threads)
-        results.add(
-            tw.dot(a, b).tobytes() + tw.weighted_sum(b, a[:, 0, :7].reshape(-1, 210)).tobytes()
-        )
+        with forced("product") as ways:
+            results.add(
+                tw.dot(a, b).tobytes() + tw.weighted_sum(b, a[:, 0, :7].reshape(-1, 210)).tobytes()
+            )
+        assert ways == ["product", "product"]
     assert len(results) == 1
 
 
 @each("dtype", ["float32", "int32"])
 @each("shape", [(2, 7, 190, 180), (5, 3, 30_000), (6, 900, 3), (3, 150, 5, 7), (600, 70, 61)])
 @each("layout", ["dense", "cropped"])
-def test_dots_in_groups_and_halves(rng, shape, dtype, layout):
+def test_dots_in_groups_and_halves(forced, rng, shape, dtype, layout):
     a = laid_out(random(rng, shape, dtype), layout)
-    check(tw.dot, a, a[..., :1, :, :])
+    with forced("dots"):
+        check(tw.dot, a, a[..., :1, :, :])
 
 
 @each("cols", [3, 15, 47])

@@ -6,32 +6,49 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/choice.hpp"
 #include "cpu/backend.hpp"
+#include "cpu/runtime/target.hpp"
 #include "cpu/runtime/tiling.hpp"
 
 namespace tilewise::cpu {
 namespace {
 
-// Below these, an operand is not used often enough to pay for copying it into panels.
-constexpr Size min_sets_and_pixels{4, 4};
-constexpr Size min_pairs{8, 8};
+constexpr std::int64_t max_colours = 4;  // These mix quicker than other terms that lie together.
 
-// With fewer, most lanes would idle.
-constexpr std::int64_t min_dot_terms = 8;
+// Estimates in nanoseconds, fitted on a Zen 3 with AVX2.
 
-// Colours are quicker to mix anew for each set of weights than to sort into panels.
-constexpr std::int64_t max_colours = 4;
+double real(std::int64_t count) { return static_cast<double>(count); }
 
-bool is_worth_multiplying(const MatrixProduct& product, Size least) {
-  return !product.is_folded() && product.result.rows >= least.rows &&
-         product.result.cols >= least.cols;
+// Both sides are first copied into panels, which pays only if they are used often.
+double time_to_multiply(const std::optional<MatrixProduct>& product) {
+  if (!product || product->is_folded()) return never;
+  const Result& result = product->result;
+  const std::int64_t lanes = lane_count(result.dtype);
+  const double terms = real(product->left.cols);
+  const double column = product->right.col_stride == 1 ? 0.15 * terms : 2 + 0.25 * terms;
+  const double copies = terms * (2 + real(result.rows) / 4) + real(result.cols) * column;
+  const double vectors = real(round_up(result.rows, 4) * divide_up(result.cols, lanes));
+  return real(product->batch.count()) * (100 + copies + vectors * (1 + 0.2 * terms));
+}
+
+double time_to_sum(const DotProblem& problem) {
+  const std::int64_t vectors = divide_up(problem.a.pixels(), lane_count(problem.result.dtype));
+  return real(problem.batch.count()) * (3 + 0.6 * real(vectors));
+}
+
+double time_to_sum(const WeightedSumProblem& problem) {
+  const Operand stack = flattened(problem.stack);
+  const double packed = stack.planes <= max_colours ? 0.8 : 2;
+  const double vector = stack.col_stride == 1 ? 0.5 : has_packed_terms(stack) ? packed : 5;
+  const double vectors = real(stack.pixels()) / real(lane_count(problem.result.dtype));
+  return real(problem.batch.count()) * (40 + vectors + real(stack.planes) * (1 + vector * vectors));
 }
 
 // A spectral cube with the bands last, whose pixels become items.
 std::optional<DotProblem> as_dot(const WeightedSumProblem& problem) {
   const Operand& stack = problem.stack;
-  if (stack.plane_stride != 1 || stack.planes < min_dot_terms ||
-      has_packed_terms(flattened(stack)) || problem.batch.rank + 2 > max_batch_axes) {
+  if (stack.plane_stride != 1 || problem.batch.rank + 2 > max_batch_axes) {
     return std::nullopt;
   }
   DotProblem dot{.batch = problem.batch,
@@ -72,11 +89,13 @@ std::int64_t merge_channels(WeightedSumProblem& problem) {
 
 void run(const WeightedSumProblem& problem) {
   const auto product = as_product(problem);
-  if (product && is_worth_multiplying(*product, min_sets_and_pixels) &&
-      !(has_packed_terms(flattened(problem.stack)) && problem.stack.planes <= max_colours)) {
-    return multiply(*product);
-  }
-  if (const auto dot = as_dot(problem)) return sum_products(*dot);
+  const auto dot = as_dot(problem);
+  const Way ways[] = {{"product", time_to_multiply(product)},
+                      {"dots", dot ? time_to_sum(*dot) : never},
+                      {"planes", time_to_sum(problem)}};
+  const std::size_t way = choose("weighted_sum", ways);
+  if (product && way == 0) return multiply(*product);
+  if (dot && way == 1) return sum_products(*dot);
   WeightedSumProblem merged = problem;
   merged.stack = flattened(problem.stack);
   const std::int64_t channels = merge_channels(merged);
@@ -85,7 +104,8 @@ void run(const WeightedSumProblem& problem) {
 
 void run(const DotProblem& problem) {
   const auto product = as_product(problem);
-  if (product && is_worth_multiplying(*product, min_pairs)) return multiply(*product);
+  const Way ways[] = {{"product", time_to_multiply(product)}, {"dots", time_to_sum(problem)}};
+  if (choose("dot", ways) == 0 && product) return multiply(*product);
   sum_products(problem);
 }
 
