@@ -1,5 +1,8 @@
 """Sums, boxes and resampling at the sizes where their CPU kernels change method or cut the work."""
 
+import ctypes
+import mmap
+
 import numpy as np
 import pytest
 
@@ -157,6 +160,18 @@ def test_every_width_of_a_box(rng):
     table = np.pad(x.astype("i8").cumsum(1), ((0, 0), (1, 0)))
     for width in range(1, 701):
         assert np.array_equal(tw.box_sum(x, (1, width)), table[:, width:] - table[:, :-width])
+
+
+@each("cols", [1, 3, 21, 64])
+def test_a_box_reads_nothing_beyond_its_image(rng, cols):
+    page = mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, 17 * page), "f4")
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + 16 * page), page, 0) == 0
+    x = memory[: 4 * page][-200 * cols :].reshape(200, cols)
+    x[...] = random(rng, x.shape)
+    for size in ((3, 1), (150, 2)):
+        for view in (x, x[::-1], x[:, cols // 2 :]):
+            check(tw.box_sum, view, size, "same")
 
 
 @each("side", [127, 128, 181, 182, 200])

@@ -94,6 +94,7 @@ class RowSums {
     offset_ = problem_.batch.offset(problem_.images.batch_strides, item);
     left_ = left - problem_.padding.left;
     rows_ = 0;
+    rows_in_place_ = count_rows_in_place();
     const std::int64_t next_item = std::min(item + 1, problem_.batch.count() - 1);
     next_offset_ = problem_.batch.offset(problem_.images.batch_strides, next_item);
   }
@@ -110,6 +111,10 @@ class RowSums {
     y = extended_index(y, problem_.images.rows, problem_.extension.boundary);
     if (y < 0) return fill_row_.data();
     last_row_ = y;
+    if (y < rows_in_place_) {
+      return static_cast<const T*>(problem_.images.data) +
+             (offset_ + y * problem_.images.row_stride + left_);
+    }
     if (y < top_ || y >= top_ + rows_) sum_group(y);
     return (pass_count_ == 0 ? pixels_.data() : sums_.data()) + (y - top_) * pitch_;
   }
@@ -139,6 +144,15 @@ class RowSums {
                                    ? offset_ + y * images.row_stride
                                    : next_offset_ + (y - images.rows) * images.row_stride;
     return {images, start + std::max<std::int64_t>(left_, 0) * images.col_stride};
+  }
+
+  // Pixels that are their own sums need no copy, as far as a vector stays within the image.
+  [[nodiscard]] std::int64_t count_rows_in_place() const {
+    const Operand& images = problem_.images;
+    const bool is_inside = left_ >= 0 && left_ + pitch_ <= images.cols;
+    if (problem_.window.cols > 1 || !has_rows_of<T>(images) || !is_inside) return 0;
+    if (left_ + round_up(pitch_, lanes) <= images.cols) return images.rows;
+    return images.has_dense_planes() ? images.rows - divide_up(lanes, images.cols) : 0;
   }
 
   static std::int64_t group_rows_of(const BoxProblem& problem, std::int64_t pitch) {
@@ -312,6 +326,7 @@ class RowSums {
   std::int64_t left_ = 0;
   std::int64_t top_ = 0;
   std::int64_t rows_ = 0;
+  std::int64_t rows_in_place_ = 0;
   std::int64_t unchecked_pixels_ = 0;
 };
 
