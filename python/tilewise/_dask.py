@@ -1,4 +1,4 @@
-"""Dask arrays: the library runs on each chunk of the batch, once the result is computed."""
+"""Dask arrays: the library runs on each chunk, once the result is computed."""
 
 import functools
 import math
@@ -8,10 +8,12 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.array.overlap import ensure_minimum_chunksize, overlap
 from dask.array.utils import meta_from_array
 
 from tilewise import _core
 from tilewise._dispatch import naming
+from tilewise._footprint import Footprint, footprints
 from tilewise._frameworks import framework_of, refuse_loss
 from tilewise._types import Array, DType
 
@@ -28,8 +30,11 @@ def lazily(operation: str, arguments: tuple[Any, ...], function: Callable[..., A
     on_chunks = functools.partial(_on_chunks, function, settings)
     if operation == "weighted_sum":
         return _weighted_sum(on_chunks, arrays[0], arrays[1], shapes[0][1])
+    reach = footprints(operation, (*specs, *settings))
+    if reach and signature.inputs[0].role == "image" and arrays[0].numblocks[-2:] != (1, 1):
+        return _sliding(operation, on_chunks, arrays, reach, *shapes[0])
 
-    # Pieces of an image are joined first, so there are no seams. A block holds all results.
+    # A block holds all results.
     indexed: list[Any] = []
     batch: list[str] = []
     for each, array in zip(signature.inputs, arrays, strict=True):
@@ -38,10 +43,7 @@ def lazily(operation: str, arguments: tuple[Any, ...], function: Callable[..., A
             continue
         own = _batch_axes(array, each.item_axes)
         item = range(len(own), array.ndim)
-        indexed += (
-            array.rechunk(dict.fromkeys(item, -1)),
-            [*own, *(f"{each.name}{i}" for i in item)],
-        )
+        indexed += _joined(array, each.item_axes), [*own, *(f"{each.name}{i}" for i in item)]
         batch = max(batch, own, key=len)
     meta = np.empty((0,) * len(batch), object)
     blocks = da.blockwise(on_chunks, batch, *indexed, token=operation, meta=meta, concatenate=True)
@@ -81,6 +83,61 @@ def _as_dask(operation: str, described: Any, array: Array) -> tuple[Array, Any]:
 
 def _batch_axes(array: Array, item_axes: int) -> list[str]:
     return [f"batch{axis}" for axis in range(item_axes - array.ndim, 0)]
+
+
+def _joined(array: Array, item_axes: int) -> Array:
+    """With whole items in each chunk, and so few of them that chunks do not grow."""
+    batch_axes = array.ndim - item_axes
+    chunks = dict.fromkeys(range(batch_axes, array.ndim), -1)
+    items = math.prod(array.chunksize) // max(math.prod(array.shape[batch_axes:]), 1)
+    for axis in reversed(range(batch_axes)):
+        if array.chunksize[axis] > max(items, 1):
+            chunks[axis] = max(items, 1)
+        items //= max(array.chunksize[axis], 1)
+    return array.rechunk(chunks)
+
+
+def _sliding(
+    operation: str,
+    function: Any,
+    arrays: tuple[Array, ...],
+    reach: list[Footprint],
+    shape: tuple[int, ...],
+    dtype: DType,
+) -> Array:
+    """A piece with its halo is taken as an image, and then loses what its neighbours compute.
+
+    The halo ends at the true edges, where the library's own boundary therefore applies.
+    """
+    images, *others = arrays
+    axes = images.ndim - 2, images.ndim - 1
+    depths, boundaries, crops = {}, {}, []
+    for axis, along, outputs in zip(axes, reach, shape[-2:], strict=True):
+        depth = max(along.size // 2, along.lead * along.wraps)
+        least = min(depth + 1, images.shape[axis])
+        sides = ensure_minimum_chunksize(least, images.chunks[axis])
+        images = images.rechunk({axis: sides})
+        depths[axis] = depth if len(sides) > 1 else 0
+        boundaries[axis] = "periodic" if along.wraps and depths[axis] else "none"
+        starts = np.cumsum([0, *sides[:-1]]).tolist()
+        cuts = [0, *(start - along.offset for start in starts[1:]), outputs]
+        origins = [start - depths[axis] * bool(start or along.wraps) for start in starts]
+        crops.append([slice(cuts[i] - at, cuts[i + 1] - at) for i, at in enumerate(origins)])
+
+    pieces = overlap(images, depths, boundaries)
+    indexed = [pieces, [*_batch_axes(images, 2), "y", "x"]]
+    for other in others:
+        indexed += _joined(other, 2), [*_batch_axes(other, 2), "row", "column"]
+    every = [*(f"batch{axis}" for axis in range(2 - len(shape), 0)), "y", "x"]
+    meta = meta_from_array(images, len(shape), dtype)
+    whole = da.blockwise(function, every, *indexed, token=operation, meta=meta, concatenate=True)
+    sides = [tuple(crop.stop - crop.start for crop in along) for along in crops]
+    cropped = functools.partial(_cropped, *crops)
+    return whole.map_blocks(cropped, chunks=(*whole.chunks[:-2], *sides), meta=meta)
+
+
+def _cropped(rows: list[slice], columns: list[slice], results: Any, block_id: Any = None) -> Array:
+    return results[0][..., rows[block_id[-2]], columns[block_id[-1]]]
 
 
 def _part(blocks: Array, index: int, shape: tuple[int, ...], dtype: DType, like: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Whether a call runs now, or becomes a part of a Dask graph."""
+"""Whether a call runs now or becomes a part of a Dask graph, and whether it has labels."""
 
 import contextlib
 import functools
@@ -14,15 +14,22 @@ def is_lazy(array: Array) -> bool:
     return isinstance(array, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
+def is_labelled(array: Array) -> bool:
+    return isinstance(array, getattr(sys.modules.get("xarray"), "DataArray", ()))
+
+
 def run(operation: str, *arguments: Any) -> Any:
     """As `_core.run`, for any arrays."""
-    if "dask.array" in sys.modules:
-        lazy = getattr(sys.modules["dask.array"], "Array", ())
-        for array in arguments[: len(_core.signatures[operation].inputs)]:
-            if isinstance(array, lazy):
-                from tilewise._dask import lazily
+    if "dask.array" in sys.modules or "xarray" in sys.modules:
+        inputs = arguments[: len(_core.signatures[operation].inputs)]
+        if any(map(is_labelled, inputs)):
+            from tilewise._xarray import with_labels
 
-                return lazily(operation, arguments, functools.partial(run, operation))
+            return with_labels(operation, arguments, functools.partial(run, operation))
+        if any(map(is_lazy, inputs)):
+            from tilewise._dask import lazily
+
+            return lazily(operation, arguments, functools.partial(run, operation))
     return _core.run(operation, arguments)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import tilewise as tw
 from devices import need_gpu
-from formulas import assert_right
+from formulas import BOUNDARIES, assert_right
 from samples import BINARY, OPERATIONS, arguments, every, random
 
 da = pytest.importorskip("dask.array")
@@ -48,6 +48,60 @@ def test_nothing_runs_until_asked_and_then_only_the_chunks_needed():
     assert (lazy.chunks, lazy.dtype, made) == (((10,) * 5, (8,), (7,)), np.float64, [])
     assert (lazy[20:30].compute() == 3).all()
     assert made == [2]
+
+
+def assert_same_as_whole(lazy, expected):
+    """Every chunk too must have the shape that the array claims."""
+    np.testing.assert_allclose(computed(lazy), expected, atol=1e-12)
+    for index, block in zip(
+        np.ndindex(lazy.numblocks), da.compute(*lazy.to_delayed().flat), strict=True
+    ):
+        assert block.shape == lazy.blocks[index].shape
+
+
+@every(
+    mode=["full", "same", "valid"],
+    boundary=BOUNDARIES,
+    size=[(1, 2), (4, 5), (9, 12)],
+    emulated=False,
+)
+def test_halos(rng, mode, boundary, size):
+    images, masks = rng.random((2, 1, 17, 13)), rng.random((3, *size))
+    lazy = da.from_array(images, (1, 1, (5, 1, 6, 5), (7, 4, 2)))
+    for call in [
+        lambda x: tw.convolve(x, masks, mode, boundary, 2),
+        lambda x: tw.correlate(x, masks[0], mode, boundary, 2),
+        lambda x: tw.box_mean(x, size, mode, boundary, 2),
+    ]:
+        assert_same_as_whole(call(lazy), call(images))
+
+
+@every(boundary=BOUNDARIES, sigma=[(0, 0.7), (1.2, 9)], emulated=False)
+def test_halos_of_gaussian(rng, boundary, sigma):
+    images = rng.random((24, 20))
+    lazy = tw.gaussian(da.from_array(images, (6, 5)), sigma, (0, 1), boundary, 2)
+    assert lazy.chunks[0] == (6,) * 4
+    assert_same_as_whole(lazy, tw.gaussian(images, sigma, (0, 1), boundary, 2))
+
+
+def test_a_corner_of_a_mosaic_reads_only_its_neighbours():
+    made = set()
+
+    def make(block_id):
+        made.add(block_id)
+        return np.ones((50, 50), "f4")
+
+    mosaic = da.map_blocks(make, chunks=((50,) * 20,) * 2, meta=np.empty((0, 0), "f4"))
+    lazy = tw.box_mean(mosaic, 9, "same", "reflect")
+    assert lazy.chunks == mosaic.chunks
+    np.testing.assert_allclose(lazy[:50, :50].compute(), 1, rtol=1e-6)
+    assert made == {(0, 0), (0, 1), (1, 0), (1, 1)}
+
+
+def test_chunks_do_not_grow():
+    year = da.zeros((8760, 72, 144), dtype="f4", chunks=(8760, 24, 24))
+    assert tw.box_mean(year, 3, "same").chunks == year.chunks
+    assert tw.warp_affine(year, np.eye(3)).chunksize == (8760 // 18, 72, 144)
 
 
 def test_calls_with_other_options_are_other_tasks():

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+import tilewise as tw
+from samples import OPERATIONS, arguments, every
+
+xr = pytest.importorskip("xarray")
+
+
+@pytest.fixture
+def movie(rng):
+    y, x = np.arange(40) * 0.5, 100 + np.arange(48)
+    coords = {"time": [10, 20, 30], "y": y, "x": x, "run": 7, "r": (("y", "x"), y[:, None] + x)}
+    values = np.stack([rng.random((40, 48))] * 3)
+    return xr.DataArray(values, coords, ("time", "y", "x"), "heat", {"units": "K"})
+
+
+@every(operation=OPERATIONS, emulated=False)
+def test_values_are_those_of_the_data(rng, operation):
+    first, second = arguments(operation, rng, (4,))
+    result = operation(xr.DataArray(first), second)
+    assert isinstance(result, xr.DataArray)
+    np.testing.assert_array_equal(result, operation(first, second))
+
+
+def test_labels_follow_their_pixels(movie):
+    one = np.zeros((3, 5))
+    one[1, 2] = 1
+    xr.testing.assert_identical(tw.convolve(movie, one, "same"), movie)
+    xr.testing.assert_identical(tw.correlate(movie, one, "valid"), movie[:, 1:-1, 2:-2])
+    xr.testing.assert_identical(tw.gaussian(movie, 0), movie)
+    xr.testing.assert_identical(tw.weighted_sum(movie, [0, 1, 0]), movie[1].drop_vars("time"))
+
+
+def test_labels_that_no_longer_hold_are_dropped(movie):
+    for result, coords in [
+        (tw.box_sum(movie, 3, "full"), set()),
+        (tw.box_sum(movie, (2, 3)), {"x"}),
+        (tw.warp_affine(movie, [[1, 0, 2], [0, 1, 0]]), set()),
+    ]:
+        assert result.dims == movie.dims
+        assert set(result.coords) == {"time", "run"} | coords
+    assert tw.match(movie, movie[0, :5, :5]).attrs == {}
+    assert tw.dot(movie, movie).dims == ("time",)
+
+
+def test_the_other_operand_labels_the_axes_that_it_brings(movie, rng):
+    bank = xr.DataArray(rng.random((2, 3, 3)), {"mask": ["a", "b"]}, ("mask", "i", "j"))
+    result = tw.convolve(movie.expand_dims("new", 1), bank, "same")
+    assert result.dims == ("time", "mask", "y", "x")
+    np.testing.assert_allclose(result.sel(mask="b"), tw.convolve(movie, bank[1], "same"))
+    points = xr.DataArray(rng.random((2, 3, 2)), {"lat": [5, 6]}, ("lat", "lon", "xy"))
+    assert tw.remap(movie, points).sel(lat=6).dims == ("time", "lon")
+
+
+def test_dims_that_would_pair_up_crosswise(movie):
+    with pytest.raises(ValueError, match="dot: .* 'time' of b"):
+        tw.dot(movie.expand_dims({"z": 3}, 1), movie)
+
+
+def test_motion(movie):
+    moved = movie.roll(x=2)
+    field = tw.track(moved, movie[0], 16, 3)
+    assert field.shift.dims == ("time", "y", "x", "xy")
+    np.testing.assert_allclose(field.shift.sel(time=20, xy="x"), 2, atol=0.01)
+    assert (field.status == tw.Status.ok).all()
+    back = tw.remap(moved, field.points((40, 48)))
+    assert back.dims == movie.dims
+    np.testing.assert_allclose(back[..., :-3], movie[..., :-3], atol=0.02)
+    assert tw.align(moved, movie[0]).dims == ("time", "matrix_row", "matrix_column")
+    assert tw.windows(movie, 8).dims == ("time", "y", "x", "y_in_window", "x_in_window")
+
+
+def test_lazy_stays_lazy(movie):
+    pytest.importorskip("dask.array")
+    lazy = movie.chunk(y=20, x=16)
+    result = tw.box_mean(lazy, 3, "same")
+    assert result.chunks == lazy.chunks
+    xr.testing.assert_allclose(result.compute(), tw.box_mean(movie, 3, "same"))
+
+
+def test_out_is_returned_as_it_came(movie):
+    out = np.empty(movie.shape)
+    assert tw.gaussian(movie, 0, out=out) is out
+    np.testing.assert_array_equal(out, movie)
