@@ -45,6 +45,11 @@ for library in $(ls "$package.libs" | sed 's/^lib\([a-z]*\).*/\1/') nanobind rob
 done
 grep -q 'TERMS AND CONDITIONS' "$licences/Apache-2.0"
 
+pip_install with-files "${wheel}[files]"
+say "The command's examples"
+with-files/bin/pip install -q --disable-pip-version-check pytest
+TILEWISE_COMMAND=$work/with-files/bin/tilewise with-files/bin/pytest -q source/tests/cli -k example
+
 for major in 12 13; do
   pip_install "with-cuda$major" "${wheel}[cuda$major]"
   env -u LD_LIBRARY_PATH -u CUDA_HOME -u CUDA_PATH "with-cuda$major/bin/python" - <<END

@@ -1,27 +1,49 @@
-"""Runs the built command in a fresh folder. TILEWISE_COMMAND names another copy of it."""
+"""Runs the command in a fresh folder.
 
+A call that needs no process of its own runs in this one, which saves importing the formats'
+libraries a thousand times. With TILEWISE_COMMAND, which names an installed copy, none does.
+"""
+
+import contextlib
+import io
 import os
+import re
 import subprocess
-from pathlib import Path
+import sys
+import warnings
 
 import numpy as np
 import pytest
 
-ROOT = Path(__file__).parents[2]
+import tilewise as library
+from tilewise._command import execute
 
 
 class Command:
-    path = os.environ.get("TILEWISE_COMMAND", str(ROOT / "build/bin/tilewise"))
+    def __init__(self, path):
+        self.path = path
 
     def attempt(self, *words, **options):
-        options.setdefault("stdout", subprocess.PIPE)
-        words = [self.path, *map(str, words)]
-        return subprocess.run(words, stderr=subprocess.PIPE, text=True, errors="replace", **options)
+        words = list(map(str, words))
+        if options or "TILEWISE_COMMAND" in os.environ:
+            options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+            return subprocess.run([self.path, *words], text=True, errors="replace", **options)
+        out, error, threads = io.StringIO(), io.StringIO(), library.info().threads
+        with (
+            contextlib.redirect_stdout(out),
+            contextlib.redirect_stderr(error),
+            warnings.catch_warnings(),
+        ):
+            warnings.simplefilter("ignore")
+            code = execute(words)
+        library.set_num_threads(threads)
+        return subprocess.CompletedProcess(words, code, out.getvalue(), error.getvalue())
 
     def __call__(self, *words, **options):
-        """What it prints."""
+        """What it prints. On standard error it may only count the statuses."""
         done = self.attempt(*words, **options)
-        assert (done.returncode, done.stderr) == (0, "")
+        assert done.returncode == 0, done.stderr
+        assert re.fullmatch(r"(tilewise: vectors: [\w, ]+\n)?", done.stderr)
         return done.stdout
 
     def array(self, *words):
@@ -52,10 +74,20 @@ def folder_state():
     return {name: (s.st_ino, s.st_size, s.st_mtime_ns) for name, s in states.items()}
 
 
+@pytest.fixture(scope="session")
+def script(tmp_path_factory):
+    """As pip writes it."""
+    path = tmp_path_factory.mktemp("bin") / "tilewise"
+    path.write_text(f"#!{sys.executable}\nimport tilewise.__main__\n")
+    path.chmod(0o755)
+    return os.environ.get("TILEWISE_COMMAND", str(path))
+
+
 @pytest.fixture
-def tilewise(tmp_path, monkeypatch):
+def tilewise(script, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return Command()
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # Its idle buffers count against RLIMIT_DATA.
+    return Command(script)
 
 
 @pytest.fixture

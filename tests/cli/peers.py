@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import scipy.io
 import tifffile
+import zarr
+from astropy.io import fits
 
 ROOT = Path(__file__).parents[2]
 DATA = Path(os.environ.get("TILEWISE_DATA", ROOT.parent / "shared/data"))
@@ -61,6 +63,13 @@ def save(path, array):
         np.save(path, array)
     elif path.endswith(".mat"):
         scipy.io.savemat(path, {"x": to_matlab(array)})
+    elif path.endswith(".fits"):
+        fits.writeto(path, array)
+    elif path.endswith(".h5"):
+        with h5py.File(path, "w") as file:
+            file["x"] = array
+    elif path.endswith(".zarr"):
+        zarr.save_array(path, array)
     else:
         tifffile.imwrite(path, array, photometric="minisblack")
 
@@ -71,4 +80,12 @@ def load(path):
     if path.endswith(".mat"):
         (array,) = load_mat(path).values()
         return from_matlab(array)
+    if path.endswith(".fits"):
+        return fits.getdata(path).astype(fits.getdata(path).dtype.name)
+    if path.endswith(".h5"):
+        with h5py.File(path) as file:
+            (array,) = file.values()
+            return array[()]
+    if path.endswith(".zarr"):
+        return zarr.load(path)
     return tifffile.imread(path)

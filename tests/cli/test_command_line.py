@@ -1,5 +1,6 @@
 """Written-out matrices, names of files, options, help and the manual."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -13,11 +14,12 @@ import tifffile
 from PIL import Image
 
 from peers import ROOT, assert_same
+from tilewise import _core
+from tilewise._command.failure import Failure
+from tilewise._command.written import parse_matrix, parse_table
 
-SUBCOMMANDS = [
-    *["convolve", "correlate", "weighted-sum", "dot", "match", "box-sum", "box-mean", "gaussian"],
-    *["affine-grid", "remap", "warp-affine", "locate", "track", "align", "info"],
-]
+SUBCOMMANDS = [n.replace("_", "-") for n in _core.signatures if n not in ("windows", "points")]
+SUBCOMMANDS.append("info")
 
 
 @pytest.mark.parametrize(
@@ -33,7 +35,8 @@ SUBCOMMANDS = [
         "[ -0.5 2 30;\n  4 -5 6;\n];",
         "\ufeff-0.5\t2\t30\r\n4\t-5\t6\r\n\r\n",
         "\u22120.5\u00a02 30; 4 \u20135 6",
-        "-1/2 2 30; 4 -5 12 / 2",
+        "-1/2 2 30; 4 -5 12/2",
+        "[-1/2 2 30; 4 -5 12 / 2]",
         "[-1 4 60; 8 -10 12] / 2",
     ],
 )
@@ -47,6 +50,8 @@ def test_matrices_as_people_type_them(tilewise, text):
         ("7", [[7]]),
         ("[1 2]", [[1, 2]]),
         ("1; 2", [[1], [2]]),
+        ("1/4", [[0.25]]),
+        ("[0,5; 1,5]", [[0, 5], [1, 5]]),
         ("[[1], [2]]", [[1], [2]]),
         ("NaN 1", [[np.nan, 1]]),
         ("-inf", [[-np.inf]]),
@@ -66,6 +71,10 @@ def test_shapes_of_written_matrices(tilewise, text, expected):
         ("[[1, 2], [3]]", "ragged"),
         ("0,5 0,25", "comma"),
         ("1,000", "comma"),
+        ("0,25;0,5;0,25", "ambiguous"),
+        ("0,5", "ambiguous"),
+        ("1 2 1 / 4", "ambiguous"),
+        ("1 2 1; 2 4 2; 1 2 1/16", "ambiguous"),
         ("1;2;3\n4;5;6", "semicolons and line breaks"),
         ("1,,2", "missing"),
         ("1 2;; 3 4", "row 2 is empty"),
@@ -84,6 +93,56 @@ def test_faulty_matrices(tilewise, text, cause):
     assert cause in tilewise.unreadable(text)
 
 
+def test_any_matrix_reads_back_and_any_text_is_read_or_refused(rng):
+    for _ in range(300):
+        shape = rng.integers(1, 5, 2)
+        matrix = (rng.standard_normal(shape) * 10.0 ** rng.integers(-30, 30, shape)).tolist()
+        gap, end = rng.choice([" ", ", ", "\t", "  "]), rng.choice([";", "\n", " ;\r\n"])
+        text = "[" + end.join(gap.join(map(repr, row)) for row in matrix) + "]"
+        assert_same(parse_matrix(text), matrix)
+        assert_same(parse_matrix(str(matrix)), matrix)
+    for _ in range(5000):
+        text = "".join(rng.choice(list('0123 0 1,;\n\t[]()/.-e"#'), rng.integers(12)))
+        for parse, given in [(parse_matrix, text), (parse_table, text.encode())]:
+            with contextlib.suppress(Failure):
+                assert parse(given).dtype == np.float64
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        b"0.25,-2,3\n4,5,6\n",
+        b"\xef\xbb\xbf0,25;-2;3\r\n4;5;6\r\n;;\r\n",
+        b'"0,25","-2","3"\n"4","5","6"',
+        b"# Gr\xf6\xdfe; a title\nsep=;\n0.25;-2;3;\n4;5;6;\n",
+        b"0.25,-2,3,,\r4,5,6,,\r,,,,\r",
+        b"0.25; -2; 3\n4; 5; 6",
+        b"  2.5e-01  -2   3\n  4 5 6\n",
+        b"0.25 -2 3; 4 5 6",
+        "0,25\t-2\t3\r\n4\t5\t6".encode("utf-16"),
+    ],
+)
+def test_text_files_as_spreadsheets_save_them(tilewise, contents):
+    Path("mask.csv").write_bytes(contents)
+    assert_same(tilewise.read("mask.csv"), [[0.25, -2, 3], [4, 5, 6]])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,b\n1,2", '"a" is not a real number'),
+        ("1;;3\n4;5;6", "row 1 has an empty cell"),
+        ("1,000;2\n3;4", "thousands"),
+        ("0,25\n0,5\n0,25", "ambiguous"),
+        ("1;2\n3", "ragged"),
+        ("# Only a title", "empty"),
+    ],
+)
+def test_faulty_text_files(tilewise, text, cause):
+    Path("mask.csv").write_text(text)
+    assert cause in tilewise.unreadable("mask.csv")
+
+
 @pytest.mark.parametrize(
     "name", ["Größe é.NPY", "12:30:00.npy", "2024", "[1].npy", "no extension", "wrong.tif", "{}%s"]
 )
@@ -96,10 +155,10 @@ def test_names_of_files(tilewise, name):
 def test_files_that_are_no_arrays(tilewise):
     np.savez("a.npz", np.eye(2))
     np.save("a.npy", np.zeros((3, 2, 2)))
-    Image.new("L", (4, 4)).save("photo.png", "JPEG")
+    Image.new("L", (4, 4)).save("photo.png", "GIF")
+    Path("scan.nd2").write_bytes(bytes(20))
     Path("octave.mat").write_text("# Created by Octave 7.3.0\n# name: x\n")
     Path("notes.mat").write_text("1 2 3\n" * 50)
-    Path("mask.csv").write_text("1,2\n")
     Path("empty.tif").touch()
     os.mkfifo("pipe.npy")
     os.mkdir("folder")
@@ -109,10 +168,10 @@ def test_files_that_are_no_arrays(tilewise):
         "a.npz": "unzip",
         "a.npy:x": "only a .mat file has variables",
         "a.npy:3": "from 0 to 2",
-        "photo.png": "JPEG",
+        "photo.png": "GIF",
+        "scan.nd2": "(.nd2) is not",
         "octave.mat": "-v7",
         "notes.mat": "not a MATLAB file",
-        "mask.csv": "$(cat FILE)",
         "empty.tif": "empty",
         "pipe.npy": "pipe",
         "folder": "a folder",
@@ -173,7 +232,7 @@ def shell(tilewise, rng):
     )
 
 
-def test_every_subcommand_is_tested(tilewise):
+def test_every_operation_is_a_subcommand(tilewise):
     listing = tilewise("--help").split("Subcommands:\n")[1].split("\n\n")[0]
     assert re.findall(r"^  (\S+)", listing, re.M) == SUBCOMMANDS
 

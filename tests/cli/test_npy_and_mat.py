@@ -140,6 +140,27 @@ def test_mat_with_a_damaged_byte(tilewise, rng):
     assert "damaged" in tilewise.unreadable("a.mat")
 
 
+def test_no_flipped_bit_changes_a_compressed_mat(tilewise, rng):
+    array = rng.integers(0, 9, (12, 12)).astype(float)
+    scipy.io.savemat("a.mat", {"x": array}, do_compression=True)
+    whole = Path("a.mat").read_bytes()
+    for at in range(128, len(whole)):
+        Path("b.mat").write_bytes(whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :])
+        if tilewise.attempt("info", "b.mat").returncode != 1:
+            assert_same(tilewise.read("b.mat"), array)
+
+
+def test_mat_with_an_object_beside_the_array(tilewise):
+    """A string or a table has flags and a name, but no sides."""
+    scipy.io.savemat("a.mat", {"x": np.eye(2)})
+    texts = b"".join(np.int16([1, 4]).tobytes() + text for text in [b"note", b"MCOS", b"name"])
+    body = np.int32([6, 8, 17, 0]).tobytes() + texts + np.int32([14, 0]).tobytes()
+    with open("a.mat", "ab") as file:
+        file.write(np.int32([14, len(body)]).tobytes() + body)
+    assert_same(tilewise.read("a.mat:x"), np.eye(2))
+    assert "would lose" in tilewise.refusal("convolve", "a.mat:x", "1", "-o", "a.mat:x")
+
+
 @public("formats/mat/*.mat")
 def test_public_mat_files(tilewise, path):
     for name, array in load_mat(path).items():

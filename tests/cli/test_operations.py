@@ -2,22 +2,23 @@
 
 import csv
 import io
+import os
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.io
 import scipy.signal
 import tifffile
+from matplotlib.figure import Figure
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
 from PIL import Image, ImageSequence
 from scipy import ndimage
 
-from peers import assert_same, load, load_mat, public, save
+from peers import ROOT, assert_same, load, load_mat, public, save
 
-FORMATS = ["npy", "mat", "tif"]
+FORMATS = ["npy", "mat", "tif", "fits", "h5", "zarr"]
 
 
 @pytest.fixture
@@ -148,14 +149,15 @@ def test_warp_affine(tilewise, images):
 
 
 def test_device_cuda(tilewise, images, monkeypatch):
-    emulator = Path(tilewise.path).parents[1] / "emulator"
+    emulator = ROOT / "build/emulator"
     if "\ncuda:0: " not in tilewise("info"):
         if not (emulator / "libcuda.so.1").exists():
             pytest.skip("no GPU, and the emulator is not built")
         monkeypatch.setenv("LD_LIBRARY_PATH", str(emulator))
-    assert "\ncuda:0: " in tilewise("info")
-    result = tilewise.array("convolve", "images.npy", "1 2; 3 4", "--device", "cuda")
-    assert_same(result, scipy.signal.convolve(images, [[[1, 2], [3, 4]]]))
+    assert "\ncuda:0: " in tilewise("info", env=os.environ)
+    words = ["convolve", "images.npy", "1 2; 3 4", "--device", "cuda", "-o", "out.npy"]
+    tilewise(*words, env=os.environ)
+    assert_same(np.load("out.npy"), scipy.signal.convolve(images, [[[1, 2], [3, 4]]]))
 
 
 def test_printed_results_read_back_exactly(tilewise, rng):
@@ -249,6 +251,44 @@ def test_track_marks_outliers_unless_told_not_to(tilewise, frames):
     words = ["track", "moved.npy", "frames.npy:0", "--window", 16, "--search", 5, "--step", 16]
     assert "outlier" in tilewise(*words)
     assert "outlier" not in tilewise(*words, "--no-validate")
+
+
+def test_track_pairs(tilewise, frames):
+    shift = tilewise.array("track", "frames.npy", "--pairs")
+    assert_allclose(
+        shift, np.broadcast_to(np.diff(SHIFTS, axis=0)[:, None, None], shift.shape), atol=0.01
+    )
+    assert "reference is required" in tilewise.refusal("track", "frames.npy")
+    assert "no reference" in tilewise.refusal("track", "frames.npy", "frames.npy:0", "--pairs")
+    assert "two frames" in tilewise.refusal("track", "frames.npy:0", "--pairs")
+
+
+def test_statuses_are_counted_unless_all_are_ok(tilewise, frames):
+    np.save("templates.npy", [frames[0, 8:-8, 8:-8], np.ones((64, 80))])
+    assert tilewise.attempt("locate", "frames.npy", "templates.npy:0").stderr == ""
+    done = tilewise.attempt("locate", "frames.npy", "templates.npy", "--bank")
+    assert (done.returncode, done.stderr) == (0, "tilewise: vectors: 3 ok, 3 undefined\n")
+
+
+def test_plots(tilewise, frames, monkeypatch):
+    if "TILEWISE_COMMAND" in os.environ:
+        pytest.skip("it looks at the figures in this process")
+    drawn, savefig = [], Figure.savefig
+    monkeypatch.setattr(
+        Figure, "savefig", lambda f, *a, **k: (drawn.append(f.axes[0]), savefig(f, *a, **k))
+    )
+    name = "$\\x{<&$.npy"  # As a formula, it would be an error.
+    np.save(name, frames)
+    tilewise("align", name, f"{name}:0", "--plot", "drift.svg")
+    assert drawn[0].get_title() == name
+    assert_allclose([line.get_ydata() for line in drawn[0].lines], SHIFTS.T, atol=0.02)
+    words = ["track", f"{name}:1", f"{name}:0", "--plot", "field.png"]
+    tilewise(*words)
+    assert_allclose(drawn[1].collections[0].U, 2, atol=0.01)
+    assert_allclose(drawn[1].collections[0].V, -1, atol=0.01)
+    tilewise(*words, "--show", "speed")
+    assert_allclose(drawn[2].collections[0].get_array(), 5**0.5, atol=0.01)
+    assert Image.open("field.png").format == "PNG"
 
 
 def test_align(tilewise, frames):

@@ -7,10 +7,12 @@ import subprocess
 import time
 from pathlib import Path
 
+import mrcfile
 import numpy as np
 import pytest
 import scipy.io
 import tifffile
+from astropy.io import fits
 from PIL import Image
 
 from peers import assert_same, load, load_mat, save, save_mat_7_3
@@ -22,6 +24,12 @@ WRITERS = {
     "7.mat": lambda path, x: scipy.io.savemat(path, {"x": x}, do_compression=True),
     "73.mat": lambda path, x: save_mat_7_3(path, "x", x, "uint8"),
     "a.png": lambda path, x: Image.fromarray(x[0]).save(path),
+    "a.bmp": lambda path, x: Image.fromarray(x[0]).save(path),
+    "a.fits": lambda path, x: Path(path).write_bytes(
+        fits.PrimaryHDU(x).header.tostring().encode() + x.tobytes()
+    ),
+    "a.h5": lambda path, x: save(path, x),
+    "a.mrc": lambda path, x: mrcfile.write(path, x),
     "one.tif": lambda path, x: tifffile.imwrite(path, x[0]),
     "deflate.tif": lambda path, x: tifffile.imwrite(path, x, compression="deflate"),
     "imagej.tif": lambda path, x: tifffile.imwrite(path, x, imagej=True, truncate=True),
@@ -58,7 +66,7 @@ def test_bad_page(tilewise, rng):
     assert "a.tif: page 4: its pixels are damaged" in tilewise.unreadable("a.tif")
 
 
-@pytest.mark.parametrize("output", ["out.npy", "out.tif", "out.mat", "out.mat --v7.3"])
+@pytest.mark.parametrize("output", ["out.npy", "out.tif", "out.mat", "out.mat --v7.3", "out.h5"])
 def test_no_room_for_the_output(tilewise, output):
     """A limit on file size fails writes as a full disk does."""
     words = ["affine-grid", "1 0 0; 0 1 0", "--shape", 40, "-o", *output.split()]
@@ -100,16 +108,18 @@ def test_interruption(tilewise, number):
         ("out.mat:2x", "cannot name a variable"),
         ("missing/out.npy", "No such file"),
         ("folder.npy", "not an ordinary file"),
+        ("folder.zarr", "not an ordinary file"),
         ("loop.npy", "symbolic links"),
     ],
 )
 def test_outputs_that_cannot_be(tilewise, output, cause):
     os.mkdir("folder.npy")
+    os.mkdir("folder.zarr")
     os.symlink("loop.npy", "loop.npy")
     assert cause in tilewise.refusal("convolve", "1", "1", "-o", output)
 
 
-@pytest.mark.parametrize("name", ["a.npy", "a.tif", "a.mat:x"])
+@pytest.mark.parametrize("name", ["a.npy", "a.tif", "a.mat:x", "a.fits", "a.h5:x", "a.zarr"])
 def test_output_may_be_an_input(tilewise, rng, name):
     array = rng.random((2, 5, 6))
     path = name.split(":")[0]
@@ -124,6 +134,26 @@ def test_other_variables_are_not_lost(tilewise):
         assert "would lose" in tilewise.refusal("convolve", source, "1", "-o", output)
     tilewise("convolve", "1", "1", "-o", "data.mat")
     assert list(load_mat("data.mat")) == ["result"]
+
+
+def test_a_file_that_was_read_in_part_is_not_replaced(tilewise, rng):
+    for name in ["a.tif", "a.npy", "a.zarr"]:
+        save(name, rng.random((5, 6, 7)))
+        for part in [":0", ":1:4"]:
+            assert "only a part" in tilewise.refusal("convolve", name + part, "2", "-o", name)
+        tilewise("convolve", name, f"{name}:0", "-o", name)
+    fits.HDUList([fits.PrimaryHDU(np.eye(2)), fits.ImageHDU(np.eye(2))]).writeto("a.fits")
+    assert "only a part" in tilewise.refusal("convolve", "a.fits:primary", "2", "-o", "a.fits")
+    save("a.h5", np.eye(2))
+    assert "variable 'x'" in tilewise.refusal("convolve", "1", "2", "-o", "a.h5:y")
+
+
+def test_a_missing_library_is_named(tilewise):
+    save("a.tif", np.eye(2))
+    Path("site/__pycache__").mkdir(parents=True)
+    Path("site/tifffile.py").write_text("raise ModuleNotFoundError(name='tifffile')")
+    env = os.environ | {"PYTHONPATH": f"site:{os.environ.get('PYTHONPATH', '')}"}
+    assert "needs tifffile; pip install" in tilewise.refusal("info", "a.tif", env=env)
 
 
 def test_links_are_followed(tilewise):

@@ -4,6 +4,7 @@ import os
 import pty
 import re
 import resource
+import shutil
 import subprocess
 
 import numpy as np
@@ -53,7 +54,7 @@ def test_weighted_sum_along_a_stack_beyond_the_limit(tilewise, large, rng):
     assert_same(np.load("out.npy"), expected)
 
 
-@pytest.mark.parametrize("output", ["out.npy", "out.tif", "out.mat"])
+@pytest.mark.parametrize("output", ["out.npy", "out.tif", "out.mat", "out.zarr"])
 def test_chunks_within_a_bank(tilewise, rng, output):
     """One image's results exceed a chunk, so both operands' axes are split."""
     images, gains = rng.integers(0, 256, (2, 512, 512), "uint8"), np.arange(66, dtype="float32")
@@ -61,7 +62,7 @@ def test_chunks_within_a_bank(tilewise, rng, output):
     np.save("gains.npy", gains[:, None, None])
     tilewise("convolve", "images.npy", "gains.npy", "--bank", "-o", output)
     assert np.array_equal(load(output), images[:, None] * gains[:, None, None])
-    os.remove(output)
+    (shutil.rmtree if os.path.isdir(output) else os.remove)(output)
 
 
 @pytest.mark.parametrize("large", ["stack.npy"], indirect=True)

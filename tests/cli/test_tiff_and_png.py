@@ -1,3 +1,4 @@
+import zlib
 from pathlib import Path
 
 import imagecodecs
@@ -121,6 +122,31 @@ def test_stale_description(tilewise, rng):
     assert_same(tilewise.read("a.tif"), stack)
 
 
+def test_imagej_in_another_order(tilewise, rng):
+    description = "ImageJ=1.54\nimages=24\nchannels=2\nslices=3\nframes=4\norder=zct\n"
+    tifffile.imwrite("a.tif", pixels(rng, (24, 6, 7)), description=description, metadata=None)
+    assert tifffile.imread("a.tif").shape == (4, 2, 3, 6, 7)
+    assert_same(tilewise.read("a.tif"), tifffile.imread("a.tif"))
+
+
+@pytest.mark.parametrize(
+    "description", ["ImageJ=1.54\nimages=9\nslices=9\n", '{"shape": [9, 6, 7]}']
+)
+@pytest.mark.parametrize("compression", [None, "tiff_lzw"])
+def test_one_page_that_kept_a_stacks_description(tilewise, rng, description, compression):
+    image = pixels(rng, (6, 7))
+    Image.fromarray(image).save("a.tif", description=description, compression=compression)
+    assert_same(tilewise.read("a.tif"), image)
+
+
+@pytest.mark.parametrize("options", [{}, {"imagej": True}, {"compression": "deflate"}], ids=str)
+def test_zeroed_tail(tilewise, rng, options):
+    tifffile.imwrite("a.tif", pixels(rng, (6, 30, 30)), **options)
+    whole = Path("a.tif").read_bytes()
+    Path("a.tif").write_bytes(whole[: len(whole) // 2].ljust(len(whole), b"\0"))
+    assert "damaged" in tilewise.unreadable("a.tif")
+
+
 @pytest.mark.parametrize(("shape", "dtype"), [((5, 6), "uint8"), ((6, 5), "float32")])
 def test_unequal_pages(tilewise, shape, dtype):
     tifffile.imwrite("a.tif", np.zeros((6, 5), "uint8"))
@@ -162,8 +188,43 @@ def test_a_pngs_palette_is_only_compression(tilewise, rng, channels):
     palette, indices = pixels(rng, (4, channels)), pixels(rng, (5, 7)) % 4
     image = Image.fromarray(indices)
     image.putpalette(np.broadcast_to(palette, (4, 3)).tobytes())
+    image.save("a.png", bits=2)
+    colours = np.moveaxis(palette[indices], -1, 0)
+    assert_same(tilewise.read("a.png"), colours.squeeze())
     image.save("a.png", bits=2, transparency=0)
-    assert_same(tilewise.read("a.png"), np.moveaxis(palette[indices], -1, 0).squeeze())
+    assert_same(tilewise.read("a.png"), [*colours, 255 * (indices != 0)])
+
+
+def test_a_transparent_grey_is_one_more_colour(tilewise):
+    Image.fromarray(np.uint8([[1, 7]])).save("a.png", transparency=7)
+    assert_same(tilewise.read("a.png"), [[[1, 7]], [[255, 0]]])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+@pytest.mark.parametrize("shape", [(5, 7), (5, 7, 3)])
+def test_png_to_png_keeps_its_depth(tilewise, rng, shape, dtype):
+    image = pixels(rng, shape, dtype)
+    Path("a.png").write_bytes(imagecodecs.png_encode(image))
+    tilewise("convolve", "a.png", "0.75", "-o", "b.png")
+    result = imagecodecs.png_decode(Path("b.png").read_bytes())
+    assert result.dtype == dtype
+    assert_same(result, np.rint(0.75 * image))
+    for gain in ["2", "-1", "nan"]:
+        assert "would clip" in tilewise.refusal("convolve", "a.png", gain, "-o", "b.png")
+
+
+def test_pages_are_not_taken_for_a_pngs_colours(tilewise, rng):
+    np.save("a.npy", pixels(rng, (3, 5, 7)))
+    assert "one picture" in tilewise.refusal("convolve", "a.npy", "1", "-o", "b.png")
+
+
+def test_png_header_that_lies(tilewise):
+    whole = imagecodecs.png_encode(np.zeros((2, 2), "uint8"))
+    header = b"IHDR" + np.array([10**5, 10**5], ">u4").tobytes() + whole[24:29]
+    Path("a.png").write_bytes(
+        whole[:12] + header + zlib.crc32(header).to_bytes(4, "big") + whole[33:]
+    )
+    assert "too short" in tilewise.unreadable("a.png")
 
 
 def test_animated_png(tilewise, rng):

@@ -17,7 +17,6 @@ RUNTIME = ["src/cuda/runtime", *CORE]
 BELOW = {
     "python/binding": API,
     "matlab/mex": API,
-    "cli": API,
     "src/ops": ["src/ops/call", "src/cpu/backend.hpp", "src/cuda/backend.hpp", *CORE],
     "src/ops/call": ["src/cpu/backend.hpp", "src/cuda/backend.hpp", *CORE],
     "src/cpu": ["src/cpu/backend.hpp", *CPU],

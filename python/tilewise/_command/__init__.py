@@ -1,0 +1,105 @@
+"""The command.
+
+`arguments` reads the command line, `job` turns it into calls of the library, and `stream` makes
+those a chunk at a time, from the sources of `inputs` to `outputs`. The rules of shapes and types
+are the library's alone.
+"""
+
+import contextlib
+import logging
+import os
+import re
+import signal
+import sys
+import warnings
+from argparse import Namespace
+from typing import NoReturn
+
+import tilewise
+from tilewise._command.arguments import parse
+from tilewise._command.failure import Failure
+from tilewise._command.inputs import open_source
+from tilewise._command.job import make_job
+from tilewise._command.outputs import open_outputs, show
+from tilewise._command.stream import stream
+from tilewise._command.tally import Tally
+
+_EXIT_UNALIGNED = 2  # Unlike after an error, every output has been written.
+
+
+class _Signalled(BaseException):
+    """Unwinds the stack, which removes unfinished outputs."""
+
+
+def main() -> NoReturn:
+    """Run this process's command line, and end the process."""
+
+    def unwind(number: int, _: object) -> None:
+        raise _Signalled(number)
+
+    for each in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGXCPU):
+        if signal.getsignal(each) != signal.SIG_IGN:  # As nohup leaves it.
+            signal.signal(each, unwind)
+    # The formats' libraries remark on all that they tolerate.
+    logging.disable()
+    warnings.simplefilter("ignore")
+    try:
+        os._exit(execute(sys.argv[1:]))  # After a failed write, HDF5's exit handler may crash.
+    except (_Signalled, BrokenPipeError) as cause:
+        number = cause.args[0] if isinstance(cause, _Signalled) else signal.SIGPIPE
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+        raise
+
+
+def execute(words: list[str]) -> int:
+    """Run a command line, and give its exit code."""
+    try:
+        given = parse(words)
+        if isinstance(given, str):
+            show(given)
+        elif given.operation == "info":
+            show(_about(given.array))
+        else:
+            return _operate(given)
+    except (Failure, ValueError, TypeError, RuntimeError, MemoryError) as error:
+        _remark(str(error) or "out of memory")
+        return 1
+    return 0
+
+
+def _operate(given: Namespace) -> int:
+    if given.threads is not None:
+        tilewise.set_num_threads(given.threads)
+    job = make_job(given)
+    tally = Tally(job)
+    with open_outputs(given, job) as (writers, prints):
+        chunks = stream(job, shows_progress=not (prints and sys.stdout.isatty()))
+        with contextlib.closing(chunks):
+            for key, arrays in chunks:
+                for write in (*writers, tally.note):
+                    write(key, arrays)
+    if message := tally.message():
+        _remark(message)
+    return _EXIT_UNALIGNED if tally.unaligned else 0
+
+
+def _about(array: str | None) -> str:
+    if array is not None:
+        source = open_source(array)
+        return f"{source.shape} {source.dtype.name}\n"
+    here = tilewise.info()
+    gpus = [
+        f"cuda:{gpu.index}: {gpu.name}, compute capability {gpu.compute_capability / 10}, "
+        f"{gpu.memory_bytes >> 20} MiB\n"
+        for gpu in here.gpus
+    ]
+    return (
+        f"version: {here.version}\nSIMD target: {here.simd_target}\nthreads: {here.threads}\n"
+        + ("".join(gpus) or f"GPU: none ({here.why_no_gpu})\n")
+    )
+
+
+def _remark(message: str) -> None:
+    """Messages quote files and their names, which may hold line breaks and escape codes."""
+    print("tilewise:", re.sub(r"[\0-\x1f\x7f-\x9f]", " ", message), file=sys.stderr, flush=True)

@@ -1,0 +1,226 @@
+"""A TIFF as a stack: which of its directories are pages, which axes those form, and their scale."""
+
+import contextlib
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tilewise._command.failure import Failure
+from tilewise._command.formats.plain import filling
+from tilewise._command.part import Part, Write
+from tilewise._command.source import Labels, Shape, Source, of_bytes, of_pages, require
+from tilewise._types import Array
+
+_UNITS = {2: "inch", 3: "cm"}
+_BEST_COMPRESSION = {
+    1: 1,
+    5: 4096,
+    8: 1032,
+    32773: 64,
+    32946: 1032,
+}  # None, LZW, Deflate, PackBits.
+# For each orientation, the steps along the stored rows and columns. From 5 on, those then swap.
+_ORIENTATIONS = {2: (1, -1), 3: (-1, -1), 4: (-1, 1), 6: (-1, 1), 7: (-1, -1), 8: (1, -1)}
+
+
+def read(path: str) -> Source:
+    import tifffile
+
+    file = tifffile.TiffFile(path, is_ome=False)  # OME's description may lead to other files.
+    numbers, starts = _find_pages(file, path)
+    first = file.pages[numbers[0]]
+    noted = _description(first)
+    batch, axes = _batch(file, len(numbers))
+    if len(numbers) == 1 and not batch:
+        _refuse_cut_stack(first, noted)
+
+    def read_page(number: int) -> Array:
+        page = file.pages[numbers[number]]
+        try:
+            return _upright(page, page.asarray())
+        except (RuntimeError, ValueError) as error:
+            raise Failure(f"page {number}: its pixels are damaged: {error}") from error
+
+    is_run = starts == list(range(starts[0], starts[0] + len(starts) * first.nbytes, first.nbytes))
+    if is_run and starts[0] > 0:
+        source = of_bytes(
+            path, starts[0], batch + first.shape, first.dtype.newbyteorder(file.byteorder)
+        )
+        source = source.moved(-1, -3) if first.axes == "YXS" else source
+    else:
+        source = of_pages(batch, _shape(first), first.dtype, read_page)
+    noted["axes"] = axes + "S" * (first.samplesperpixel > 1) + "YX"
+    labels = Labels.of(noted | _scale(first, noted), source.shape)
+    return source.but(labels=labels)
+
+
+def _orientation(page: Any) -> int:
+    return int(page.tags.valueof("Orientation", 1))
+
+
+def _is_plain(page: Any) -> bool:
+    """Whether its bytes are its array."""
+    return bool(page.is_final and _orientation(page) == 1)
+
+
+def _upright(page: Any, pixels: Array) -> Array:
+    pixels = np.moveaxis(pixels, -1, 0) if page.axes == "YXS" else pixels
+    down, across = _ORIENTATIONS.get(_orientation(page), (1, 1))
+    pixels = pixels[..., ::down, ::across]
+    return pixels.swapaxes(-1, -2) if _orientation(page) in (5, 6, 7, 8) else pixels
+
+
+def _shape(page: Any) -> Shape:
+    return tuple(_upright(page, np.broadcast_to(0, page.shape)).shape)
+
+
+def _find_pages(file: Any, path: str) -> tuple[list[int], list[int]]:
+    """Each one's directory, and where its pixels start if they are plain, or else -1."""
+    found: dict[bool, list[tuple[int, int, str]]] = {False: [], True: []}
+    for number in range(len(file.pages)):
+        page = file.pages[number]
+        is_small = bool(page.is_reduced or page.is_mask)
+        if not (is_small and found[False]):
+            _check_page(page, number, path)
+            start = page.dataoffsets[0] if _is_plain(page) else -1
+            found[is_small].append((number, start, f"{_shape(page)} {page.dtype.name}"))
+    # tifffile takes a directory whose link is broken for the last.
+    file.filehandle.seek(file.pages.next_page_offset)
+    if not file.pages or file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
+        raise Failure(f"the file is truncated or damaged after {len(file.pages)} pages")
+    if not found[False] and file.pages[0].subifds:
+        raise Failure(
+            "it has a thumbnail in front of the image, as a raw file; export a plain TIFF"
+        )
+    # A reduced image keeps its mark when it is saved as a file of its own.
+    numbers, starts, kinds = zip(*found[False] or found[True], strict=True)
+    for number, kind in enumerate(kinds):
+        if kind != kinds[0]:
+            both = f"page 0 is {kinds[0]} and page {number} is {kind}"
+            raise Failure(f"its pages differ in size or type: {both}")
+    return list(numbers), list(starts)
+
+
+def _check_page(page: Any, number: int, path: str) -> None:
+    if "UIC2tag" in page.tags:
+        raise Failure("it is a MetaMorph stack; export a plain TIFF")
+    if page.imagedepth > 1:
+        raise Failure(f"page {number} is a volume; save a page for each slice")
+    if page.photometric == 6 and page.compression not in (6, 7):
+        raise Failure(f"page {number} is YCbCr outside JPEG; save it as RGB")
+    if not page.shape or not page.size or page.dtype is None or not all(page.databytecounts):
+        raise Failure(f"page {number} is damaged: it describes no pixels")
+    ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
+    require(path, 0, max(ends))
+    held = sum(page.databytecounts) * _BEST_COMPRESSION.get(page.compression, 1 << 20)
+    lacks_segments = len(page.dataoffsets) < math.prod(page.chunked)
+    if lacks_segments or page.size * np.min(page.bitspersample).item() > 8 * held:
+        raise Failure(f"page {number} is damaged: it is too short for the shape {page.shape}")
+
+
+def _batch(file: Any, pages: int) -> tuple[Shape, str]:
+    """As ImageJ or tifffile noted it, unless a program has since added or removed pages."""
+    if file.is_imagej or file.is_shaped:
+        with contextlib.suppress(ValueError, RuntimeError):
+            series, page = file.series[0], file.pages[0]
+            split = len(series.shape) - len(page.shape)
+            batch = tuple(series.shape[:split])
+            is_plain_run = (
+                pages == 1 and series.is_truncated and _is_plain(page) and _has_more_pixels(page)
+            )
+            if series.shape[split:] == page.shape and (math.prod(batch) == pages or is_plain_run):
+                return batch, series.axes[:split]
+    return ((pages,), "Q") if pages > 1 else ((), "")
+
+
+def _description(page: Any) -> dict[str, Any]:
+    import tifffile
+
+    if page.is_imagej:
+        noted = dict(page.parent.imagej_metadata or {})
+        for key in {"unit", "tunit"} & {*noted}:
+            noted[key] = re.sub(r"\\u([\dA-F]{4})", lambda m: chr(int(m[1], 16)), str(noted[key]))
+        return noted
+    with contextlib.suppress(ValueError, TypeError, KeyError, SyntaxError):
+        if not page.description.rstrip().endswith("OME>"):
+            return dict(json.loads(page.description))
+        images = tifffile.xml2dict(page.description)["OME"]["Image"]
+        pixels = (images[0] if isinstance(images, list) else images)["Pixels"]
+        sizes = pixels["PhysicalSizeY"], pixels["PhysicalSizeX"]
+        return {"pixel_size": sizes, "unit": pixels.get("PhysicalSizeXUnit", "µm")}
+    return {}
+
+
+def _has_more_pixels(page: Any) -> bool:
+    """Beyond 4 GB ImageJ writes one directory, as tifffile does on request, and then all pixels."""
+    padding = min(page.nbytes - 1, 16)
+    last_start = page.parent.filehandle.size - page.nbytes - padding
+    return bool(page.is_contiguous and page.offset < page.dataoffsets[0] < last_start)
+
+
+def _refuse_cut_stack(page: Any, noted: dict[str, Any]) -> None:
+    count = noted.get("images", math.prod(noted.get("shape", ())) // page.size)
+    if count > 1 and _has_more_pixels(page):
+        raise Failure(f"the file is truncated: its description lists {count} pages")
+
+
+def _scale(page: Any, noted: dict[str, Any]) -> dict[str, Any]:
+    """Without a unit, or at a screen's 72 or 96 dots an inch, a resolution is only a default."""
+    unit = noted.get("unit") or _UNITS.get(page.tags.valueof("ResolutionUnit"))
+    ratios = [page.tags.valueof(f"{axis}Resolution", (0, 0)) for axis in "YX"]
+    if "pixel_size" in noted or not unit or np.shape(ratios) != (2, 2) or not np.all(ratios):
+        return {}
+    if unit == "inch" and ratios[0][0] / ratios[0][1] in (1, 72, 96):
+        return {}
+    sizes = [length / count for count, length in ratios]
+    return {"pixel_size": sizes[::-1] if _orientation(page) > 4 else sizes, "unit": unit}
+
+
+@contextlib.contextmanager
+def write(path: str, parts: list[Part]) -> Iterator[Write]:
+    """A page for each item. A labelled stack is ImageJ's, if that has its type and axes."""
+    import tifffile
+
+    [part] = parts
+    labels, shape = part.labels, part.batch + part.page
+    if not math.prod(shape):
+        raise Failure(
+            f"a TIFF cannot hold an empty result, of shape {part.shape}; use .npy or .mat"
+        )
+    noted = labels.attributes()
+    options: dict[str, Any] = {"photometric": "minisblack", "metadata": noted}
+    if len(part.item) == 3:
+        options |= {"planarconfig": "contig", "extrasamples": ["unspecified"]}
+    if labels.pixel_size and all(1e-9 < size < 1e9 for size in labels.pixel_size):
+        options["resolution"] = [1 / size for size in labels.pixel_size[::-1]]
+        options["resolutionunit"] = {name: n for n, name in _UNITS.items()}.get(labels.unit, 1)
+    else:
+        noted.pop("unit", None)
+    axes = labels.axes.replace("S", "C") if "C" not in labels.axes else labels.axes
+    is_labelled = labels.pixel_size or {*labels.axes} & {*"TZC"}
+    is_hyperstack = re.fullmatch("T?Z?C?", axes) and len(axes) == len(part.batch)
+    most_directory_bytes = 512
+    size = math.prod(shape) * np.dtype(part.dtype).itemsize
+    is_big = size + math.prod(part.batch) * most_directory_bytes >= 2**32 - 2**20
+    if (
+        is_labelled
+        and is_hyperstack
+        and 1 not in shape
+        and part.dtype in ("float32", "uint8", "uint16")
+    ):
+        noted.pop("pixel_size", None)
+        noted["axes"] = axes + "YX"
+        for key in {"unit", "tunit"} & {*noted}:  # As ImageJ spells all but plain letters.
+            noted[key] = re.sub("[^ -<>-~]", lambda m: f"\\u{ord(m[0]):04X}", noted[key])
+        options |= {"imagej": True, "truncate": is_big}
+    else:
+        noted.pop("axes", None)
+        noted |= {"axes": labels.axes.replace("S", "C") + "YX"} if labels.axes else {}
+        options["bigtiff"] = is_big
+    offset, _ = tifffile.imwrite(path, shape=shape, dtype=part.dtype, returnoffset=True, **options)
+    with filling(path, [offset], parts) as write_values:
+        yield write_values
