@@ -32,14 +32,25 @@ class Panel {
     if constexpr (factor.folds_terms == 0) next_ += (first_term + own().term) * source.terms.stride;
   }
 
-  // Takes the steps in order.
+  // Takes the steps in order. What lies beyond the matrix is 0 in both factors, and spreads no NaN.
+  template <bool is_whole>
   TILEWISE_DEVICE void fetch(int first_term, int end_term) {
-    if (first_line_ + factor.lines() <= source_.line_count &&
-        first_term + shape.depth <= end_term) {
-      fetch_packs<true>(first_term, end_term);
-    } else {
-      fetch_packs<false>(first_term, end_term);
+    const int line = first_line_ + own().line;
+    const int term = first_term + own().term;
+    TILEWISE_UNROLL
+    for (int p = 0; p < packs; ++p) {
+      const Place more = place_of(p * threads);
+      const Long offset =
+          offset_along<factor.folds_lines, !by_terms>(source_.lines, line, more.line) +
+          offset_along<factor.folds_terms, by_terms>(source_.terms, term, more.term);
+      const bool is_there =
+          is_whole || (line + more.line < source_.line_count && term + more.term < end_term);
+      fetched_[p] = {};
+      if (is_there && takes_part()) fetched_[p] = load_pack<width>(next_ + offset);
     }
+  }
+
+  TILEWISE_DEVICE void advance() {
     if constexpr (factor.folds_terms == 0) {
       next_ += offset_along<0, by_terms>(source_.terms, 0, shape.depth);
     }
@@ -107,24 +118,6 @@ class Panel {
   // The compiler would otherwise compute it anew in every step.
   TILEWISE_DEVICE static int byte_of(Place place) {
     return opaque((first_element + place.term * pitch + place.line) * bytes_of(shape.real));
-  }
-
-  // What lies beyond the matrix is 0 in both factors, and so spreads no NaN.
-  template <bool is_whole>
-  TILEWISE_DEVICE void fetch_packs(int first_term, int end_term) {
-    const int line = first_line_ + own().line;
-    const int term = first_term + own().term;
-    TILEWISE_UNROLL
-    for (int p = 0; p < packs; ++p) {
-      const Place more = place_of(p * threads);
-      const Long offset =
-          offset_along<factor.folds_lines, !by_terms>(source_.lines, line, more.line) +
-          offset_along<factor.folds_terms, by_terms>(source_.terms, term, more.term);
-      const bool is_there =
-          is_whole || (line + more.line < source_.line_count && term + more.term < end_term);
-      fetched_[p] = {};
-      if (is_there && takes_part()) fetched_[p] = load_pack<width>(next_ + offset);
-    }
   }
 
   // `next_` already holds the thread's own offset along an axis that does not fold.
@@ -247,11 +240,24 @@ TILEWISE_DEVICE void multiply_tile(const MultiplyArguments& arguments, const voi
   const int begin = part * arguments.part_terms;
   const int end = smaller(begin + arguments.part_terms, arguments.terms);
 
+  const int tile_rows = arguments.left.line_count - top;
+  const int tile_cols = arguments.right.line_count - first_col;
+  const bool is_whole = tile_rows >= shape.left.lines() && tile_cols >= shape.right.lines();
+  const int last_whole_step = opaque(is_whole ? end - shape.depth : -1);
+
   Left left(arguments.left, host_bytes, item, top, begin, own_seat().row);
   Right right(arguments.right, nullptr, item, first_col, begin, own_seat().col);
+  // One branch serves both factors. With one each, tiles of 128 x 128 are a sixth slower.
   const auto fetch = [&](int term) {
-    left.fetch(term, end);
-    right.fetch(term, end);
+    if (term <= last_whole_step) {
+      left.fetch<true>(term, end);
+      right.fetch<true>(term, end);
+    } else {
+      left.fetch<false>(term, end);
+      right.fetch<false>(term, end);
+    }
+    left.advance();
+    right.advance();
   };
   const auto store = [&](int stage) {
     left.store(stage);
@@ -277,8 +283,7 @@ TILEWISE_DEVICE void multiply_tile(const MultiplyArguments& arguments, const voi
   sums.store(static_cast<Real*>(arguments.result) + part * arguments.part_stride +
                  offset_of_result(arguments.result_items, item) +
                  top * arguments.result_row_stride + first_col,
-             arguments.result_row_stride, arguments.left.line_count - top,
-             arguments.right.line_count - first_col);
+             arguments.result_row_stride, tile_rows, tile_cols);
 }
 
 }  // namespace tilewise::device
