@@ -42,6 +42,7 @@ class RandomCall {
   // These describe the call once it has been made.
   [[nodiscard]] const std::string& text() const { return text_; }
   [[nodiscard]] std::int64_t input_bytes() const { return input_bytes_; }
+  [[nodiscard]] std::int64_t window_pixels() const { return window_pixels_; }
 
  private:
   static constexpr std::int64_t most_elements = std::int64_t{1} << 33;
@@ -70,7 +71,9 @@ class RandomCall {
 
   Size window_size() {
     const std::int64_t most = one_in(5) ? 3000 : 40;
-    return {up_to(most), up_to(most)};
+    const Size size{up_to(most), up_to(most)};
+    window_pixels_ = std::max(window_pixels_, area(size));
+    return size;
   }
 
   static Size grown(Size size, Size by) {
@@ -206,6 +209,7 @@ class RandomCall {
   int operation_;
   std::string text_;
   std::int64_t input_bytes_ = 0;
+  std::int64_t window_pixels_ = 0;
 };
 
 }  // namespace tilewise::cuda

@@ -55,7 +55,7 @@ void check_shared(const void* address, int bytes, Kind kind, const void* code) {
 }
 
 void check_global(const void* address, int bytes, Kind kind, const void* code) {
-  if (!grid->running->may_touch_memory) {
+  if (!grid->running->may_touch_memory && !(grid->running->may_read_early && kind == Kind::read)) {
     fault_at(code, fmt::format("a global {} before wait_for_previous_kernel", name(kind)));
   }
   if (is_out_of_bounds(address, bytes)) {
@@ -162,6 +162,7 @@ void wait_for_bulk_stores(int pending) {
   }
 }
 
+void read_inputs_early() { grid->running->may_read_early = true; }
 void wait_for_previous_kernel() { grid->running->may_touch_memory = true; }
 
 extern "C" {

@@ -100,6 +100,7 @@ void run_block(std::span<Thread> threads, bool backwards) {
     thread.fibre =
         context::make_fcontext(stacks() + (i + 1) * stack_bytes, stack_bytes, thread_main);
     thread.may_touch_memory = !grid->launch.starts_early;
+    thread.may_read_early = false;
     thread.loads.clear();
   }
   const int warps = (count + warp_size - 1) / warp_size;

@@ -50,6 +50,7 @@ struct Thread {
   bool orders_memory = false;
 
   bool may_touch_memory = false;
+  bool may_read_early = false;
   int load_groups = 0;
   std::vector<AsyncCopy> loads;
   std::vector<AsyncCopy> bulk_stores;

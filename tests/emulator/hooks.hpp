@@ -48,6 +48,7 @@ void publish_to_bulk_stores();
 void store_bulk(void* global, const void* shared, int bytes);
 void wait_for_bulk_stores(int pending);
 
+void read_inputs_early();
 void wait_for_previous_kernel();
 
 // Ends the launch, which fails with this message.

@@ -32,10 +32,8 @@ def transforms(device, monkeypatch, capfd):
 
 
 @pytest.fixture
-def check(device, forced, transforms):
+def check(device, forced):
     """`device.check` by the quickest transform, or by the one that `way` names."""
-    if device.uses_gpu and not transforms(tw.convolve, np.ones(IMAGE, "f4"), np.ones(MASK, "f4")):
-        pytest.skip("this device has no transforms")
 
     def run(operation, *arguments, way="transform", **options):
         with forced(way):
@@ -209,8 +207,8 @@ def test_flat_and_nearly_flat_windows(check, rng, metric, dtype):
 
 
 def test_locate_skips_flat_windows(check, device, forced, rng):
-    regions = np.zeros((3, 60, 70), "f4")
-    regions[:, -1] = np.linspace(1, 2, 70)
+    regions = np.zeros((2, 140, 150), "f4")  # A GPU locates in smaller maps directly.
+    regions[:, -1] = np.linspace(1, 2, 150)
     templates = -regions[:, -MASK[0] :, : MASK[1]]
     with forced("transform"):
         found = device.run_all(tw.locate, regions, templates, refine="none")
@@ -296,3 +294,18 @@ def test_a_template_nearly_as_large_as_its_region(check, rng, metric, dtype):
     region = image_of("stars_on_sky", rng, (705, 606), dtype)
     region[-1, -1] = np.nan
     check(tw.match, region, random(rng, (700, 600), dtype), metric)
+
+
+@every(metric=METRICS[1:], side=[1, 40, 130, 400])
+def test_flat_parts_of_wide_regions(check, rng, metric, side):
+    region = rng.integers(0, 256, (9, 1100)).astype("f4") / 255
+    region[2:, 100:700] = region[:6, 698:] = 0.3
+    region[4, 250] += 1 / 255
+    check(tw.match, region, mask_of("signed", rng, (4, side)), metric)
+
+
+@each("metric", ["product", "zncc"])
+def test_a_mask_that_many_threads_measure(check, rng, metric):
+    masks = random(rng, (2, 130, 131))
+    masks[0, :100] = 0
+    check(tw.match, image_of("patches", rng, (133, 136)), masks, metric)

@@ -11,7 +11,7 @@ namespace tilewise::portable {
 template <class Real>
 struct Summary {
   Real mean;
-  Real mean_rest = 0;
+  Real mean_rest = -Real{0};  // Unlike 0, the compiler may leave this out of a sum.
   Real deviation = 0;  // The root of the variance: 0 if all are equal, NaN if one is not finite.
 };
 
@@ -32,7 +32,7 @@ class SlidingMoments {
     if (!is_finite(entering)) restart_at_ = start + window_;
     if (start > restart_at_) {
       add(entering, 1);
-      largest_ = max(largest_, squares_.total());
+      largest_ = squares_.total() > largest_ ? squares_.total() : largest_;
       add(leaving, -1);
     }
     if (start == restart_at_ || (start > restart_at_ && !(spread() * most_loss >= largest_))) {
@@ -88,10 +88,16 @@ class SlidingMoments {
     for (int attempt = 0; attempt < 2; ++attempt) {
       if (attempt > 0) pivot_ += sum_.total() * share_;
       sum_ = squares_ = {};
-      for (int i = start; i < start + window_; ++i) {
-        const Summary<Real> element = read_(i);
-        if (!is_finite(element)) restart_at_ = i + 1;
-        add(element, 1);
+      constexpr int at_once = 8;  // Their loads overlap.
+      int i = start;
+      for (; i + at_once <= start + window_; i += at_once) {
+        Summary<Real> elements[at_once];
+        for (int k = 0; k < at_once; ++k) elements[k] = read_(i + k);
+        for (const Summary<Real>& element : elements) add(element, 1);
+      }
+      for (; i < start + window_; ++i) add(read_(i), 1);
+      while (!isfinite(squares_.total()) && i > start && restart_at_ == start) {
+        if (!is_finite(read_(--i))) restart_at_ = i + 1;
       }
       largest_ = squares_.total();
       if (!(spread() * sqrt(most_loss) < largest_)) return;

@@ -21,12 +21,17 @@ inline constexpr double round_off = sizeof(Real) == 4 ? 0x1p-24 : 0x1p-53;
 
 inline constexpr double unlimited = 0x1.fffffffffffffp1023;
 
+template <class Real>
+inline constexpr auto greatest = static_cast<Real>(sizeof(Real) == 4 ? 0x1.fffffep127 : unlimited);
+
 struct Range {
   int begin = 0;
   int end = 0;
 
   [[nodiscard]] constexpr int size() const { return end - begin; }
-  [[nodiscard]] constexpr bool has(int index) const { return index >= begin && index < end; }
+  [[nodiscard]] constexpr bool has(int index) const {
+    return static_cast<unsigned>(index - begin) < static_cast<unsigned>(size());
+  }
 };
 
 // The weights along one axis that meet pixels and not zero padding, for a window that starts at
@@ -67,37 +72,41 @@ struct MaskMeasures {
 };
 
 // `team.sum` and `team.least` reduce over threads, and `for_each(body)` calls `body(i, j, value)`
-// for this thread's share of the mask.
-template <class Team, class ForEach>
+// for this thread's share of the mask. Their calls never depend on the values.
+template <class Real = double, class Team, class ForEach>
 MaskMeasures measure_mask(const Team& team, const ForEach& for_each, const Rims& down,
                           const Rims& across) {
-  double sizes = 0;
+  Real sizes = 0;
   double squares = 0;
-  double least = unlimited;
-  for_each([&](int, int, double value) {
+  Real least = greatest<Real>;
+  for_each([&](int, int, Real value) {
     sizes += fabs(value);
-    squares += value * value;
-    if (value != 0) least = min(least, fabs(value));
+    squares += double{value} * value;
+    least = value == 0 ? least : min(least, fabs(value));
   });
   squares = team.sum(squares);
+  sizes = team.sum(sizes);
   MaskMeasures mask{.norm = sqrt(squares), .least = team.least(least)};
   // About the median of normal weights, and of the large ones in a peaked mask.
-  mask.cap = squares > 0 ? 0.65 * squares / team.sum(sizes) : 0;
+  const auto cap = static_cast<Real>(squares > 0 ? 0.65 * squares / sizes : 0);
+  mask.cap = cap;
 
-  double parts[3][3] = {};
-  for_each([&](int i, int j, double value) {
-    const double capped = min(fabs(value), mask.cap);
-    const bool in_rows[] = {true, down.first.has(i), down.last.has(i)};
-    const bool in_cols[] = {true, across.first.has(j), across.last.has(j)};
-    for (int part = 0; part < 9; ++part) {
-      if (in_rows[part / 3] && in_cols[part % 3]) parts[part / 3][part % 3] += capped;
+  Real parts[3][3] = {};
+  for_each([&](int i, int j, Real value) {
+    const Real capped = min(fabs(value), cap);
+    const Real in_cols[] = {capped, across.first.has(j) ? capped : 0,
+                            across.last.has(j) ? capped : 0};
+    for (int part = 0; part < 3; ++part) {
+      parts[0][part] += in_cols[part];
+      if (down.first.has(i)) parts[1][part] += in_cols[part];
+      if (down.last.has(i)) parts[2][part] += in_cols[part];
     }
   });
-  for (int part = 0; part < 9; ++part) {
-    const double sum = team.sum(parts[part / 3][part % 3]);
-    double& capped = mask.capped[part / 3 > 0][part % 3 > 0];
-    capped = part / 3 < 2 && part % 3 < 2 ? sum : min(capped, sum);
-  }
+  const auto sum = [&](int rows, int cols) { return team.sum(parts[rows][cols]); };
+  mask.capped[0][0] = sum(0, 0);
+  mask.capped[0][1] = min(sum(0, 1), sum(0, 2));
+  mask.capped[1][0] = min(sum(1, 0), sum(2, 0));
+  mask.capped[1][1] = min(min(sum(1, 1), sum(1, 2)), min(sum(2, 1), sum(2, 2)));
   return mask;
 }
 
@@ -140,7 +149,7 @@ MaskMeasures measure_template(const Team& team, const ForEach& for_each, double 
 // that are not finite go in as 0, and for the centred metrics all less a pivot.
 template <class Real>
 struct TileMeasures {
-  static constexpr auto none = static_cast<Real>(sizeof(Real) == 4 ? 0x1.fffffep127 : unlimited);
+  static constexpr Real none = greatest<Real>;
 
   Real squares = 0;         // Σ pixel²
   Real least_pixel = none;  // Of the |pixels| that are not 0; or 0 if that is not known.
@@ -225,6 +234,7 @@ struct Verdict {
   double error = 0;
   double threshold = 0;  // NaN puts every output in doubt.
   bool passes = false;
+  bool passes_inside = false;  // For the windows that no zero padding cuts.
 
   // Whether any one term would be support enough. A sum in doubt may then stand, and be taken for 0
   // if it is within the error of that.
@@ -238,8 +248,11 @@ struct Verdict {
     if (promise.metric == metrics::product) {
       if (promise.is_whole != 0 && error < 0.5) return {error, 0, true};
       // |weight · pixel| ≥ level · (min(|weight|, cap) - cap · the pixel's dimness)
-      const double left = tile.level * (capped - mask.cap * tile.dimness);
-      if (left > support && tile.level < tile.none) support = left;
+      const auto left_of = [&](double weights) {
+        return tile.level < tile.none ? tile.level * (weights - mask.cap * tile.dimness) : 0;
+      };
+      if (left_of(capped) > support) support = left_of(capped);
+      verdict.passes_inside = left_of(mask.capped[0][0]) >= verdict.threshold;
       verdict.has_no_small_terms = tile.least_pixel * mask.least >= 2 * verdict.threshold;
     }
     verdict.passes = support >= verdict.threshold;
@@ -253,9 +266,16 @@ struct Verdict {
   }
 };
 
+struct ExactDivision {
+  template <class Real>
+  static Real quotient(Real a, Real b) {
+    return a / b;
+  }
+};
+
 // A score, from the sum of a window's products with the weights. `window` is √Σ (pixel - mean)²,
 // where for `ssd` the mean is the template's.
-template <int metric, class Result, class Real>
+template <int metric, class Result, class Division = ExactDivision, class Real>
 Supported<Real> score_of(Real sum, Real window, Real pattern, bool skips_flat, Real tolerance) {
   constexpr Real certain = TileMeasures<Real>::none;
   if constexpr (metric == metrics::zncc) {
@@ -263,11 +283,11 @@ Supported<Real> score_of(Real sum, Real window, Real pattern, bool skips_flat, R
       return root > static_cast<Real>(sqrt(least_spread<Result>)) &&
              root < static_cast<Real>(sqrt(greatest_spread<Result>));
     };
-    if (is_measurable(window) && is_measurable(pattern)) {
-      return {clamped_correlation(sum / window), window};
-    }
-    const bool is_zero = window == 0 && !skips_flat && is_measurable(pattern);
-    return {is_zero ? 0 : static_cast<Real>(nan("")), certain};
+    const Real score = clamped_correlation(Division::quotient(sum, window));
+    const Real of_flat = !skips_flat && is_measurable(pattern) ? 0 : static_cast<Real>(nan(""));
+    const Real otherwise = window == 0 ? of_flat : static_cast<Real>(nan(""));
+    const bool is_measured = is_measurable(window) && is_measurable(pattern);
+    return {is_measured ? score : otherwise, is_measured ? window : certain};
   } else {
     const Real squares = window * window + pattern * pattern;
     const Real score = squares - 2 * pattern * sum;
@@ -277,7 +297,7 @@ Supported<Real> score_of(Real sum, Real window, Real pattern, bool skips_flat, R
             ? squares
             : score - static_cast<Real>(40 * round_off<Result>) / tolerance * squares;
     const bool is_certain = !(pattern > 0 && window >= 0);
-    return {score < 0 ? 0 : score, is_certain ? certain : support / (2 * pattern)};
+    return {score < 0 ? 0 : score, is_certain ? certain : support * (Real{0.5} / pattern)};
   }
 }
 
@@ -303,6 +323,8 @@ bool probe(Real& sum, Real threshold, const Range& rows, const Range& cols, cons
       if (++i == rows.end) i = rows.begin;
     }
     if (support >= threshold) return true;
+    const bool is_hopeless = done >= at_once && 4 * support * count < threshold * done;
+    if (is_hopeless && count < terms) return false;
   }
   if (terms > smaller(most_terms, 256)) return false;
   sum = direct;

@@ -33,6 +33,7 @@ TILEWISE_DEVICE bool any_in_block(bool condition) { return __syncthreads_or(cond
 
 // All 32 lanes of a warp take part in these.
 TILEWISE_DEVICE void sync_warp() { __syncwarp(); }
+TILEWISE_DEVICE unsigned lanes_where(bool condition) { return __ballot_sync(~0U, condition); }
 TILEWISE_DEVICE bool any_in_warp(bool condition) { return __any_sync(~0U, condition) != 0; }
 
 template <class T>
@@ -45,8 +46,30 @@ TILEWISE_DEVICE T shuffle_xor(T value, int lane_mask) {
   return __shfl_xor_sync(~0U, value, lane_mask);
 }
 
+// Over a warp. From sm_80 on, each is one instruction.
+#if __CUDA_ARCH__ >= 800
+TILEWISE_DEVICE unsigned greatest_in_warp(unsigned value) { return __reduce_max_sync(~0U, value); }
+TILEWISE_DEVICE int sum_in_warp(int value) { return __reduce_add_sync(~0U, value); }
+#else
+TILEWISE_DEVICE unsigned greatest_in_warp(unsigned value) {
+  for (int distance = 16; distance > 0; distance /= 2)
+    value = max(value, shuffle_xor(value, distance));
+  return value;
+}
+TILEWISE_DEVICE int sum_in_warp(int value) {
+  for (int distance = 16; distance > 0; distance /= 2) value += shuffle_xor(value, distance);
+  return value;
+}
+#endif
+
+TILEWISE_DEVICE int count_bits(unsigned bits) { return __popc(bits); }
+
 TILEWISE_DEVICE float float_from_bits(unsigned bits) { return __uint_as_float(bits); }
 TILEWISE_DEVICE unsigned bits_of(float value) { return __float_as_uint(value); }
+TILEWISE_DEVICE unsigned high_bits_of(double value) { return __double2hiint(value); }
+TILEWISE_DEVICE double double_from_bits(unsigned high, unsigned low) {
+  return __hiloint2double(static_cast<int>(high), static_cast<int>(low));
+}
 TILEWISE_DEVICE unsigned multiply_high(unsigned a, unsigned b) { return __umulhi(a, b); }
 
 // Each hexadecimal digit of `selector` picks a byte: 0 to 3 of `low`, or 4 to 7 of `high`.
@@ -85,6 +108,26 @@ TILEWISE_DEVICE double round_down(double position, int& whole) {
   return shifted - 0x1.8p52;
 }
 
+// Within a few roundings, in one or two instructions.
+TILEWISE_DEVICE float rough_quotient(float a, float b) { return __fdividef(a, b); }
+TILEWISE_DEVICE double rough_quotient(double a, double b) { return a / b; }
+
+// Clamps to [0, 1], and NaN to 0.
+TILEWISE_DEVICE float saturated(float value) { return __saturatef(value); }
+TILEWISE_DEVICE double saturated(double value) { return value > 0 ? (value < 1 ? value : 1) : 0; }
+
+TILEWISE_DEVICE void sine_and_cosine_of_pi_times(float angle, float& sine, float& cosine) {
+  sincospif(angle, &sine, &cosine);
+}
+TILEWISE_DEVICE void sine_and_cosine_of_pi_times(double angle, double& sine, double& cosine) {
+  sincospi(angle, &sine, &cosine);
+}
+
+// Keeps the larger of two numbers that are not negative, which is the same in any order.
+TILEWISE_DEVICE void raise_to(double* global, double value) {
+  atomicMax(reinterpret_cast<long long*>(global), __double_as_longlong(value));
+}
+
 TILEWISE_DEVICE float float_from_half(unsigned short bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
@@ -105,6 +148,15 @@ TILEWISE_DEVICE void store_whole(T* global, const T& value) {
   } else {
     *global = value;
   }
+}
+
+// `address + stride` in global memory. Left to itself, the compiler turns a chain of these into
+// products, at four instructions each.
+template <class T>
+TILEWISE_DEVICE T* stepped(T* address, int stride) {
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(address) : "r"(stride), "n"(sizeof(T)));
+  __builtin_assume(__isGlobal(address));
+  return address;
 }
 
 // Loads 4 bytes, and has the L2 cache fetch the 256 around them in one go.
@@ -212,6 +264,9 @@ TILEWISE_DEVICE void let_next_kernel_start() {
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
+
+// Tells the emulator that what is read before the wait was complete before the previous kernel.
+TILEWISE_DEVICE void read_inputs_early() {}
 
 TILEWISE_DEVICE void wait_for_previous_kernel() {
 #if __CUDA_ARCH__ >= 900

@@ -94,6 +94,15 @@ struct Geometry {
   int left = 0;
 };
 
+// What transforms leave to do. The steps that follow are always queued, since the host never waits.
+// They read this first, and mostly find nothing to do.
+struct Marks {
+  int has_doubtful_windows;
+  int needs_retry;
+  int has_marked_outputs;
+  int has_dropped_pixels;  // That were not finite, and went in as 0.
+};
+
 // The size of a block, and how many should fit on a multiprocessor, which caps their registers.
 struct Bounds {
   int threads = 0;

@@ -40,7 +40,24 @@ TILEWISE_DEVICE T sum_over_lanes(T value) {
   return value;
 }
 
-// The same for groups that may span several warps. `slots` is shared memory with an element for
+// These take numbers that are not negative, whose bits are then in the same order as they are. Of
+// a double they keep 20 bits of the fraction, and round away from the others.
+TILEWISE_DEVICE float greatest_size_in_warp(float size) {
+  return float_from_bits(greatest_in_warp(bits_of(size)));
+}
+TILEWISE_DEVICE float least_size_in_warp(float size) {
+  return float_from_bits(~greatest_in_warp(~bits_of(size)));
+}
+TILEWISE_DEVICE double greatest_size_in_warp(double size) {
+  const unsigned high = greatest_in_warp(high_bits_of(size));
+  return double_from_bits(high, high == 0 ? 0 : ~0U);
+}
+TILEWISE_DEVICE double least_size_in_warp(double size) {
+  const unsigned high = ~greatest_in_warp(~high_bits_of(size));
+  return double_from_bits(high, high == high_bits_of(0x1.fffffp1023) ? ~0U : 0);
+}
+
+// The sum for groups that may span several warps. `slots` is shared memory with an element for
 // each warp of the block, and needs a barrier before its next use.
 template <int lanes, class T>
 TILEWISE_DEVICE T sum_over_threads(T value, T* slots) {

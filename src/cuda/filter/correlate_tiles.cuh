@@ -1,171 +1,17 @@
-// Correlates images and masks of any size.
-//
-// A block loads one tile of the extended image and applies a few masks of the bank to it in turn.
-// A thread keeps a segment of one output row in registers; lanes go down the rows. A large mask
-// comes in chunks, each with its own tile of the image, and the chunks' sums are compensated.
+// Correlates images and masks of any size, a block a tile; see tile_correlator.cuh.
 #pragma once
 
-#include "cuda/device/load_extended.cuh"
-#include "cuda/device/sums.cuh"
-#include "cuda/filter/parameters.hpp"
-
-namespace tilewise::device {
-
-constexpr CorrelateTilesShape shape = TILEWISE_CONSTANTS;
-constexpr int threads = shape.bounds.threads;
-using Real = TypeOf<shape.real>;
-using Segment = Real[shape.segment_cols];
-
-class TileCorrelator {
- public:
-  TILEWISE_DEVICE TileCorrelator(const CorrelateArguments& arguments, const void* host_bytes)
-      : arguments_(arguments), mask_reader_(arguments.masks, host_bytes) {
-    const Division part = divide(block_index(), arguments.bank_parts);
-    const Division across = divide(part.quotient, arguments.tiles_across);
-    const Division down = divide(across.quotient, arguments.tiles_down);
-    image_ = down.quotient;
-    first_item_ = image_ * arguments.bank + part.remainder * shape.bank;
-    bank_ = smaller(arguments.bank - part.remainder * shape.bank, shape.bank);
-    tile_.top = down.remainder * shape.tile_rows;
-    tile_.left = across.remainder * shape.tile_cols();
-    tile_.rows = smaller(arguments.out_rows - tile_.top, shape.tile_rows);
-    tile_.cols = smaller(arguments.out_cols - tile_.left, shape.tile_cols());
-    const Division task = divide<shape.tile_rows>(thread_index());
-    y_ = task.remainder;
-    x_ = task.quotient * shape.segment_cols;
-  }
-
-  TILEWISE_DEVICE void apply_bank() const {
-    constexpr Rectangle whole_mask{0, 0, shape.mask_rows, shape.mask_cols};
-    load(whole_mask);
-    TILEWISE_UNROLL_BY(1)
-    for (int mask = 0; mask < bank_; ++mask) {
-      Segment sums = {};
-      add_products(mask, whole_mask, sums);
-      if (mask > 0) sync_block();
-      store(mask, sums);
-    }
-  }
-
-  TILEWISE_DEVICE void apply_in_chunks() const {
-    LongSum<Real> totals[shape.segment_cols];
-    for (int top = 0; top < arguments_.mask_rows; top += shape.mask_rows) {
-      for (int left = 0; left < arguments_.mask_cols; left += shape.mask_cols) {
-        const Rectangle chunk{top, left, smaller(arguments_.mask_rows - top, shape.mask_rows),
-                              smaller(arguments_.mask_cols - left, shape.mask_cols)};
-        load(chunk);
-        Segment sums = {};
-        add_products(0, chunk, sums);
-        TILEWISE_UNROLL
-        for (int x = 0; x < shape.segment_cols; ++x) totals[x].add(sums[x]);
-        sync_block();
-      }
-    }
-    Segment sums;
-    TILEWISE_UNROLL
-    for (int x = 0; x < shape.segment_cols; ++x) sums[x] = totals[x].total();
-    store(0, sums);
-  }
-
- private:
-  TILEWISE_DEVICE bool has_outputs() const { return y_ < tile_.rows && x_ < tile_.cols; }
-
-  // Loads a chunk of each mask, and the pixels that it covers.
-  TILEWISE_DEVICE void load(const Rectangle& chunk) const {
-    const Reader<shape.images> reader(arguments_.images);
-    load_extended<shape.boundary, threads, shape.tile_rows + shape.mask_rows - 1,
-                  shape.skew + shape.tile_cols() + shape.mask_cols - 1>(
-        shared_at<Real>(0), shape.pitch(), reader,
-        {reader.item(image_), arguments_.rows, arguments_.cols, static_cast<Real>(arguments_.fill)},
-        {tile_.top - arguments_.top + chunk.top,
-         tile_.left - arguments_.left + chunk.left - shape.skew, tile_.rows + chunk.rows - 1,
-         shape.skew + tile_.cols + chunk.cols - 1});
-
-    Real* masks = shared_at<Real>(shape.masks_start());
-    constexpr int mask_pixels = shape.mask_rows * shape.mask_cols;
-    TILEWISE_UNROLL_BY(1)
-    for (int index = thread_index(); index < bank_ * mask_pixels; index += threads) {
-      const auto [mask, pixel] = divide<mask_pixels>(index);
-      const auto [i, j] = divide<shape.mask_cols>(pixel);
-      if (i >= chunk.rows || j >= chunk.cols) continue;
-      masks[mask * shape.mask_size() + i * shape.mask_pitch() + j] =
-          convert<Real>(mask_reader_.item(
-              first_item_ + mask)[mask_reader_.offset(chunk.top + i, chunk.left + j)]);
-    }
-    finish_loads();
-  }
-
-  TILEWISE_DEVICE void add_products(int mask, const Rectangle& chunk, Segment& sums) const {
-    if (!has_outputs()) return;
-    const Real* row = shared_at<Real>(0) + y_ * shape.pitch() + x_;
-    const Real* weights = shared_at<Real>(shape.masks_start()) + mask * shape.mask_size();
-    // Unrolled rows give the register allocator room to avoid bank conflicts, but take time to
-    // compile.
-    constexpr bool is_short = shape.mask_rows * shape.mask_cols * shape.segment_cols <= 1024;
-    constexpr int unroll = is_short && shape.chunked == 0 ? shape.mask_rows : 1;
-    TILEWISE_UNROLL_BY(unroll)
-    for (int i = 0; i < chunk.rows; ++i, row += shape.pitch(), weights += shape.mask_pitch()) {
-      Real pixels[shape.segment_cols + shape.mask_cols - 1];
-      TILEWISE_UNROLL
-      for (int x = 0; x < shape.segment_cols + shape.mask_cols - 1; ++x) {
-        pixels[x] = from_aligned_row(row, shape.skew + x);
-      }
-      TILEWISE_UNROLL
-      for (int j = 0; j < shape.mask_cols; ++j) {
-        if (j >= chunk.cols) break;  // A weight of zero would let NaN in from beyond the window.
-        const Real weight = from_aligned_row(weights, j);
-        TILEWISE_UNROLL
-        for (int x = 0; x < shape.segment_cols; ++x) sums[x] += weight * pixels[x + j];
-      }
-    }
-  }
-
-  // Goes through shared memory, so that lanes store along the rows.
-  TILEWISE_DEVICE void store(int mask, const Segment& sums) const {
-    Real* results = shared_at<Real>(shape.result_start());
-    if (has_outputs()) {
-      store_row<full_width(shape.real)>(results + y_ * shape.out_pitch() + x_, sums);
-    }
-    sync_block();
-
-    constexpr int warps = threads / warp_size;
-    const auto [first_row, lane] = divide<warp_size>(thread_index());
-    const int first_col = lane * shape.store_width;
-    const Long out_row = Long{first_item_ + mask} * arguments_.out_rows + tile_.top + first_row;
-    Real* to = static_cast<Real*>(arguments_.result) + out_row * arguments_.out_cols +
-               (tile_.left + first_col);
-    const Real* from = results + first_row * shape.out_pitch() + first_col;
-    TILEWISE_UNROLL
-    for (int row = 0; row < shape.tile_rows;
-         row += warps, to += Long{warps} * arguments_.out_cols) {
-      const int cols = first_row + row < tile_.rows ? tile_.cols - first_col : 0;
-      TILEWISE_UNROLL
-      for (int col = 0; col < shape.tile_cols(); col += warp_size * shape.store_width) {
-        if (col >= cols) continue;
-        store_result(to + col, load_pack<shape.store_width>(from + row * shape.out_pitch() + col));
-      }
-    }
-  }
-
-  const CorrelateArguments& arguments_;
-  Reader<shape.masks> mask_reader_;
-  int image_;
-  int first_item_;
-  int bank_;
-  Rectangle tile_;  // Of the result.
-  int y_;           // This thread's first output in the tile.
-  int x_;
-};
-
-}  // namespace tilewise::device
+#include "cuda/filter/tile_correlator.cuh"
 
 using namespace tilewise;
 using namespace tilewise::device;
 
-TILEWISE_KERNEL(threads, shape.bounds.resident_blocks)
+constexpr CorrelateTilesShape shape = TILEWISE_CONSTANTS;
+
+TILEWISE_KERNEL(shape.bounds.threads, shape.bounds.resident_blocks)
 correlate_tiles(TILEWISE_PARAMETER CorrelateArguments arguments,
                 TILEWISE_PARAMETER HostBytes<shape.masks.in_parameters> host) {
-  const TileCorrelator correlator(arguments, host.data());
+  const TileCorrelator<shape> correlator(arguments, host.data(), block_index());
   if constexpr (shape.chunked != 0) {
     correlator.apply_in_chunks();
   } else {

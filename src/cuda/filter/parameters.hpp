@@ -19,6 +19,10 @@ struct CorrelateArguments : Geometry {
   int mask_cols = 0;
   Divisor tiles_across{};
   Divisor tiles_down{};
+
+  // And only repair_tiles these.
+  int tile_count = 0;
+  const Marks* marks = nullptr;
 };
 
 // What the two kernels have in common.
@@ -80,6 +84,7 @@ struct CorrelateTilesShape : CorrelateShape {
   int tile_rows = 0;
   int skew = 0;     // Columns loaded on the left of the first window, to align the loads.
   int chunked = 0;  // `mask_rows` and `mask_cols` are those of a chunk of a larger mask.
+  int metric = metrics::product;  // Or `ssd` or `sad`, with no padding.
 
   [[nodiscard]] constexpr int tile_cols() const { return segments * segment_cols; }
   [[nodiscard]] constexpr int pitch() const {

@@ -1,8 +1,10 @@
+#include "cuda/filter/plan.hpp"
+
 #include <algorithm>
+#include <array>
 #include <bit>
 
-#include "cuda/filter/parameters.hpp"
-#include "cuda/planning/job.hpp"
+#include "cuda/transform/plan.hpp"
 
 namespace tilewise::cuda {
 namespace {
@@ -43,6 +45,8 @@ constexpr int tile_row_bytes = 512;
 constexpr int tile_segment_cols = 16;
 constexpr int tile_height = 16;
 constexpr int max_tile_bank = 8;
+constexpr int chunked_tile_cols = 64;
+constexpr int repair_blocks = 6;  // On each multiprocessor.
 
 // What both kernels start from.
 struct Common {
@@ -181,7 +185,7 @@ void choose_tile(device::CorrelateTilesShape& shape, int out_rows, int out_cols)
   const int tile_cols = tile_row_bytes / device::bytes_of(shape.real);
   if (shape.chunked != 0 || out_cols > 4 * tile_cols) {
     shape.segment_cols = shape.chunked != 0 ? 8 : tile_segment_cols;
-    shape.segments = shape.chunked != 0 ? 8 : tile_cols / tile_segment_cols;
+    shape.segments = shape.chunked != 0 ? chunked_tile_cols / 8 : tile_cols / tile_segment_cols;
   } else {
     const int cols = part_length(out_cols, tile_cols + tile_cols / 4);
     shape.segment_cols = std::min(tile_segment_cols, round_up(cols, 4));
@@ -194,14 +198,13 @@ void choose_tile(device::CorrelateTilesShape& shape, int out_rows, int out_cols)
   shape.tile_rows = out_rows > 8 * rows ? rows : round_up(part_length(out_rows, rows), 4);
 }
 
-Job<CorrelateArguments> plan_tiles(const CorrelateProblem& problem, const Common& common,
+// `shape` says whether the mask comes in chunks, and the metric.
+Job<CorrelateArguments> plan_tiles(std::string_view kernel, const CorrelateProblem& problem,
+                                   device::CorrelateTilesShape shape, CorrelateArguments arguments,
                                    const Limits& limits) {
-  CorrelateArguments arguments = common.arguments;
-  device::CorrelateTilesShape shape{common.shape};
   shape.images.layout = std::min(shape.images.layout, device::layouts::rows);
   shape.skew = -arguments.left & (shape.images.width - 1);
-  if (needs_chunks(problem.masks)) {
-    shape.chunked = 1;
+  if (shape.chunked != 0) {
     shape.mask_rows = std::min(shape.mask_rows, chunk_side);
     shape.mask_cols = std::min(shape.mask_cols, chunk_side);
   } else {
@@ -222,19 +225,85 @@ Job<CorrelateArguments> plan_tiles(const CorrelateProblem& problem, const Common
   arguments.tiles_down = divisor(divide_up(arguments.out_rows, shape.tile_rows));
   const std::int64_t blocks = std::int64_t{arguments.image_count} * arguments.bank_parts.value *
                               arguments.tiles_across.value * arguments.tiles_down.value;
-  return {make_plan("correlate_tiles", shape, blocks), arguments};
+  arguments.tile_count = narrow(blocks);
+  return {make_plan(kernel, shape, blocks), arguments};
 }
 
-Job<CorrelateArguments> plan(const CorrelateProblem& problem, const Limits& limits) {
+Job<CorrelateArguments> plan_chunked(std::string_view kernel, const TransformProblem& problem,
+                                     const Limits& limits) {
+  const Common common = describe_common(problem);
+  device::CorrelateTilesShape shape{common.shape};
+  shape.chunked = 1;
+  shape.metric = code_of(problem.metric);
+  return plan_tiles(kernel, problem, shape, common.arguments, limits);
+}
+
+Job<CorrelateArguments> plan_direct(const CorrelateProblem& problem, const Limits& limits) {
+  if (needs_chunks(problem.masks)) return plan_chunks(TransformProblem::of(problem), limits);
   const Common common = describe_common(problem);
   if (const auto small = plan_small(problem, common, limits)) return *small;
-  return plan_tiles(problem, common, limits);
+  return plan_tiles("correlate_tiles", problem, {common.shape}, common.arguments, limits);
+}
+
+// On an H100, in float32.
+constexpr double terms_a_nanosecond = 160;  // Of one multiprocessor.
+constexpr double chunk_nanoseconds = 2'500;
+constexpr double launch_nanoseconds = 7'000;
+
+Way direct_way(const TransformProblem& problem, const Limits& limits) {
+  if (needs_chunks(problem.masks)) return chunks_way(problem, limits);
+  const double terms = static_cast<double>(result_bytes(problem.batch, problem.result)) / 4 *
+                       static_cast<double>(problem.masks.pixels());
+  return {"direct",
+          launch_nanoseconds + terms / (0.85 * terms_a_nanosecond * limits.multiprocessors)};
 }
 
 }  // namespace
 
-void run(const CorrelateProblem& problem, const Queue& queue) {
-  run_with(problem, &CorrelateProblem::masks, plan, queue);
+Way chunks_way(const TransformProblem& problem, const Limits& limits) {
+  const Result& result = problem.result;
+  const Size tile(tile_height, chunked_tile_cols);
+  const auto met = [&](std::int64_t weights, std::int64_t pixels, std::int64_t outputs) {
+    return problem.has_zero_padding() ? std::min(weights, pixels + outputs) : weights;
+  };
+  const std::int64_t rows = met(problem.masks.rows, problem.images.rows, tile.rows);
+  const std::int64_t cols = met(problem.masks.cols, problem.images.cols, tile.cols);
+  const double chunks = 1.0 * divide_up(rows, chunk_side) * divide_up(cols, chunk_side);
+  const double tiles = 1.0 * problem.batch.count() * divide_up(result.rows, tile.rows) *
+                       divide_up(result.cols, tile.cols);
+  // Loading a chunk and adding up its sums takes as long as some terms.
+  const double terms =
+      (1.0 * rows * cols * (problem.metric == Metric::product ? 1 : 2) + 24 * chunks) *
+      std::min(tile.rows, round_up(result.rows, 4)) * tile.cols * size_of(result.dtype) / 4;
+  return {"direct", launch_nanoseconds +
+                        std::max(tiles * terms / (terms_a_nanosecond * limits.multiprocessors),
+                                 chunks * chunk_nanoseconds)};
+}
+
+Job<CorrelateArguments> plan_chunks(const TransformProblem& problem, const Limits& limits) {
+  return plan_chunked("correlate_tiles", problem, limits);
+}
+
+void transform_products(const TransformProblem& problem, const Tiling& tiling,
+                        const void* host_bytes, const Queue& queue) {
+  const Limits& card = limits(queue.device);
+  const std::shared_ptr<device::Marks> marks = run_transforms(problem, tiling, host_bytes, queue);
+  Job job = plan_chunked("repair_tiles", problem, card);
+  job.arguments.marks = marks.get();
+  job.plan.blocks = std::min(job.plan.blocks, repair_blocks * card.multiprocessors);
+  job.plan.starts_early = true;
+  launch(job, queue, host_bytes);
+}
+
+void run(const CorrelateProblem& given, const Queue& queue) {
+  const Limits& card = limits(queue.device);
+  TransformProblem problem = TransformProblem::of(given);
+  const Reachable masks(problem.batch, problem.masks, queue);
+  if (may_gain_by_transform(problem.masks)) {
+    const Method method = choose_method(problem, std::array{direct_way(problem, card)}, card);
+    if (method.tiling) return transform_products(problem, *method.tiling, masks.parameter(), queue);
+  }
+  launch(plan_direct(problem, card), queue, masks.parameter());
 }
 
 }  // namespace tilewise::cuda

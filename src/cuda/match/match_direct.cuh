@@ -1,10 +1,11 @@
-// Scores templates that are too large for shared memory.
+// Scores a large template at few positions, or at those that a transform has marked.
 //
 // A block computes one score at a time, straight from global memory: warps take the template's
 // rows in turn, and lanes its columns.
 #pragma once
 
 #include "cuda/device/indexing.cuh"
+#include "cuda/device/marks.cuh"
 #include "cuda/device/sums.cuh"
 #include "cuda/match/metrics.cuh"
 
@@ -65,6 +66,44 @@ TILEWISE_DEVICE Real score_window(const MatchArguments& arguments, int item, int
   }
 }
 
+TILEWISE_DEVICE void store_score(const MatchArguments& arguments, Long output) {
+  const Long row = output / arguments.out_cols;
+  const Real score = score_window(arguments, static_cast<int>(row / arguments.out_rows),
+                                  static_cast<int>(row % arguments.out_rows),
+                                  static_cast<int>(output % arguments.out_cols));
+  if (thread_index() == 0) static_cast<Real*>(arguments.result)[output] = score;
+  sync_block();
+}
+
+// Marks lie close together, so blocks take turns at short runs of the outputs.
+TILEWISE_DEVICE void store_marked_scores(const MatchArguments& arguments) {
+  constexpr int run = 8;
+  constexpr int at_once = 8;
+  const auto* result = static_cast<const Real*>(arguments.result);
+  unsigned char* found = shared_at<unsigned char>(MatchDirectShape::sums_bytes);
+  const Long round = Long{block_count()} * threads;
+  const auto output_of = [](Long first, int thread) {
+    return first + (Long{thread / run} * block_count() + block_index()) * run + thread % run;
+  };
+  for (Long first = 0; first < arguments.outputs; first += at_once * round) {
+    unsigned marked = 0;
+    TILEWISE_UNROLL
+    for (int k = 0; k < at_once; ++k) {
+      const Long output = output_of(first + k * round, thread_index());
+      if (output < arguments.outputs && is_marked(result + output)) marked |= 1U << k;
+    }
+    if (!any_in_block(marked != 0)) continue;
+    found[thread_index()] = static_cast<unsigned char>(marked);
+    sync_block();
+    for (int thread = 0; thread < threads; ++thread) {
+      for (int k = 0; found[thread] >> k != 0; ++k) {
+        if ((found[thread] >> k & 1) != 0)
+          store_score(arguments, output_of(first + k * round, thread));
+      }
+    }
+  }
+}
+
 }  // namespace tilewise::device
 
 using namespace tilewise;
@@ -72,12 +111,12 @@ using namespace tilewise::device;
 
 TILEWISE_KERNEL(threads, 1)
 match_direct(TILEWISE_PARAMETER MatchArguments arguments, TILEWISE_PARAMETER HostBytes<0>) {
-  for (Long output = block_index(); output < arguments.outputs; output += block_count()) {
-    const Long row = output / arguments.out_cols;
-    const Real score = score_window(arguments, static_cast<int>(row / arguments.out_rows),
-                                    static_cast<int>(row % arguments.out_rows),
-                                    static_cast<int>(output % arguments.out_cols));
-    if (thread_index() == 0) static_cast<Real*>(arguments.result)[output] = score;
-    sync_block();
+  if constexpr (shape.only_marked != 0) {
+    wait_for_previous_kernel();
+    if (arguments.marks->has_marked_outputs != 0) store_marked_scores(arguments);
+  } else {
+    for (Long output = block_index(); output < arguments.outputs; output += block_count()) {
+      store_score(arguments, output);
+    }
   }
 }

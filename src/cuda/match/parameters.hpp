@@ -21,17 +21,20 @@ struct MatchArguments {
   int template_rows = 0;
   int template_cols = 0;
   Long outputs = 0;
+  const Marks* marks = nullptr;
 };
 
 struct MatchDirectShape {
   static constexpr int threads = 256;
-  static constexpr int shared_bytes = 5 * (threads / warp_size) * 8;
+  static constexpr int sums_bytes = 5 * (threads / warp_size) * 8;
+  static constexpr int shared_bytes = sums_bytes + threads;
 
   Access regions{};
   Access templates{};
   int real = types::float32;
   int metric = metrics::product;
   int skips_flat = 0;
+  int only_marked = 0;
 };
 
 // The error bound allows this many in a row.

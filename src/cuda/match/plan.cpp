@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <array>
 
+#include "cuda/filter/plan.hpp"
+#include "cuda/match/cost.hpp"
 #include "cuda/match/tiling.hpp"
-#include "cuda/planning/job.hpp"
+#include "cuda/transform/plan.hpp"
 
 namespace tilewise::cuda {
 namespace {
@@ -28,18 +31,51 @@ MatchArguments describe_arguments(const MatchProblem& problem, const Described& 
           .outputs = problem.batch.count() * problem.result.item_size()};
 }
 
-Job<MatchArguments> plan_direct(const MatchProblem& problem, const Limits& limits) {
+// With `marks`, only for the outputs that a transform has marked.
+Job<MatchArguments> plan_singly(const MatchProblem& problem, const device::Marks* marks,
+                                const Limits& limits) {
   const Described regions = describe(problem.batch, problem.regions, 1);
   const Described templates = describe(problem.batch, problem.templates, 1);
-  const MatchArguments arguments = describe_arguments(problem, regions, templates);
+  MatchArguments arguments = describe_arguments(problem, regions, templates);
+  arguments.marks = marks;
   using Shape = device::MatchDirectShape;
-  const Shape shape{regions.access, templates.access, code_of(problem.result.dtype),
-                    code_of(problem.metric), skips_flat(problem)};
+  const Shape shape{regions.access,          templates.access,    code_of(problem.result.dtype),
+                    code_of(problem.metric), skips_flat(problem), marks != nullptr ? 1 : 0};
+  const int blocks = (marks != nullptr ? 4 : 64) * limits.multiprocessors;
   return {{.kernel = specialise("match_direct", shape),
-           .blocks = narrow(std::min<std::int64_t>(arguments.outputs, 64 * limits.multiprocessors)),
+           .blocks = narrow(std::min<std::int64_t>(arguments.outputs, blocks)),
            .threads = Shape::threads,
-           .shared_bytes = Shape::shared_bytes},
+           .shared_bytes = Shape::shared_bytes,
+           .starts_early = marks != nullptr},
           arguments};
+}
+
+// The constants of these two are an H100's.
+Way singly_way(const MatchProblem& problem, const Limits& limits) {
+  const auto outputs = static_cast<double>(problem.batch.count() * problem.result.item_size());
+  // A thread's terms, in a template whose rows may be too few or too short to fill the block.
+  const double terms =
+      1.0 * divide_up(problem.templates.rows, 8) * divide_up(problem.templates.cols, warp_size);
+  const double turns = std::max(outputs / (4.0 * limits.multiprocessors), 1.0);
+  return {"singly",
+          3'000 + turns * (1'500 + (is_centred(code_of(problem.metric)) ? 260 : 150) * terms)};
+}
+
+Way tiles_way(const std::optional<TiledMatch>& tiled, const Limits& limits) {
+  constexpr double cycles_a_nanosecond = 2.1;  // As `estimate_time` counts them.
+  if (!tiled) return {"tiles"};
+  const int blocks = divide_up(tiled->arguments.tile_count, tiled->shape.block_tiles);
+  return {"tiles",
+          5'000 + estimate_time(tiled->shape, {}, divide_up(blocks, limits.multiprocessors)) /
+                      cycles_a_nanosecond};
+}
+
+void run_transformed(const MatchProblem& problem, const Tiling& tiling, const Queue& queue) {
+  const TransformProblem transform = TransformProblem::of(problem);
+  if (problem.metric == Metric::product)
+    return transform_products(transform, tiling, nullptr, queue);
+  const std::shared_ptr<device::Marks> marks = run_transforms(transform, tiling, nullptr, queue);
+  launch(plan_singly(problem, marks.get(), limits(queue.device)), queue);
 }
 
 }  // namespace
@@ -84,7 +120,16 @@ std::optional<TiledMatch> tile_match(const MatchProblem& problem, MatchBlocks bl
 void run(const MatchProblem& problem, const Queue& queue) {
   const Limits& card = limits(queue.device);
   const std::optional<TiledMatch> tiled = tile_match(problem, MatchBlocks::of_tiles, card);
-  if (!tiled) return launch(plan_direct(problem, card), queue);
+  if (!tiled || may_gain_by_transform(problem.templates)) {
+    const TransformProblem transform = TransformProblem::of(problem);
+    const bool has_chunks = !is_centred(code_of(problem.metric));
+    const std::array ways{tiles_way(tiled, card), singly_way(problem, card),
+                          has_chunks ? chunks_way(transform, card) : Way{}};
+    const auto [direct, tiling] = choose_method(transform, ways, card);
+    if (tiling) return run_transformed(problem, *tiling, queue);
+    if (direct == 1) return launch(plan_singly(problem, nullptr, card), queue);
+    if (direct == 2) return launch(plan_chunks(transform, card), queue);
+  }
   const auto& [shape, arguments] = *tiled;
   launch(make_plan("match_tiles", shape, divide_up(arguments.tile_count, shape.block_tiles)),
          &arguments, nullptr, queue);

@@ -147,6 +147,56 @@ void wait_for_bulk_stores() {
 }
 
 inline void let_next_kernel_start() {}
+using emulator::read_inputs_early;
 using emulator::wait_for_previous_kernel;
+
+inline unsigned greatest_in_warp(unsigned value) {
+  for (int distance = 16; distance > 0; distance /= 2)
+    value = max(value, shuffle_xor(value, distance));
+  return value;
+}
+inline int sum_in_warp(int value) {
+  for (int distance = 16; distance > 0; distance /= 2) value += shuffle_xor(value, distance);
+  return value;
+}
+
+inline int count_bits(unsigned bits) { return __builtin_popcount(bits); }
+inline unsigned lanes_where(bool condition) {
+  return any_in_warp(condition) ? sum_in_warp(condition ? 1 << thread_index() % 32 : 0) : 0;
+}
+inline unsigned high_bits_of(double value) {
+  return __builtin_bit_cast(unsigned long long, value) >> 32;
+}
+inline double double_from_bits(unsigned high, unsigned low) {
+  return __builtin_bit_cast(double, static_cast<unsigned long long>(high) << 32 | low);
+}
+
+template <class T>
+T* stepped(T* address, int stride) {
+  return address + stride;
+}
+
+template <class Real>
+Real rough_quotient(Real a, Real b) {
+  return a / b;
+}
+
+template <class Real>
+Real saturated(Real value) {
+  return value > 0 ? (value < 1 ? value : 1) : 0;
+}
+
+template <class Real>
+void sine_and_cosine_of_pi_times(Real angle, Real& sine, Real& cosine) {
+  // Whole quarter turns come off first, so that they give exactly 0 and 1.
+  const int quarters = static_cast<int>(rint(2 * angle));
+  const long double rest = (angle - quarters / 2.0L) * 3.14159265358979323846264338328L;
+  const long double values[] = {__builtin_sinl(rest), __builtin_cosl(rest), -__builtin_sinl(rest),
+                                -__builtin_cosl(rest)};
+  sine = static_cast<Real>(values[quarters & 3]);
+  cosine = static_cast<Real>(values[(quarters + 1) & 3]);
+}
+
+inline void raise_to(double* global, double value) { *global = fmax(*global, value); }
 
 }  // namespace tilewise::device

@@ -1,0 +1,429 @@
+// The two ends of a transform: pixels or weights into a thread's points, and its points into
+// outputs. Both note what the verdict needs, in shared memory.
+#pragma once
+
+#include "cuda/device/sums.cuh"
+#include "cuda/transform/block_transform.cuh"
+#include "cuda/transform/pair.cuh"
+
+namespace tilewise::device {
+
+template <TransformShape shape>
+class Ends {
+ public:
+  using Transform = BlockTransform<shape>;
+  using Real = TypeOf<shape.real>;
+  using Result = TypeOf<shape.result>;
+  using Points = typename Transform::Points;
+  using Measures = portable::TileMeasures<Real>;
+
+  TILEWISE_DEVICE Ends(const Pair<shape>& pair, const Transform& transform)
+      : pair_(pair),
+        y_(transform.first(0) >> shape.col_bits),
+        x_(low_bits(transform.first(0), shape.col_bits)) {}
+
+  // Finding the tiles takes as long as a tenth of a transform, so a few threads do it for the
+  // block: its own two, and those that it prefetches for. A barrier must follow.
+  TILEWISE_DEVICE void find_tiles() const {
+    if (thread_index() >= (prefetches_pixels ? 4 : 2)) return;
+    const TransformArguments& arguments = pair_.arguments;
+    const int ahead = thread_index() < 2 ? 0 : arguments.units_ahead;
+    const Tile tile =
+        Pair<shape>(arguments, nullptr, smaller(pair_.unit + ahead, arguments.units - 1))
+            .tile(thread_index() % 2);
+    Place& own = place(thread_index());
+    if constexpr (shape.writes_result()) {
+      own.outputs = pair_.outputs_of(tile);
+      own.windows = is_match ? pair_.windows_of(tile) : nullptr;
+      own.output_rows = tile.rows;
+      own.output_cols = tile.cols;
+    }
+    if constexpr (shape.reads_operand()) {
+      own.image = Reader<shape.images>(arguments.images).item(tile.item);
+      own.rows = pair_.rows_of(tile);
+      own.cols = pair_.cols_of(tile);
+    }
+  }
+
+  // Brings into the L2 cache what this block will read last, and what the next one here will read
+  // first.
+  TILEWISE_DEVICE void prefetch_tiles() const {
+    const Place& own = place(thread_index() % 2);
+    if constexpr (is_match && shape.writes_result() && shape.tile_blocks() == 1) {
+      prefetch_rows(own.windows, own.output_rows, own.output_cols, pair_.arguments.out_cols);
+    }
+    if constexpr (prefetches_pixels) {
+      const Place& next = place(2 + thread_index() % 2);
+      prefetch_rows(next.image + pair_.offset_of(next.rows.start + next.rows.inside.begin,
+                                                 next.cols.start + next.cols.inside.begin),
+                    next.rows.inside.size(), next.cols.inside.size(), pair_.offset_of(1, 0));
+    }
+  }
+
+  // The weights also take the scale that the two transforms leave out.
+  TILEWISE_DEVICE void load_weights(Points& points) const {
+    const portable::MaskMeasures& measures = pair_.mask_state().measures;
+    const portable::Split split = pair_.split();
+    const auto weight = pair_.weights();
+    gather<0>(points, points_in({0, pair_.arguments.mask_rows}, {0, pair_.arguments.mask_cols}),
+              [&](int y, int x) {
+                Real value = weight(y, x);
+                if constexpr (is_match) value = static_cast<Real>(measures.weight_of(value));
+                if constexpr (shape.is_split()) value = split.weight(value);
+                return value * (Real{1} / (1 << shape.tile_bits()));
+              });
+    TILEWISE_UNROLL
+    for (int k = 0; k < count; ++k) points[k].im = 0;
+  }
+
+  TILEWISE_DEVICE void load_pixels(Points& points) const {
+    const int pixels[2] = {load_tile<0>(points), load_tile<1>(points)};
+    if constexpr (!is_match) find_level();
+    Real squares = squares_of(points);
+    if (!(squares < Measures::none)) {
+      for_each_value(points,
+                     [](Real& value) { value = fabs(value) <= Measures::none ? value : 0; });
+      squares = squares_of(points);
+      pair_.arguments.marks->has_dropped_pixels = 1;
+    }
+    sync_warp();
+    Measures measures{.squares = sum_over_lanes<warp_size>(squares), .least_pixel = 0};
+    if constexpr (!is_match) measures.level = note_dimness(points, pixels, measures.squares);
+    if constexpr (!is_match && shape.is_retry != 0) {
+      Real least = Measures::none;
+      for_each_value(points,
+                     [&](Real value) { least = value == 0 ? least : fmin(least, fabs(value)); });
+      measures.least_pixel = least_size_in_warp(least);
+    }
+    if constexpr (shape.is_split()) {
+      const portable::Split split = pair_.split();
+      for_each_value(points, [&](Real& value) { value = split.pixel(value); });
+      measures.squares = sum_over_lanes<warp_size>(squares_of(points));
+    }
+    if (thread_index() % warp_size == 0) own_measures() = measures;
+  }
+
+  TILEWISE_DEVICE void store_outputs(Points& points) const {
+    Real largest = 0;
+    for_each_value(points, [&](Real value) { largest = fmax(largest, fabs(value)); });
+    const Real largest_sum = greatest_size_in_warp(largest);
+    Real least = Measures::none;
+    if constexpr (is_match || shape.is_split()) {
+      TILEWISE_UNROLL
+      for (int k = 0; k < count; ++k) Transform::own_slot(k) = points[k];
+      least = finish_tiles();
+    } else {
+      least = fmin(store_tile<0>(points), store_tile<1>(points));
+    }
+    sync_warp();
+    const Real least_support = least_size_in_warp(fmax(least, Real{0}));
+    if (thread_index() % warp_size != 0) return;
+    if constexpr (!shape.reads_operand()) own_measures() = {};
+    own_measures().largest_sum = largest_sum;
+    own_measures().least_support = least_support;
+  }
+
+  // What the whole block has noted, for one warp to call after a barrier.
+  TILEWISE_DEVICE Measures block_measures() const {
+    const int lane = thread_index() % warp_size;
+    Measures measures = joined_in_warp(lane < warps ? warp_measures()[lane] : Measures{});
+    if constexpr (!is_match && shape.reads_operand()) measures.dimness = window_dimness(lane);
+    return measures;
+  }
+
+ private:
+  static constexpr int count = Transform::count;
+  static constexpr int warps = shape.bounds.threads / warp_size;
+  static constexpr bool is_match = shape.metric != metrics::product;
+  // With few blocks on a multiprocessor, none computes while another waits for its pixels.
+  static constexpr bool prefetches_pixels =
+      shape.reads_operand() && shape.tile_blocks() == 1 && shape.bounds.resident_blocks <= 2 &&
+      shape.is_retry == 0 && shape.images.layout != layouts::strided;
+  static constexpr double split_gain = 0x1p-12;  // The least that a split takes off an error.
+
+  // A thread's points are a grid in the tile, with these sides and spacings.
+  static constexpr int grid_rows = 1 << smaller(shape.row_bits, shape.thread_bits);
+  static constexpr int grid_cols = count / grid_rows;
+  static constexpr int row_step = (1 << shape.row_bits) / grid_rows;
+  static constexpr int col_step = (1 << shape.col_bits) / grid_cols;
+
+  // Where each thread has pixels of one column, dimness is kept by strips, of which a window meets
+  // only a few.
+  static constexpr bool has_strips =
+      shape.tile_blocks() == 1 && grid_cols == 1 && shape.col_bits >= 3 && shape.col_bits <= 7;
+  static constexpr int strip_threads = has_strips ? shape.strip_cols : warp_size;
+  static constexpr int strips = has_strips ? (1 << shape.col_bits) / shape.strip_cols : 1;
+  static constexpr int dimness_slots = shape.bounds.threads / strip_threads;
+
+  struct alignas(16) Place {
+    const TypeOf<shape.images.type>* image;
+    Result* outputs;
+    Axis rows;
+    Axis cols;
+    const Result* windows;
+    int output_rows;
+    int output_cols;
+    float relative_level;
+  };
+  static_assert(4 * sizeof(Place) <= shape.measures_start);
+
+  TILEWISE_DEVICE static Place& place(int half) { return shared_at<Place>(0)[half]; }
+  TILEWISE_DEVICE static Measures* warp_measures() {
+    return shared_at<Measures>(shape.measures_start);
+  }
+  TILEWISE_DEVICE static Measures& own_measures() {
+    return warp_measures()[thread_index() / warp_size];
+  }
+  TILEWISE_DEVICE static Real* dimness(int half) {
+    return shared_at<Real>(shape.dimness_start()) + half * dimness_slots;
+  }
+
+  static constexpr int dy(unsigned k) { return static_cast<int>(k / grid_cols) * row_step; }
+  static constexpr int dx(unsigned k) { return static_cast<int>(k % grid_cols) * col_step; }
+  static constexpr bool has(unsigned bits, int k) { return (bits >> k & 1) != 0; }
+
+  // A bit for each of this thread's points that lies in a rectangle of the tile.
+  TILEWISE_DEVICE unsigned points_in(const Range& rows, const Range& cols) const {
+    const auto bits_before = [](int distance, unsigned step, int bits_each, int most) {
+      const unsigned steps =
+          smaller(divide_up(static_cast<unsigned>(larger(distance, 0)), step), unsigned(most));
+      return static_cast<unsigned>((Long{1} << steps * bits_each) - 1);
+    };
+    const auto in_rows = [&](int end) {
+      return bits_before(end - y_, row_step, grid_cols, grid_rows);
+    };
+    const auto in_cols = [&](int end) { return bits_before(end - x_, col_step, 1, grid_cols); };
+    constexpr auto each_row =
+        static_cast<unsigned>(((Long{1} << count) - 1) / ((Long{1} << grid_cols) - 1));
+    return (in_rows(rows.end) ^ in_rows(rows.begin)) &
+           (in_cols(cols.end) ^ in_cols(cols.begin)) * each_row;
+  }
+
+  template <int half, class Value>
+  TILEWISE_DEVICE static Real& part(Value& value) {
+    return half == 0 ? value.re : value.im;
+  }
+
+  template <class Body>
+  TILEWISE_DEVICE static void for_each_value(Points& points, const Body& body) {
+    TILEWISE_UNROLL
+    for (int k = 0; k < count; ++k) {
+      body(points[k].re);
+      body(points[k].im);
+    }
+  }
+
+  TILEWISE_DEVICE static Real squares_of(const Points& points) {
+    Real sums[2] = {};
+    TILEWISE_UNROLL
+    for (int k = 0; k < count; ++k) {
+      sums[0] += points[k].re * points[k].re;
+      sums[1] += points[k].im * points[k].im;
+    }
+    return sums[0] + sums[1];
+  }
+
+  // Calls `body(k, address)` for some of this thread's points in an array, from the one at `row`
+  // on.
+  template <int points, class T, class Body>
+  TILEWISE_DEVICE static void walk(T* row, Long row_stride, Long col_stride, const Body& body) {
+    row = stepped(row, 0);
+    TILEWISE_UNROLL
+    for (int k = 0; k < points; ++k) {
+      if (k > 0 && dx(k) == 0) row = stepped(row, static_cast<int>(row_stride) * row_step);
+      body(k, row + dx(k) * col_stride);
+    }
+  }
+
+  // Sets some points to `value_at(y, x)`, and the others to 0. That is too much code to unroll, and
+  // a loop cannot index registers, so the values pass through shared memory.
+  template <int half, class ValueAt>
+  TILEWISE_DEVICE void gather(Points& points, unsigned wanted, const ValueAt& value_at) const {
+    TILEWISE_UNROLL_BY(4)
+    for (int k = 0; k < count; ++k) {
+      Transform::own_slot(k).re = has(wanted, k) ? value_at(y_ + dy(k), x_ + dx(k)) : 0;
+    }
+    TILEWISE_UNROLL
+    for (int k = 0; k < count; ++k) part<half>(points[k]) = Transform::own_slot(k).re;
+  }
+
+  // Gives how many of the points are pixels, and not padding.
+  template <int half>
+  TILEWISE_DEVICE int load_tile(Points& points) const {
+    const Place& tile = place(half);
+    const Axis rows = tile.rows;
+    const Axis cols = tile.cols;
+    if (shape.boundary != boundaries::zero && (rows.is_cut() || cols.is_cut())) {
+      const unsigned needed = points_in({0, rows.needed}, {0, cols.needed});
+      gather<half>(points, needed, [&](int y, int x) {
+        return pair_.pixel(tile.image, rows.start + y, cols.start + x);
+      });
+      return count_bits(needed);
+    }
+
+    // The mean of a few pixels, which every warp of the tile takes alike.
+    Real pivot = 0;
+    if constexpr (is_match) {
+      const unsigned lane = thread_index() % warp_size;
+      const auto sample = convert<Result>(
+          tile.image[pair_.offset_of(rows.start + multiply_high(lane << 27, rows.needed),
+                                     cols.start + multiply_high(13 * lane << 27, cols.needed))]);
+      pivot = sum_over_lanes<warp_size>(sample * 0 == 0 ? Real{sample} / warp_size : 0);
+    }
+    const unsigned inside = points_in(rows.inside, cols.inside);
+    const auto* first = tile.image + pair_.offset_of(rows.start + y_, cols.start + x_);
+    const Source& images = pair_.arguments.images;
+    walk<count>(first, images.row_stride, pair_.offset_of(0, 1), [&](int k, const auto* pixel) {
+      part<half>(points[k]) = has(inside, k) ? convert<Result>(*pixel) : pivot;
+    });
+    if constexpr (is_match) {
+      TILEWISE_UNROLL
+      for (int k = 0; k < count; ++k) part<half>(points[k]) -= pivot;
+    }
+    return count_bits(inside);
+  }
+
+  // While the pixels are on their way.
+  TILEWISE_DEVICE void find_level() const {
+    if (thread_index() < 2) {
+      Place& own = place(thread_index());
+      const MaskState& mask = pair_.mask_state();
+      own.relative_level =
+          static_cast<float>(pair_.arguments.promise.template level_for<Real>(
+                                 mask.measures, mask.gains[0], pair_.capped(own.rows, own.cols)) *
+                             (shape.is_split() ? split_gain : 1));
+    }
+    sync_block();
+  }
+
+  // For every other thread of the block.
+  template <class T>
+  TILEWISE_DEVICE static void prefetch_rows(const T* first, int rows, int cols, Long stride) {
+    constexpr int line = 128 / sizeof(T);
+    constexpr int lines = divide_up(1 << shape.col_bits, line) + 1;
+    TILEWISE_UNROLL_BY(1)
+    for (int i = thread_index() / 2; i < rows * lines; i += shape.bounds.threads / 2) {
+      const auto [y, x] = divide<lines>(i);
+      if (x * line < cols + line - 1) prefetch(first + y * stride + smaller(x * line, cols - 1));
+    }
+  }
+
+  // Each warp has a level of its own, which this gives. The least of them holds for all.
+  TILEWISE_DEVICE Real note_dimness(const Points& points, const int (&pixels)[2],
+                                    Real warp_squares) const {
+    const int warp_pixels = sum_in_warp(pixels[0] + pixels[1]);
+    const Real per_level =
+        rsqrt(warp_squares * rough_quotient(1.0F, static_cast<float>(warp_pixels))) *
+        rough_quotient(1.0F, fmax(place(0).relative_level, place(1).relative_level));
+    Real dim[2] = {static_cast<Real>(pixels[0]), static_cast<Real>(pixels[1])};
+    TILEWISE_UNROLL
+    for (int k = 0; k < count; ++k) {
+      dim[0] -= saturated(fabs(points[k].re) * per_level);
+      dim[1] -= saturated(fabs(points[k].im) * per_level);
+    }
+    TILEWISE_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const Real sum = sum_over_lanes<strip_threads>(dim[half]);
+      if (thread_index() % strip_threads == 0) dimness(half)[thread_index() / strip_threads] = sum;
+    }
+    if (warp_pixels == 0) return Measures::none;
+    return per_level > 0 ? rough_quotient(Real{1}, per_level) : 0;
+  }
+
+  // The most that one window can have. Each half of the warp takes a tile.
+  TILEWISE_DEVICE Real window_dimness(int lane) const {
+    constexpr int lanes = warp_size / 2;
+    const auto [half, rank] = divide<lanes>(lane);
+    Real own = 0;
+    TILEWISE_UNROLL
+    for (int slot = 0; slot < dimness_slots; slot += lanes) {
+      if (slot + rank < dimness_slots) own += dimness(half)[slot + rank];
+    }
+    TILEWISE_UNROLL
+    for (int distance = lanes / 2; distance >= strips; distance /= 2)
+      own += shuffle_xor(own, distance);
+    const int reach =
+        smaller(divide_up(pair_.arguments.mask_cols - 1, shape.strip_cols) + 1, int{strips});
+    Real window = own;
+    TILEWISE_UNROLL_BY(1)
+    for (int i = 1; i < reach; ++i) window += shuffle(own, half * lanes + (rank + i) % strips);
+    return greatest_size_in_warp(fmax(window, Real{0}));
+  }
+
+  TILEWISE_DEVICE static Result rounded(Real value, Real snap) {
+    if (shape.is_retry != 0 && !is_match && fabs(value) <= snap) return 0;
+    return static_cast<Result>(shape.is_whole != 0 ? rint(value) + 0 : value);
+  }
+
+  TILEWISE_DEVICE Long output_offset(int y, int x) const {
+    return Long{y} * pair_.arguments.out_cols + x;
+  }
+
+  // This and the next give the least support.
+  template <int half>
+  TILEWISE_DEVICE Real store_tile(Points& points) const {
+    const Place& tile = place(half);
+    Result* first = tile.outputs + output_offset(y_, x_);
+    const auto snap = static_cast<Real>(pair_.snap());
+    const unsigned outputs = points_in({0, tile.output_rows}, {0, tile.output_cols});
+    Real least = Measures::none;
+    walk<count>(first, pair_.arguments.out_cols, 1, [&](int k, Result* output) {
+      least = has(outputs, k) ? fmin(least, fabs(part<half>(points[k]))) : least;
+      if (has(outputs, k)) *output = rounded(part<half>(points[k]), snap);
+    });
+    return least;
+  }
+
+  // For outputs that need another number from memory: a window's root, or an earlier sum.
+  TILEWISE_DEVICE Real finish_tiles() const {
+    constexpr int at_once = sizeof(Real) == 4 ? 8 : 4;
+    const int pitch = pair_.arguments.out_cols;
+    const portable::Split split = pair_.split();
+    const bool is_partial = shape.is_split() && split.split != portable::splits::fine_weights;
+    const auto snap = static_cast<Real>(pair_.snap());
+    const auto score_of = pair_.scorer();
+    const auto outputs_in = [&](const Place& tile) {
+      return points_in({0, tile.output_rows}, {0, tile.output_cols});
+    };
+    unsigned outputs[2] = {outputs_in(place(0)), outputs_in(place(1))};
+    Real least = Measures::none;
+    TILEWISE_UNROLL_BY(1)
+    for (int done = 0; (outputs[0] | outputs[1]) != 0; done += at_once) {
+      const Long start = output_offset(y_ + dy(done), x_ + dx(done));
+      Result others[2][at_once];
+      TILEWISE_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        const Result* first = is_match ? place(half).windows : place(half).outputs;
+        walk<at_once>(first + start, pitch, 1, [&](int k, const Result* from) {
+          others[half][k] = has(outputs[half], k) ? *from : 1;
+        });
+      }
+      TILEWISE_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        walk<at_once>(place(half).outputs + start, pitch, 1, [&](int k, Result* to) {
+          const Real sum =
+              half == 0 ? Transform::own_slot(done + k).re : Transform::own_slot(done + k).im;
+          portable::Supported<Real> output;
+          if constexpr (is_match) {
+            output = score_of(sum, others[half][k]);
+          } else {
+            output.value = split.total(sum, [&] { return others[half][k]; });
+            output.support = fabs(output.value);
+          }
+          const Result value =
+              is_partial ? static_cast<Result>(output.value) : rounded(output.value, snap);
+          least = has(outputs[half], k) ? fmin(least, output.support) : least;
+          if (has(outputs[half], k)) *to = value;
+        });
+        outputs[half] >>= at_once;
+      }
+    }
+    return least;
+  }
+
+  const Pair<shape>& pair_;
+  int y_;  // Of this thread's first point.
+  int x_;
+};
+
+}  // namespace tilewise::device
