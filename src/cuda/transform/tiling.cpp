@@ -76,6 +76,7 @@ constexpr double bytes_a_nanosecond = 18;
 constexpr double review_nanoseconds = 2.5;  // For an output.
 constexpr double score_nanoseconds = 0.45;
 constexpr double launch_nanoseconds = 2'500;
+constexpr int least_launches = 7;
 
 // Hard images need retries, so a transform must win clearly on easy ones.
 constexpr double margin = 1.2;
@@ -134,7 +135,7 @@ double estimate(const TransformProblem& problem, const Tiling& tiling, const Lim
       bytes_a_nanosecond;
   const double in_doubt = share_in_doubt(problem, tiling, outer_passes == 0);
   double work = std::hypot(computing, moving) + in_doubt * outputs * review_nanoseconds;
-  int launches = 7 + 6 * outer_passes;
+  int launches = least_launches + 6 * outer_passes;
   if (problem.metric != Metric::product) {
     const double regions = tiling.shares_pixels && problem.metric != Metric::ssd
                                ? tiling.pairing.sharing
@@ -193,11 +194,15 @@ Method choose_method(const TransformProblem& problem, std::span<const Way> direc
   // A retry holds two tiles of complex float64.
   const int spare_bits = std::clamp(
       bits_for(scratch_budget(problem) / 32 + 1) - 1 - least_rows - least_cols, 2, most_spare_bits);
-  const int most_bits = problem.metric == Metric::sad
-                            ? 0
-                            : std::clamp(least_rows + least_cols + spare_bits, 14, most_tile_bits);
-  std::vector<Way> ways(direct.begin(), direct.end());
-  std::vector<Tiling> tilings;
+  const double quickest = std::ranges::min(direct, {}, &Way::nanoseconds).nanoseconds;
+  const bool may_win = problem.metric != Metric::sad &&
+                       (quickest > least_launches * launch_nanoseconds || is_plan_watched());
+  const int most_bits =
+      may_win ? std::clamp(least_rows + least_cols + spare_bits, 14, most_tile_bits) : 0;
+  thread_local std::vector<Way> ways;  // So that a warm call allocates nothing.
+  thread_local std::vector<Tiling> tilings;
+  ways.assign(direct.begin(), direct.end());
+  tilings.clear();
   Tiling tiling = tiling_for_batch(problem);
   for (tiling.row_bits = least_rows; tiling.row_bits <= most_rows; ++tiling.row_bits) {
     for (tiling.col_bits = std::max(least_cols, least_tile_bits - tiling.row_bits);
