@@ -13,7 +13,7 @@ from dask.array.utils import meta_from_array
 
 from tilewise import _core
 from tilewise._dispatch import naming
-from tilewise._footprint import Footprint, footprints
+from tilewise._footprint import Footprint, footprints, inputs_of
 from tilewise._frameworks import framework_of, refuse_loss
 from tilewise._types import Array, DType
 
@@ -37,7 +37,7 @@ def lazily(operation: str, arguments: tuple[Any, ...], function: Callable[..., A
     # A block holds all results.
     indexed: list[Any] = []
     batch: list[str] = []
-    for each, array in zip(signature.inputs, arrays, strict=True):
+    for each, array in zip(inputs_of(operation, arguments), arrays, strict=True):
         if array is None:
             indexed += None, None
             continue
@@ -87,7 +87,7 @@ def _batch_axes(array: Array, item_axes: int) -> list[str]:
 
 def _joined(array: Array, item_axes: int) -> Array:
     """With whole items in each chunk, and so few of them that chunks do not grow."""
-    batch_axes = array.ndim - item_axes
+    batch_axes = max(array.ndim - item_axes, 0)
     chunks = dict.fromkeys(range(batch_axes, array.ndim), -1)
     items = math.prod(array.chunksize) // max(math.prod(array.shape[batch_axes:]), 1)
     for axis in reversed(range(batch_axes)):

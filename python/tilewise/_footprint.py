@@ -1,6 +1,7 @@
-"""Which pixels each output of a sliding operation reads: for halos, and for labels to follow."""
+"""What each output reads of the inputs, for those who cut arrays up or carry their labels."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,16 @@ class Footprint(NamedTuple):
     def offset(self) -> int:
         """Output i stands on pixel i + `offset`, as `same` places it."""
         return self.size // 2 - self.lead
+
+
+def inputs_of(operation: str, arguments: Sequence[Any]) -> list[Any]:
+    """The record's inputs, with K among the `item_axes` of those whose frames count together."""
+    inputs = list(_core.signatures[operation].inputs)
+    is_movie = operation == "align" and arguments[1] is None
+    if is_movie or operation == "stack":
+        place = 0 if is_movie else 1
+        inputs[place] = SimpleNamespace(**vars(inputs[place]) | {"item_axes": 3})
+    return inputs
 
 
 def footprints(operation: str, arguments: Sequence[Any]) -> list[Footprint] | None:

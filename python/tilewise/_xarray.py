@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from tilewise import _core
-from tilewise._footprint import footprints
+from tilewise._footprint import footprints, inputs_of
 from tilewise._types import Array
 
 # The axes of an item that no input has a name for. None stands for one of the images' own.
@@ -27,7 +27,7 @@ def with_labels(operation: str, arguments: tuple[Any, ...], function: Callable[.
     inputs, settings = arguments[: len(signature.inputs)], arguments[len(signature.inputs) :]
     labelled = [
         (each, array)
-        for each, array in zip(signature.inputs, inputs, strict=True)
+        for each, array in zip(inputs_of(operation, inputs), inputs, strict=True)
         if isinstance(array, xr.DataArray)
     ]
     _refuse_crossed_dims(operation, labelled)
@@ -37,6 +37,7 @@ def with_labels(operation: str, arguments: tuple[Any, ...], function: Callable[.
     has_out = "out" in signature.keywords and settings[-2] is not None
     if has_out or not isinstance(first, xr.DataArray):
         return found
+    labelled[0] = signature.inputs[0], first  # A movie's frames are a batch axis of its results.
 
     results = list(found) if isinstance(found, tuple) else [found]
     for i, (result, array) in enumerate(zip(signature.results, results, strict=False)):

@@ -87,5 +87,5 @@ def load(path):
             (array,) = file.values()
             return array[()]
     if path.endswith(".zarr"):
-        return zarr.load(path)
+        return zarr.open(path)[...]
     return tifffile.imread(path)

@@ -95,6 +95,9 @@ def test_dot(tilewise, images):
     assert_same(tilewise.array("dot", "images.npy", "images.npy", "--bank"), expected)
     assert_same(tilewise.array("dot", "images.npy:1", "images.npy:2"), expected[1, 2])
     assert_same(np.loadtxt(io.StringIO(tilewise("dot", "images.npy", "images.npy:0"))), expected[0])
+    for output in FORMATS:
+        tilewise("dot", "images.npy:1", "images.npy:2", "-o", f"one.{output}")
+        assert load(f"one.{output}").item() == expected[1, 2]
     for output in ["out.mat", "out.tif"]:
         tilewise("dot", "images.npy", "images.npy", "--bank", "-o", output)
         assert_same(load(output).squeeze(), expected)
@@ -161,6 +164,7 @@ def test_device_cuda(tilewise, images, monkeypatch):
 
 
 def test_printed_results_read_back_exactly(tilewise, rng):
+    assert tilewise("dot", "1e7", "3", "--dtype", "float32") == "30000000\n"
     array = rng.standard_normal((2, 3, 4))
     np.save("a.npy", array)
     blocks = tilewise("convolve", "a.npy", "1").split("\n\n")
@@ -251,6 +255,15 @@ def test_track_marks_outliers_unless_told_not_to(tilewise, frames):
     words = ["track", "moved.npy", "frames.npy:0", "--window", 16, "--search", 5, "--step", 16]
     assert "outlier" in tilewise(*words)
     assert "outlier" not in tilewise(*words, "--no-validate")
+
+
+def test_dtype_is_also_the_precision_of_a_measurement(tilewise, frames):
+    np.save("a.npy", (frames[0] * 255).astype("uint8"))
+    words = ["locate", "a.npy", "1 2; 3 9", "--refine", "none", "--score", "score.npy"]
+    tilewise(*words, "--dtype", "float64")
+    windows = sliding_window_view(np.load("a.npy"), (2, 2)).reshape(-1, 4)
+    best = max(np.corrcoef(each, [1, 2, 3, 9])[0, 1] for each in windows if np.ptp(each))
+    assert np.load("score.npy") == pytest.approx(best, abs=1e-12)
 
 
 def test_track_pairs(tilewise, frames):

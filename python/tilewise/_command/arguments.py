@@ -62,6 +62,11 @@ def main_result(signature: Any) -> Any:
     return next(result for result in signature.results if result.has_batch)
 
 
+def measures(signature: Any) -> bool:
+    """Whether its results are motion, which makes a table and can be drawn."""
+    return main_result(signature).role in ("shift", "field", "matrices")
+
+
 def _overview() -> str:
     summaries = {name: each.summary for name, each in OPERATIONS.items()} | {"info": _ABOUT_INFO}
     listing = "".join(f"  {name:18}{summary}\n" for name, summary in summaries.items())
@@ -95,7 +100,7 @@ def _example(signature: Any) -> str:
     needed = [each for i, each in enumerate(signature.inputs) if i < 2 or not each.is_optional]
     words = [_EXAMPLES.get(each.name, _ROLES[each.role][1]) for each in needed]
     words += [f"--{option.name} 5" for option in signature.options if option.is_required]
-    return " ".join([*words, "-o", "out.npy" if "dtype" in signature.keywords else "out.csv"])
+    return " ".join([*words, "-o", "out.csv" if measures(signature) else "out.npy"])
 
 
 def _add_record(parser: _Parser, signature: Any) -> None:
@@ -133,14 +138,16 @@ def _add_option(parser: _Parser, option: Any) -> None:
         "per_axis": ("SIZE", functools.partial(_pair, float)),
     }
     kind, read = readers[option.type]
-    about += " (default %(default)s)" * (option.fallback is not None)
+    if option.fallback is not None:
+        sides = option.fallback if isinstance(option.fallback, tuple) else [option.fallback]
+        about += f" (default {','.join(map(str, dict.fromkeys(sides)))})"
     add(f"--{spelling}", metavar=kind, type=read, required=option.is_required, help=about)
 
 
 def _add_own(parser: _Parser, name: str, signature: Any) -> None:
     """The options that the library does not have."""
     add = parser.add_argument
-    parser.set_defaults(axis=None, bank=False, pairs=False, aligned=None, plot=None)
+    parser.set_defaults(axis=None, bank=False, has_bank=False, pairs=False, aligned=None, plot=None)
     if signature.inputs[0].role == "stack":
         add("--axis", type=int, help="Which of the stack's axes is K, counting from 0")
     elif name in ("track", "align"):
@@ -149,11 +156,12 @@ def _add_own(parser: _Parser, name: str, signature: Any) -> None:
             _add_option(parser, option)
     elif len(signature.inputs) > 1:
         first, second = (each.name for each in signature.inputs[:2])
+        parser.set_defaults(has_bank=True)
         add("--bank", action="store_true", help=f"Pair each of {first} with each of {second}")
     if name == "track":
         add("--pairs", action="store_true", help="Take each frame against the one before")
         add("--show", choices=["arrows", "speed"], default="arrows", help="What --plot draws")
-    if "dtype" not in signature.keywords:
+    if measures(signature):
         add("--plot", metavar="FILE", help="Draw the motion, as .png, .pdf or .svg")
     formats = ".npy, .mat, .tif, .png, .fits, .h5, .zarr or .csv (default: print the result)"
     add("-o", "--output", metavar="FILE", help=formats)

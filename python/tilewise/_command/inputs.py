@@ -87,7 +87,7 @@ def _series(paths: list[str], variable: str) -> Source:
     series = of_pages((len(paths),), first.shape, first.dtype, read_frame)
     axes = first.labels.axes
     axes = ("Q" if "T" in axes else "T") + axes if len(axes) == len(first.shape) - 2 else ""
-    whole = first.but(shape=series.shape, read=series.read, files=tuple(paths))
+    whole = first.but(shape=series.shape, read=series.read, files=tuple(paths), is_mapped=False)
     return whole.relabelled(axes=axes)
 
 

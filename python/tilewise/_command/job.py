@@ -1,20 +1,26 @@
 """From the command line to the library's calls, with their arguments checked."""
 
 import dataclasses
+import functools
+import os
 import re
+import tempfile
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tilewise import _core
-from tilewise._command.arguments import main_result
+from tilewise._command.arguments import main_result, measures
 from tilewise._command.failure import Failure
 from tilewise._command.inputs import in_role, open_source
 from tilewise._command.part import Part
-from tilewise._command.source import Labels, Shape, Source
-from tilewise._footprint import Footprint, footprints
+from tilewise._command.source import Key, Labels, Shape, Source
+from tilewise._footprint import Footprint, footprints, inputs_of
 from tilewise._types import Array
 
+_Run = Callable[[dict[str, Array]], list[Array]]
 _COLUMNS = {
     "points": ("x", "y"),
     "shift": ("dx", "dy"),
@@ -27,6 +33,8 @@ _COLUMNS = {
 class Operand:
     source: Source
     item_axes: int
+    folder: str | None = None
+    """For a temporary copy."""
 
     @property
     def batch(self) -> Shape:
@@ -35,6 +43,9 @@ class Operand:
     @property
     def item(self) -> Shape:
         return self.source.shape[len(self.batch) :]
+
+    def load(self, key: Key) -> Array:
+        return self.source.spooled(key, self.folder) if self.folder else self.source[key]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,31 +69,56 @@ def make_job(given: Namespace) -> Job:
     try:
         parts = _parts(given, operands, _arguments(operation, given, specs))
     except ValueError as error:
-        if given.aligned or "reference" in specs or signature.inputs[0].role == "stack":
+        if not given.has_bank:
             raise
         remedy = "to pair each of the one with each of the other, pass --bank"
         raise Failure(re.sub(r"[^;]*None\]$", f" {remedy}", str(error))) from error
-    main = parts[signature.results.index(main_result(signature))]
+    place = signature.results.index(main_result(signature))
+    main = parts[place]
+
+    def run(pieces: dict[str, Array]) -> list[Array]:
+        found = _core.run(operation, _arguments(operation, given, pieces))
+        return list(found) if isinstance(found, tuple) else [found]
+
+    if operation == "align" and "reference" not in operands:
+        operands, find = _frame_by_frame(operands, tuple(parts), run)
+    else:
+        find = run
 
     def compute(pieces: dict[str, Array], **changes: Any) -> list[Array]:
-        found = _core.run(operation, _arguments(operation, given, pieces | changes))
-        results = list(found) if isinstance(found, tuple) else [found]
+        results = find(pieces | changes)
         lattice = results.pop() if main.role == "field" else None
-        motion = results[parts.index(main)]
-        if "dtype" not in signature.keywords:
-            results = [each.astype(p.dtype) for each, p in zip(results, parts, strict=False)]
         if given.aligned:
-            results.append(_aligned(given, pieces["images"], motion, lattice))
+            results.append(_aligned(given, pieces["images"], results[place], lattice))
         return results
 
     if given.aligned:
-        images = operands["images"].source
-        on_one = _arguments("remap", given, {**specs, "points": ((1, 1, 2), "float32")})
-        [(_, dtype)] = _core.shapes("remap", on_one)
-        labels = dataclasses.replace(_labels(operands["images"], main.batch), header=None)
-        shape = images.shape[-2:]
-        parts.append(Part("aligned", "image", main.batch, shape, dtype, labels, images.dtype))
+        images = operands["images"]
+        at_one_point = _arguments("remap", given, {**specs, "points": ((1, 1, 2), "float32")})
+        [(_, dtype)] = _core.shapes("remap", at_one_point)
+        labels = dataclasses.replace(_labels(images, main.batch), header=None)
+        parts.append(
+            Part("aligned", "image", main.batch, images.item, dtype, labels, images.source.dtype)
+        )
     return Job(operation, operands, parts, main, compute, list(sources.values()))
+
+
+def _frame_by_frame(
+    operands: dict[str, Operand], parts: Sequence[Part], run: _Run
+) -> tuple[dict[str, Operand], _Run]:
+    """A movie is measured in one call. Its results then stream as operands, beside its frames."""
+    movie = operands["images"].source
+    if movie.labels.axes.endswith(("S", "C")):
+        raise Failure(f"the last batch axis of {movie.shape} is its colours; pass a reference")
+    found = functools.cache(lambda: run({name: each.load(()) for name, each in operands.items()}))
+
+    def result(i: int, part: Part) -> Operand:
+        source = Source(part.shape, np.dtype(part.dtype), lambda key: found()[i][key])
+        return Operand(source, len(part.item))
+
+    streamed = {part.name: result(i, part) for i, part in enumerate(parts)}
+    streamed["images"] = Operand(movie, 2)
+    return streamed, lambda pieces: [pieces[part.name] for part in parts]
 
 
 def _arguments(operation: str, given: Namespace, own: dict[str, Any]) -> tuple[Any, ...]:
@@ -115,7 +151,7 @@ def _operands(given: Namespace, signature: Any, sources: dict[str, Source]) -> d
         sources["images"] = frames.pages(range(1, frames.shape[0]))
         sources["reference"] = frames.pages(range(frames.shape[0] - 1))
     operands = {}
-    for each in signature.inputs:
+    for each in inputs_of(given.operation, [sources.get(each.name) for each in signature.inputs]):
         if each.name in sources:
             source = in_role(sources[each.name], each.role, given.axis)
             operands[each.name] = Operand(source, min(each.item_axes, len(source.shape)))
@@ -123,19 +159,29 @@ def _operands(given: Namespace, signature: Any, sources: dict[str, Source]) -> d
             raise Failure(f"{each.name} is required; see tilewise {given.operation} --help")
 
     (name, first), *others = operands.items()
+    if given.dtype and "dtype" not in signature.keywords:  # These work in their images' type.
+        if given.dtype not in ("float32", "float64"):
+            raise Failure(f"--dtype is {given.dtype}; it must be float32 or float64")
+        first = Operand(first.source.converted(given.dtype), first.item_axes)
+    if first.item_axes == 3:  # The system's temporary folder may itself be memory.
+        folder = os.path.dirname(given.aligned or given.output or tempfile.gettempdir() + "/")
+        first = dataclasses.replace(first, folder=folder or ".")
     if given.bank and first.batch:
         order: list[int | None] = list(range(len(first.source.shape)))
         order[len(first.batch) : len(first.batch)] = [None] * len(others[0][1].batch)
-        operands[name] = Operand(first.source.arranged(order), first.item_axes)
+        first = Operand(first.source.arranged(order), first.item_axes)
     if signature.inputs[0].role == "stack" and given.axis is None:
         _refuse_unclear_axis(first.source, others[0][1])
-    return operands
+    return operands | {name: first}
 
 
 def _refuse_unclear_axis(stack: Source, for_each: Operand) -> None:
     pages = len(stack.shape) - 4
-    count = for_each.item[:1] if for_each.item_axes == 1 else for_each.batch[-1:]
-    if pages >= 0 and stack.labels.axes.endswith("S") and count == (stack.shape[pages],):
+    if (
+        pages >= 0
+        and stack.labels.axes.endswith("S")
+        and for_each.item[:1] == (stack.shape[pages],)
+    ):
         raise Failure(
             f"the stack {stack.shape} is in colour; pass --axis {pages} to add its pages, "
             f"or --axis {pages + 1} its colours"
@@ -151,14 +197,10 @@ def _parts(given: Namespace, operands: dict[str, Operand], specs: tuple[Any, ...
     ):
         split = len(shape) - result.item_axes
         part = Part(result.name, result.role, shape[:split], shape[split:], dtype)
-        if "dtype" not in signature.keywords:
+        if measures(signature):
             part.name = result.role if result.name == "out" else result.name
             part.columns = _COLUMNS.get(result.role, (result.name,))
             part.has_batch = result.has_batch
-            if given.dtype and dtype.startswith("float"):
-                if given.dtype not in ("float32", "float64") and not given.aligned:
-                    raise Failure(f"--dtype is {given.dtype}; it must be float32 or float64")
-                part.dtype = given.dtype if given.dtype in ("float32", "float64") else dtype
         else:
             part.name = "result"
             if result.role == "image":

@@ -35,6 +35,8 @@ def show(words: str) -> None:
 def open_outputs(given: Namespace, job: Job) -> Iterator[tuple[list[Write], bool]]:
     """Writers that take a piece of all the job's parts, and whether one of them prints."""
     measured = [part for part in job.parts if part.name != "aligned"]
+    if job.main.role == "matrices":  # They stand alone, so that another operation can take them.
+        measured = [job.main]
     asked = [(vars(given).get(p.name), [p]) for p in job.parts if p is not job.main]
     asked.append((given.output, measured))
     drafts: dict[Path, Path] = {}
@@ -58,9 +60,10 @@ def open_outputs(given: Namespace, job: Job) -> Iterator[tuple[list[Write], bool
             if given.plot:
                 add(given.plot, job.parts, lambda draft: write_plot(draft, given, job))
             if not drafts:
-                writers.append(
+                write = (
                     text.table(show, measured) if job.main.columns else text.rows(show, job.main)
                 )
+                writers.append(lambda key, arrays: write(key, arrays[: len(measured)]))
             yield writers, not drafts
         for step in (_settle, _put_in_place):
             for place, draft in drafts.items():

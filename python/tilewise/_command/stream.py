@@ -4,18 +4,14 @@ import contextlib
 import itertools
 import math
 import sys
-import tempfile
 from collections.abc import Callable, Generator, Iterator
 
 import numpy as np
 
 from tilewise._command.failure import concerning
 from tilewise._command.job import Job, Operand
-from tilewise._command.source import Key, Shape, shape_of
+from tilewise._command.source import CHUNK_BYTES, Key, Shape, shape_of
 from tilewise._types import Array
-
-# Of inputs and results together. It is fixed, so that results do not depend on the machine.
-_CHUNK_BYTES = 64 << 20
 
 
 def stream(job: Job, shows_progress: bool) -> Generator[tuple[Key, list[Array]], None, None]:
@@ -35,7 +31,7 @@ def stream(job: Job, shows_progress: bool) -> Generator[tuple[Key, list[Array]],
             for name, operand in job.operands.items():
                 if held.get(name) != (own := _own(operand, key)):
                     pieces[name] = None  # Frees its memory for the next.
-                    held[name], pieces[name] = own, _load(operand, own)
+                    held[name], pieces[name] = own, operand.load(own)
             results = job.compute(pieces)
             yield key, results
             results.clear()
@@ -63,28 +59,10 @@ def _chunk_extents(job: Job, batch: Shape) -> list[int]:
 
     extents = list(batch)
     for axis in range(len(batch)):
-        if size() > _CHUNK_BYTES and 0 not in batch:
+        if size() > CHUNK_BYTES and 0 not in batch:
             extents[axis] = 1
-            extents[axis] = max(_CHUNK_BYTES // size(), 1)
+            extents[axis] = max(CHUNK_BYTES // size(), 1)
     return extents
-
-
-def _load(operand: Operand, key: Key) -> Array:
-    """A stack that one call must see whole goes through a temporary file, if it is long."""
-    source, shape = operand.source, shape_of(key) + operand.item
-    size = math.prod(shape) * source.dtype.itemsize
-    if operand.item_axes < 3 or shape[-1] == 2 or size <= 2 * _CHUNK_BYTES:
-        return source[key]
-    with contextlib.ExitStack() as stack:
-        folder = f"the temporary folder {tempfile.gettempdir()}"
-        file = stack.enter_context(tempfile.TemporaryFile())
-        dtype = source.dtype.newbyteorder("=")
-        for images in _slices(shape[-3], shape[-3] * _CHUNK_BYTES // size):
-            piece = np.ascontiguousarray(source[(*key, images)], dtype)
-            with concerning(folder, "write"):
-                file.write(piece.data)
-                file.flush()
-        return np.memmap(file, dtype, "r", shape=shape)
 
 
 def _terms(job: Job) -> list[slice]:
@@ -93,7 +71,7 @@ def _terms(job: Job) -> list[slice]:
         return []
     count = job.operands["stack"].item[0]
     size = sum(math.prod(o.item[1:]) * o.source.dtype.itemsize for o in job.operands.values())
-    return _slices(count, _CHUNK_BYTES // size)
+    return _slices(count, CHUNK_BYTES // size)
 
 
 def _sum_in_pieces(job: Job, key: Key, terms: list[slice], advance: Callable[[], object]) -> Array:

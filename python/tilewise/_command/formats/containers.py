@@ -68,6 +68,8 @@ def reserve(file: Any, name: str, shape: Shape, dtype: str) -> Any:
 
     plan = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     plan.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    if not shape:  # h5py ignores the plan of a single number.
+        return file.create_dataset(name, data=np.zeros((), dtype))
     return file.create_dataset(name, shape, dtype, dcpl=plan, fill_time="never")
 
 

@@ -18,6 +18,8 @@ _AT_ONCE = 1 << 16  # Numbers. As text they take far more memory.
 
 def _lines(cells: Array, separator: str) -> str:
     text = "".join(separator.join(row) + "\n" for row in cells.tolist())
+    if "e+" in text or "e-" in text:  # NumPy gives float32 an exponent far sooner than float64.
+        text = re.sub(r"[\d.]+e[+-]\d+", lambda number: repr(float(number[0])), text)
     return re.sub(r"\.0\b", "", text).replace("nan", "NaN")  # As R and MATLAB spell it.
 
 
