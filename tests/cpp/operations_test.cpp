@@ -73,6 +73,13 @@ TEST(Operations, CorrelateFiltersALargeIntegerImage) {
   }
 }
 
+TEST(Operations, ConvolveTakesAMaskThatIsWorthATransform) {
+  check_filter(random_array<float>({1, 60, 70}), random_array<float>({2, 31, 33}), {Mode::same},
+               true, DType::float32);
+  check_filter(random_array<double>({1, 60, 70}), random_array<double>({1, 31, 33}), {Mode::full},
+               true, DType::float64);
+}
+
 TEST(Operations, ConvolveTakesAMaskLargerThanTheImage) {
   check_filter(random_array<double>({2, 5, 6}), random_array<double>({1, 19, 23}),
                {Mode::full, Boundary::reflect, 0}, true, DType::float64);

@@ -8,6 +8,7 @@
 #include "core/choice.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/filter/sliding.hpp"
+#include "cpu/match/match_plan.hpp"
 #include "cpu/simd/load.hpp"
 #include "cpu/transform/transform.hpp"
 
@@ -16,7 +17,9 @@ namespace {
 
 // Leaves out the weights that meet only zero padding.
 void trim_masks(CorrelateProblem& problem) {
-  if (!is_zero(problem.extension)) return;
+  const bool is_small =
+      problem.masks.rows <= problem.images.rows && problem.masks.cols <= problem.images.cols;
+  if (is_small || !is_zero(problem.extension)) return;
   auto& [top, left] = problem.padding;
   const Size first{std::max<std::int64_t>(top - problem.result.rows + 1, 0),
                    std::max<std::int64_t>(left - problem.result.cols + 1, 0)};
@@ -28,7 +31,7 @@ void trim_masks(CorrelateProblem& problem) {
 }
 
 // With zero padding, the images may as well slide over the masks.
-CorrelateProblem swapped(CorrelateProblem problem) {
+TransformProblem swapped(TransformProblem problem) {
   problem.padding.top += problem.images.rows - problem.masks.rows;
   problem.padding.left += problem.images.cols - problem.masks.cols;
   problem.images = flipped(std::exchange(problem.masks, flipped(problem.images)));
@@ -58,42 +61,42 @@ bool is_unpadded(const CorrelateProblem& problem) {
 
 enum WayIndex : std::uint8_t { along_rows, across_batch, in_lanes, folded, exchanged, way_count };
 
-std::array<Way, way_count> ways_of(const CorrelateProblem& problem) {
+std::array<Way, way_count> ways_of(const TransformProblem& problem) {
   const auto way = [](std::string_view name, double cycles) {
     return Way{name, cycles * nanoseconds_a_cycle};
   };
-  std::array ways{way("rows", cycles_along_rows(problem)),
-                  way("batch", cycles_across_batch(problem)),
-                  way("lanes", is_unpadded(problem) ? cycles_in_lanes(as_match(problem)) : never),
-                  way("folded", cycles_folded(problem)), way("swapped", never)};
+  std::array ways{
+      way("rows", cycles_along_rows(problem)), way("batch", cycles_across_batch(problem)),
+      way("lanes", is_unpadded(problem) ? plan_match(as_match(problem)).cycles() : never),
+      way("folded", cycles_folded(problem)), way("swapped", never)};
   if (is_zero(problem.extension) && problem.masks.pixels() > problem.images.pixels()) {
-    const CorrelateProblem other = swapped(problem);
+    const TransformProblem other = swapped(problem);
     const auto checked =
         static_cast<double>(find_bank(problem).images.count() * problem.images.pixels());
-    ways[exchanged].nanoseconds =
-        100 + checked + least_nanoseconds(TransformProblem::of(other), ways_of(other));
+    ways[exchanged].nanoseconds = 100 + checked + least_nanoseconds(other, ways_of(other));
   }
   return ways;
 }
 
-void correlate(const CorrelateProblem& problem) {
+void correlate(const TransformProblem& problem) {
   std::array ways = ways_of(problem);
   // Folding and swapping would spread a pixel that is not finite, and then give way to the others.
   for (;;) {
-    const Choice choice = choose_with_transforms("correlate", TransformProblem::of(problem), ways);
+    const Choice choice = choose_with_transforms("correlate", problem, ways);
     const Items all{0, problem.batch.count()};
-    if (choice.transform)
-      return transform_items(TransformProblem::of(problem), *choice.transform, all);
+    if (choice.transform) return transform_items(problem, *choice.transform, all);
     if (choice.way == along_rows) return correlate_along_rows(problem);
     if (choice.way == across_batch) return correlate_across_batch(problem);
-    if (choice.way == in_lanes) return match_in_lanes(as_match(problem), all);
+    if (choice.way == in_lanes)
+      return match_in_lanes(as_match(problem), plan_match(as_match(problem)), all);
     if (choice.way == folded && correlate_folded(problem)) return;
     if (choice.way == exchanged && has_finite_images(problem)) return correlate(swapped(problem));
     ways[choice.way].nanoseconds = never;
   }
 }
 
-CorrelateProblem simplified(CorrelateProblem problem) {
+TransformProblem simplified(const CorrelateProblem& whole) {
+  TransformProblem problem = TransformProblem::of(whole);
   turn_columns_into_rows(problem);
   trim_masks(problem);
   return problem;
@@ -103,10 +106,10 @@ CorrelateProblem simplified(CorrelateProblem problem) {
 
 double nanoseconds_to_correlate(const CorrelateProblem& problem) {
   constexpr double doubt = 3;  // What a photograph's black parts cost a Gaussian's transform.
-  const CorrelateProblem plain = simplified(problem);
+  const TransformProblem plain = simplified(problem);
   const std::array ways = ways_of(plain);
   return std::min(std::ranges::min(ways, {}, &Way::nanoseconds).nanoseconds,
-                  doubt * least_nanoseconds(TransformProblem::of(plain), ways));
+                  doubt * least_nanoseconds(plain, ways));
 }
 
 void run(const CorrelateProblem& problem) { correlate(simplified(problem)); }

@@ -36,10 +36,6 @@ struct Items {
   std::int64_t count = 0;
 };
 
-// Writes the scores of some items to the start of the result.
-double cycles_in_lanes(const MatchProblem& problem);
-void match_in_lanes(const MatchProblem& problem, Items items);
-
 constexpr double nanoseconds_a_cycle = 0.35;
 
 // Signals that are columns would fill one lane. As rows they have the same result in memory.

@@ -15,13 +15,14 @@ TransformProblem for_transforms(const MatchProblem& match) {
 
 }  // namespace
 
-Choice choose_match(const MatchProblem& problem) {
-  const Way direct[] = {{"lanes", cycles_in_lanes(problem) * nanoseconds_a_cycle}};
-  return choose_with_transforms("match", for_transforms(problem), direct);
+MatchChoice choose_match(const MatchProblem& problem) {
+  const MatchPlan lanes = plan_match(problem);
+  const Way direct[] = {{"lanes", lanes.cycles() * nanoseconds_a_cycle}};
+  return {choose_with_transforms("match", for_transforms(problem), direct), lanes};
 }
 
-void match_items(const MatchProblem& problem, const Choice& choice, Items items) {
-  if (!choice.transform) return match_in_lanes(problem, items);
+void match_items(const MatchProblem& problem, const MatchChoice& choice, Items items) {
+  if (!choice.transform) return match_in_lanes(problem, choice.lanes, items);
   transform_items(for_transforms(problem), *choice.transform, items);
 }
 

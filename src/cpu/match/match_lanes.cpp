@@ -365,8 +365,7 @@ class GroupMatcher {
 };
 
 template <class Real>
-void match(const MatchProblem& problem, Items items) {
-  const MatchPlan plan = plan_match(problem, full_lanes<Real>);
+void match(const MatchProblem& problem, const MatchPlan& plan, Items items) {
   const std::int64_t groups =
       divide_up(items.count * plan.tiles.rows * plan.tiles.cols, full_lanes<Real>);
   const auto match_groups = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
@@ -382,15 +381,9 @@ void match(const MatchProblem& problem, Items items) {
 
 }  // namespace
 
-double estimate_match(const MatchProblem& problem) {
-  const MatchPlan plan = plan_match(
-      problem, problem.result.dtype == DType::float32 ? full_lanes<float> : full_lanes<double>);
-  return static_cast<double>(plan.groups) * (plan.group_cycles + 500);
-}
-
-void run_match(const MatchProblem& problem, Items items) {
-  problem.result.dtype == DType::float32 ? match<float>(problem, items)
-                                         : match<double>(problem, items);
+void run_match(const MatchProblem& problem, const MatchPlan& plan, Items items) {
+  problem.result.dtype == DType::float32 ? match<float>(problem, plan, items)
+                                         : match<double>(problem, plan, items);
 }
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE
@@ -399,15 +392,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tilewise::cpu {
 
-HWY_EXPORT(estimate_match);
 HWY_EXPORT(run_match);
 
-double cycles_in_lanes(const MatchProblem& problem) {
-  return TILEWISE_DISPATCH(estimate_match)(problem);
-}
-
-void match_in_lanes(const MatchProblem& problem, Items items) {
-  TILEWISE_DISPATCH(run_match)(problem, items);
+void match_in_lanes(const MatchProblem& problem, const MatchPlan& plan, Items items) {
+  TILEWISE_DISPATCH(run_match)(problem, plan, items);
 }
 
 }  // namespace tilewise::cpu

@@ -4,6 +4,7 @@
 
 #include "core/cutting.hpp"
 #include "cpu/runtime/blocks.hpp"
+#include "cpu/runtime/target.hpp"
 
 namespace tilewise::cpu {
 namespace {
@@ -23,7 +24,8 @@ MatchPlan tile_by(const MatchProblem& problem, Size limit, std::int64_t lanes) {
 
 // Smaller tiles load more pixels twice, but may fill idle lanes and threads. The plan decides the
 // rounding, so it assumes a fixed number of threads.
-MatchPlan plan_match(const MatchProblem& problem, std::int64_t lanes) {
+MatchPlan plan_match(const MatchProblem& problem) {
+  const std::int64_t lanes = lane_count(problem.result.dtype);
   constexpr std::int64_t planned_threads = 8;
   constexpr double cycles_worth_a_thread = 200'000;
   const auto cycles = [](const MatchPlan& plan) {

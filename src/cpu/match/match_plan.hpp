@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/problem.hpp"
+#include "cpu/filter/sliding.hpp"
 
 namespace tilewise::cpu {
 
@@ -22,8 +23,13 @@ struct MatchPlan {
   Size tiles;
   std::int64_t groups = 0;  // Of as many tiles as there are lanes.
   double group_cycles = 0;
+
+  [[nodiscard]] double cycles() const { return static_cast<double>(groups) * (500 + group_cycles); }
 };
 
-MatchPlan plan_match(const MatchProblem& problem, std::int64_t lanes);
+MatchPlan plan_match(const MatchProblem& problem);
+
+// Writes the scores of some items to the start of the result.
+void match_in_lanes(const MatchProblem& problem, const MatchPlan& plan, Items items);
 
 }  // namespace tilewise::cpu

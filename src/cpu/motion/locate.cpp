@@ -46,7 +46,7 @@ double peak_nanoseconds(const LocateProblem& problem) {
 }
 
 template <class Real>
-void locate_piece(const LocateProblem& problem, const Choice& choice, Items items) {
+void locate_piece(const LocateProblem& problem, const MatchChoice& choice, Items items) {
   const Pairs& pairs = problem.pairs;
   const portable::Search search = problem.search();
   const std::int64_t map_size = std::int64_t{search.rows} * search.cols;
@@ -71,7 +71,7 @@ void locate_piece(const LocateProblem& problem, const Choice& choice, Items item
   });
 }
 
-void locate_range(const LocateProblem& problem, const Choice& choice, std::int64_t begin,
+void locate_range(const LocateProblem& problem, const MatchChoice& choice, std::int64_t begin,
                   std::int64_t end, std::int64_t piece_items) {
   for (; begin < end; begin += piece_items) {
     const Items items{begin, std::min(piece_items, end - begin)};
@@ -83,7 +83,7 @@ void locate_range(const LocateProblem& problem, const Choice& choice, std::int64
 }  // namespace
 
 void run(const LocateProblem& problem) {
-  const Choice choice = choose_match(problem.matching(nullptr));
+  const MatchChoice choice = choose_match(problem.matching(nullptr));
   const std::int64_t count = problem.pairs.batch.count();
   const std::int64_t groups = divide_up(count, group_items);
   const std::int64_t group_bytes = group_items * problem.map_bytes();

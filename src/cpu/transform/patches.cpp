@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cpu/filter/sliding.hpp"
+#include "cpu/match/match_plan.hpp"
 #include "cpu/runtime/target.hpp"
 
 namespace tilewise::cpu {
@@ -56,7 +57,8 @@ void sum_patches(const TransformProblem& tile, const Marks& doubts, const Plane<
       const Operand region =
           cropped(tile.images, {-padding.top, -padding.left},
                   {patch.rows + tile.masks.rows - 1, patch.cols + tile.masks.cols - 1});
-      match_in_lanes({{}, region, tile.masks, result, tile.metric, tile.skips_flat}, {0, 1});
+      const MatchProblem match{{}, region, tile.masks, result, tile.metric, tile.skips_flat};
+      match_in_lanes(match, plan_match(match), {0, 1});
     }
     for (std::int64_t y = 0; y < patch.rows; ++y) {
       std::copy_n(&sums[y * patch.cols], patch.cols, out.part(patch).row(y));
