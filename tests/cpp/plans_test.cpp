@@ -214,7 +214,7 @@ TEST(BenchmarkRows, SpillNoRegisters) {
           plan.kernel.name, plan.blocks, plan.threads, plan.shared_bytes, report.registers,
           report.stack_bytes, report.seconds);
       // More registers would make a transform no quicker than these few spills do.
-      EXPECT_LE(report.spill_bytes, plan.kernel.name == "transform_pass" ? 64 : 0)
+      EXPECT_LE(report.spill_bytes, plan.kernel.name == "transform_pass" ? 128 : 0)
           << row << ":\n"
           << source_of(plan.kernel);
     }

@@ -73,7 +73,7 @@ TILEWISE_DEVICE void correlate_row(const Real* image, const Real* fill_row, cons
   const int end = skips_rows ? smaller(shape.rows - first_row, shape.mask_rows) : shape.mask_rows;
 
   RowSums<first_col> sums;
-  TILEWISE_UNROLL_BY(1)
+  TILEWISE_UNROLL_BY(shape.rows_at_once)
   for (int i = begin; i < end; ++i) {
     int row = first_row + i;
     if constexpr (shape.folds != 0) {

@@ -50,6 +50,7 @@ struct CorrelateSmallShape : CorrelateShape, Geometry {
   int thread_masks = 1;
   int images_share_masks = 0;
   int stores_in_bulk = 0;
+  int rows_at_once = 1;  // Of a mask.
 
   // In `full` mode with zero padding, rows y and y + `rows` of the result use one mask's rows
   // between them. A thread then computes both, and multiplies no row of padding.

@@ -26,7 +26,7 @@ constexpr int max_unrolled_terms = 2400;
 constexpr int least_folded_terms = 16;
 
 // A bulk store spares instructions (32² by 9²: 60% to 64%), but is slower where writes are the
-// limit (16² by 5²: 95% to 79%).
+// limit (16² by 5²: 95% to 79%). Where it serves, so do a few mask rows at once (to 68%).
 constexpr int least_bulk_terms = 36;
 
 // Registers for a thread's sums, with one mask and with two.
@@ -162,6 +162,13 @@ std::optional<Job<CorrelateArguments>> plan_small(const CorrelateProblem& proble
   if (shape.bank % 2 == 0 && 2 * shape.segment_cols * words <= max_paired_words &&
       2 * row_terms <= max_unrolled_terms) {
     shape.thread_masks = 2;
+  }
+  for (const int rows : {2, 3}) {
+    const std::int64_t terms = rows * shape.thread_masks * row_terms;
+    if (shape.folds != 0 && shape.stores_in_bulk != 0 && shape.mask_rows % rows == 0 &&
+        2 * terms <= max_unrolled_terms) {
+      shape.rows_at_once = rows;
+    }
   }
   if (shape.bank == arguments.bank) shape.block_images = choose_block_images(shape);
   shape.store_width = store_width(shape, problem, arguments.bank);
