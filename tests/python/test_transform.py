@@ -309,3 +309,16 @@ def test_a_mask_that_many_threads_measure(check, rng, metric):
     masks = random(rng, (2, 130, 131))
     masks[0, :100] = 0
     check(tw.match, image_of("patches", rng, (133, 136)), masks, metric)
+
+
+@every(mode=["full", "same"], image=["noise", "stars_on_black"], side=[37, 64, 65, 120])
+def test_windows_that_wrap_round_a_tile(check, transforms, rng, mode, image, side):
+    arguments = image_of(image, rng, (28, 33)), mask_of("bell", rng, (side, side - 5)), mode
+    check(tw.convolve, *arguments)
+    check(tw.convolve, *arguments, way=transforms(tw.convolve, *arguments)[-1])
+
+
+@large
+@every(image=IMAGES[:4], emulated=False)
+def test_the_corners_of_a_full_result(check, rng, image):
+    check(tw.convolve, image_of(image, rng, (100, 110)), mask_of("signed", rng, (120, 101)))

@@ -48,9 +48,13 @@ struct Rims {
   Range last;
 
   static constexpr Rims of(int padding, int outputs, int weights, int pixels) {
-    if (weights > pixels) return {};
-    return {weights_inside(-padding, weights, pixels),
-            weights_inside(Long{outputs} - 1 - padding, weights, pixels)};
+    const Range first = weights_inside(-padding, weights, pixels);
+    const Range last = weights_inside(Long{outputs} - 1 - padding, weights, pixels);
+    if (weights <= pixels) return {first, last};
+    // No window is whole, but each has what those on either side of it share.
+    const Range middle = weights_inside(Long{outputs} / 2 - padding, weights, pixels);
+    return {{first.begin, larger(middle.end, first.begin)},
+            {smaller(middle.begin, last.end), last.end}};
   }
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 
+#include "core/cutting.hpp"
 #include "cuda/transform/plan.hpp"
 
 namespace tilewise::cuda {
@@ -265,6 +266,20 @@ Way direct_way(const TransformProblem& problem, const Limits& limits) {
           launch_nanoseconds + terms / (0.85 * terms_a_nanosecond * limits.multiprocessors)};
 }
 
+// A mask that is far larger than its image has weights that meet nothing but zero padding.
+TransformProblem without_idle_weights(TransformProblem problem) {
+  if (!problem.has_zero_padding()) return problem;
+  Padding& padding = problem.padding;
+  const Size first(std::max<std::int64_t>(padding.top - problem.result.rows + 1, 0),
+                   std::max<std::int64_t>(padding.left - problem.result.cols + 1, 0));
+  const Size size(std::min(problem.masks.rows, padding.top + problem.images.rows) - first.rows,
+                  std::min(problem.masks.cols, padding.left + problem.images.cols) - first.cols);
+  if (size.rows < 1 || size.cols < 1) return problem;
+  problem.masks = cropped(problem.masks, first, size);
+  padding = {padding.top - first.rows, padding.left - first.cols};
+  return problem;
+}
+
 }  // namespace
 
 Way chunks_way(const TransformProblem& problem, const Limits& limits) {
@@ -304,7 +319,7 @@ void transform_products(const TransformProblem& problem, const Tiling& tiling,
 
 void run(const CorrelateProblem& given, const Queue& queue) {
   const Limits& card = limits(queue.device);
-  TransformProblem problem = TransformProblem::of(given);
+  TransformProblem problem = without_idle_weights(TransformProblem::of(given));
   const Reachable masks(problem.batch, problem.masks, queue);
   if (may_gain_by_transform(problem.masks)) {
     const Method method = choose_method(problem, std::array{direct_way(problem, card)}, card);

@@ -102,7 +102,7 @@ TILEWISE_DEVICE void measure(const TransformArguments& arguments, const void* ho
       body(place.quotient, place.remainder, weight(place.quotient, place.remainder));
     }
   };
-  MaskState state{};
+  MaskState state{.needs_retry = arguments.starts_with_retry};
   if constexpr (shape.is_template != 0) {
     state.measures = portable::measure_template(team, for_each, weight(0, 0), count);
   } else {
@@ -114,7 +114,7 @@ TILEWISE_DEVICE void measure(const TransformArguments& arguments, const void* ho
   }
   if (!team.concludes()) return;
   arguments.mask_states[team.mask()] = state;
-  if (block_index() == 0) *arguments.marks = {};
+  if (block_index() == 0) *arguments.marks = {.needs_retry = arguments.starts_with_retry};
 }
 
 }  // namespace tilewise::device

@@ -21,7 +21,7 @@ struct MaskState {
 
 struct PairState {
   double errors[split_count];
-  int needs_retry;
+  int skips_retry;
 };
 
 // The batch as [outer, sharing, inner], where the items along the middle axis share their mask. A
@@ -54,6 +54,7 @@ struct TransformArguments : Geometry {
   int probed_terms = 0;
   int split = portable::splits::none;
   int can_retry = 0;
+  int starts_with_retry = 0;
 
   Marks* marks = nullptr;
   MaskState* mask_states = nullptr;

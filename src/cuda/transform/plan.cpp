@@ -254,6 +254,8 @@ std::shared_ptr<device::Marks> run_transforms(const TransformProblem& problem, c
   arguments.mask_states = reinterpret_cast<device::MaskState*>(first_byte);
   arguments.pair_states = reinterpret_cast<device::PairState*>(first_byte + mask_bytes);
   arguments.marks = reinterpret_cast<device::Marks*>(first_byte + state_bytes);
+  arguments.starts_with_retry = tiling.starts_wide ? 1 : 0;
+  if (tiling.starts_wide) set_to_zero(states.get(), state_bytes, queue);
   measure_masks(shape, tiling.masks, arguments, host_bytes, queue);
 
   std::int64_t budget = scratch_budget(problem) - state_bytes - std::int64_t{sizeof(device::Marks)};
@@ -267,7 +269,7 @@ std::shared_ptr<device::Marks> run_transforms(const TransformProblem& problem, c
   }
 
   arguments.can_retry = tiling.retries ? 1 : 0;
-  Round(shape, tiling, budget, host_bytes, queue).run(arguments);
+  if (!tiling.starts_wide) Round(shape, tiling, budget, host_bytes, queue).run(arguments);
   if (tiling.retries) {
     shape.is_retry = 1;
     shape.real = types::float64;

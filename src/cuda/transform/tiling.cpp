@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cuda/planning/describe.hpp"
+#include "cuda/transform/cost.hpp"
 
 namespace tilewise::cuda {
 namespace {
@@ -48,11 +49,32 @@ Tiling tiling_for_batch(const TransformProblem& problem) {
   return tiling;
 }
 
+// One axis of a problem. A tile gives the outputs whose windows do not wrap round, and also those
+// that wrap only from zero padding onto zero padding.
+struct Axis {
+  std::int64_t outputs;
+  std::int64_t weights;
+  std::int64_t whole;  // The points that give all outputs at once.
+
+  Axis(const TransformProblem& problem, std::int64_t padding, std::int64_t pixels,
+       std::int64_t given_outputs, std::int64_t given_weights)
+      : outputs(given_outputs), weights(given_weights), whole(outputs + weights - 1) {
+    if (!problem.has_zero_padding() || padding < 0) return;
+    whole = std::min(whole, std::max({padding + pixels, whole - padding, outputs, weights}));
+  }
+
+  [[nodiscard]] int outputs_of_tile(int bits) const {
+    const std::int64_t unwrapped = (1 << bits) - weights + 1;
+    return narrow(1 << bits >= whole ? std::max(outputs, unwrapped) : unwrapped);
+  }
+};
+
 // False if the tiles are too many to count or to keep notes on, or a thread's points too far apart.
-bool cut_into_tiles(Tiling& tiling, const TransformProblem& problem) {
+bool cut_into_tiles(Tiling& tiling, const TransformProblem& problem, const Axis& rows,
+                    const Axis& cols) {
   device::Pairing& pairing = tiling.pairing;
-  pairing.valid_rows = narrow((1 << tiling.row_bits) - problem.masks.rows + 1);
-  pairing.valid_cols.value = narrow((1 << tiling.col_bits) - problem.masks.cols + 1);
+  pairing.valid_rows = rows.outputs_of_tile(tiling.row_bits);
+  pairing.valid_cols.value = cols.outputs_of_tile(tiling.col_bits);
   const std::int64_t down = divide_up(problem.result.rows, pairing.valid_rows);
   const std::int64_t across = divide_up(problem.result.cols, pairing.valid_cols.value);
   const std::int64_t stride = std::max({std::abs(problem.images.row_stride),
@@ -70,85 +92,18 @@ bool cut_into_tiles(Tiling& tiling, const TransformProblem& problem) {
   return true;
 }
 
-// All times are of one multiprocessor of an H100, fitted with `python -m bench --plans`.
-constexpr double point_nanoseconds = 0.029;  // For each bit of one direction.
-constexpr double bytes_a_nanosecond = 18;
-constexpr double review_nanoseconds = 2.5;  // For an output.
-constexpr double score_nanoseconds = 0.45;
-constexpr double launch_nanoseconds = 2'500;
-constexpr int least_launches = 7;
-
 // Hard images need retries, so a transform must win clearly on easy ones.
 constexpr double margin = 1.2;
 
-// The share of tiles whose outputs need a review even on noise. The verdict counts the dim pixels
-// of a whole tile or of some strips, and a window can only spare so many: see portable/trust.hpp.
-double share_in_doubt(const TransformProblem& problem, const Tiling& tiling, bool is_on_chip) {
-  if (problem.metric != Metric::product) return 0;
-  const auto terms = static_cast<double>(problem.masks.pixels());
-  const double spare = terms * std::sqrt(terms) * (std::min(terms, 256.0) - 16) / 300;
-  double counted = std::ldexp(1.0, tiling.bits());
-  if (is_on_chip && tiling.col_bits <= 7) {
-    counted =
-        std::min(counted, std::ldexp(8 + round_up(problem.masks.cols - 1, 8), tiling.row_bits));
-  }
-  if (problem.has_zero_padding())
-    counted = std::min(counted, static_cast<double>(problem.images.pixels()));
-  if (counted > spare) return 1;
-  if (!problem.has_zero_padding()) return 0;
-  const auto met = [](std::int64_t padding, std::int64_t weights) {
-    return 1 - static_cast<double>(padding) / static_cast<double>(weights);
-  };
-  const double rows = met(problem.padding.top, problem.masks.rows);
-  const double cols = met(problem.padding.left, problem.masks.cols);
-  const auto share = [&](double of_weights, int tiles) {
-    if (counted <= spare * of_weights * of_weights) return 0.0;
-    return std::min((of_weights < 0.25 ? 2.0 : 0.7) / tiles, 1.0);
-  };
-  const int down = tiling.pairing.tiles_down.value;
-  const int across = tiling.pairing.tiles_across.value;
-  return std::min(share(rows, down) + share(cols, across) + share(rows * cols, down * across), 1.0);
-}
-
-double estimate(const TransformProblem& problem, const Tiling& tiling, const Limits& limits) {
-  const DType real = problem.result.dtype;
-  const int bits = tiling.bits();
-  const Blocking blocking = blocking_of(bits, real, limits);
-  const int outer_passes =
-      blocking.outer_bits == 0 ? 0 : divide_up(bits - blocking.inner_bits, blocking.outer_bits);
-  const double words = size_of(real) / 4.0;
-  const auto outputs = static_cast<double>(problem.batch.count() * problem.result.item_size());
-
-  const double pairs = 1.0 * tiling.masks * tiling.pairing.pairs();
-  const double forwards = tiling.shares_pixels ? tiling.pairing.pairs() : pairs;
-  const double points = std::ldexp(pairs + forwards + tiling.masks, bits);
-  // A block that has a multiprocessor to itself cannot hide its loads.
-  const double crowding = blocking.block_bits + std::log2(words) >= 14 ? 1.2 : 1;
-  // Short rows waste parts of their sectors.
-  const double narrowness =
-      1 + std::min(static_cast<double>(problem.result.cols - 1), 6.0) / (1 << tiling.col_bits);
-  const double computing = points * bits * words * point_nanoseconds * crowding;
-  const double tile_bytes = std::ldexp(8 * words, bits);
-  const double moving =
-      (8 * words * outputs * narrowness +
-       (2.5 * outer_passes * (pairs + forwards) + 2 * tiling.masks) * tile_bytes) /
-      bytes_a_nanosecond;
-  const double in_doubt = share_in_doubt(problem, tiling, outer_passes == 0);
-  double work = std::hypot(computing, moving) + in_doubt * outputs * review_nanoseconds;
-  int launches = least_launches + 6 * outer_passes;
-  if (problem.metric != Metric::product) {
-    const double regions = tiling.shares_pixels && problem.metric != Metric::ssd
-                               ? tiling.pairing.sharing
-                               : static_cast<double>(problem.batch.count());
-    const double moment_nanoseconds = real == DType::float32 ? 1 : 10;
-    work += moment_nanoseconds * regions * static_cast<double>(problem.images.pixels()) +
-            score_nanoseconds * words * outputs;
-    launches += real == DType::float32 ? 8 : 30;
-  }
-  // However few the blocks are, each step takes the time of one.
-  const double latency =
-      (in_doubt > 0 ? 8 : 3) * std::ldexp(bits * words * point_nanoseconds, blocking.block_bits);
-  return work / limits.multiprocessors + latency + launches * launch_nanoseconds;
+// Gives the time.
+double choose_precision(Tiling& tiling, const TransformProblem& problem, const Limits& limits) {
+  tiling.starts_wide = false;
+  const double plain = nanoseconds_of(problem, tiling, limits);
+  if (problem.result.dtype != DType::float32 || problem.metric != Metric::product) return plain;
+  tiling.starts_wide = true;
+  const double wide = nanoseconds_of(problem, tiling, limits);
+  tiling.starts_wide = wide < plain;
+  return std::min(plain, wide);
 }
 
 // Float64 has no wider type. Sums of products can be split instead, which takes three transforms.
@@ -188,15 +143,18 @@ Method choose_method(const TransformProblem& problem, std::span<const Way> direc
   const Operand& masks = problem.masks;
   const int least_rows = bits_for(masks.rows);
   const int least_cols = bits_for(masks.cols);
-  const int most_rows = bits_for(problem.result.rows + masks.rows - 1);
-  const int most_cols =
-      std::max(bits_for(problem.result.cols + masks.cols - 1), least_tile_bits - most_rows);
+  const Axis rows(problem, problem.padding.top, problem.images.rows, problem.result.rows,
+                  masks.rows);
+  const Axis cols(problem, problem.padding.left, problem.images.cols, problem.result.cols,
+                  masks.cols);
+  const int most_rows = bits_for(rows.whole);
+  const int most_cols = std::max(bits_for(cols.whole), least_tile_bits - most_rows);
   // A retry holds two tiles of complex float64.
   const int spare_bits = std::clamp(
       bits_for(scratch_budget(problem) / 32 + 1) - 1 - least_rows - least_cols, 2, most_spare_bits);
   const double quickest = std::ranges::min(direct, {}, &Way::nanoseconds).nanoseconds;
   const bool may_win = problem.metric != Metric::sad &&
-                       (quickest > least_launches * launch_nanoseconds || is_plan_watched());
+                       (quickest > least_transform_nanoseconds || is_plan_watched());
   const int most_bits =
       may_win ? std::clamp(least_rows + least_cols + spare_bits, 14, most_tile_bits) : 0;
   thread_local std::vector<Way> ways;  // So that a warm call allocates nothing.
@@ -207,9 +165,10 @@ Method choose_method(const TransformProblem& problem, std::span<const Way> direc
   for (tiling.row_bits = least_rows; tiling.row_bits <= most_rows; ++tiling.row_bits) {
     for (tiling.col_bits = std::max(least_cols, least_tile_bits - tiling.row_bits);
          tiling.col_bits <= most_cols && tiling.bits() <= most_bits; ++tiling.col_bits) {
-      if (!cut_into_tiles(tiling, problem)) continue;
+      if (!cut_into_tiles(tiling, problem, rows, cols)) continue;
+      const double nanoseconds = choose_precision(tiling, problem, limits);
       tilings.push_back(tiling);
-      ways.push_back({"transform", margin * estimate(problem, tiling, limits)});
+      ways.push_back({"transform", margin * nanoseconds});
     }
   }
   std::vector<std::string> names(is_plan_watched() ? tilings.size() : 0);

@@ -18,6 +18,7 @@ struct Tiling {
   int masks = 0;
   bool shares_pixels = false;  // Whether all masks meet the same pairs, as those of a bank do.
   bool retries = true;  // Whether tiles in doubt are transformed again, before the direct kernel.
+  bool starts_wide = false;  // Whether so many would be in doubt that float32 is not even tried.
 
   [[nodiscard]] int bits() const { return row_bits + col_bits; }
 };

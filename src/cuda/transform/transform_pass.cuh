@@ -126,7 +126,7 @@ class Pass {
     const auto measures = ends_.block_measures();
     if (thread_index() != 0) return;
     (shape.writes_result() ? pair_.of_outputs() : pair_.of_pixels())[block_] = measures;
-    if (shape.writes_result() && shape.is_retry == 0) pair_.state().needs_retry = 0;
+    if (shape.writes_result() && shape.is_retry == 0) pair_.state().skips_retry = 1;
   }
 
   const Pair<shape>& pair_;
@@ -165,7 +165,7 @@ TILEWISE_DEVICE void run_tasks(const TransformArguments& arguments, const void* 
       if (turn % warp_size == 0) {
         const Pair<shape> own = pair_of(smaller(task + lane * block_count(), tasks - 1));
         is_needed =
-            shape.is_for_masks != 0 ? own.mask_state().needs_retry : own.state().needs_retry;
+            shape.is_for_masks != 0 ? own.mask_state().needs_retry : 1 - own.state().skips_retry;
       }
       if (shuffle(is_needed, turn % warp_size) == 0) continue;
       run(task);

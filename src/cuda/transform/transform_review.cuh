@@ -124,7 +124,7 @@ class Review {
     if (!any_in_warp(fails)) return true;
     // A negative support is that of a close match by ssd, which no transform resolves.
     if (arguments_.can_retry != 0 && any_in_warp(fails && !(supported(y, x).support < 0))) {
-      pair_.state().needs_retry = 1;
+      pair_.state().skips_retry = 0;
       pair_.mask_state().needs_retry = 1;
       arguments_.marks->needs_retry = 1;
       return false;
@@ -202,7 +202,7 @@ TILEWISE_DEVICE void review(const TransformArguments& arguments, const void* hos
   Verdict verdict{.passes = true};
   if (own.quotient < arguments.units) {
     const Pair<shape> pair(arguments, host_bytes, own.quotient);
-    if (shape.is_retry == 0 || pair.state().needs_retry != 0) verdict = judge(pair, own.remainder);
+    if (shape.is_retry == 0 || pair.state().skips_retry == 0) verdict = judge(pair, own.remainder);
   }
   if (thread_index() % lanes == 0) verdicts[thread_index() / lanes] = verdict;
   if (!any_in_block(!verdict.passes)) return;
