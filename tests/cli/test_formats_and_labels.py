@@ -59,6 +59,7 @@ def test_parts_of_hdf5_and_zarr(tilewise, stack):
     for name in ["a.h5", "a.zarr"]:
         assert "scan/0); pick one" in tilewise.unreadable(name)
         assert_same(tilewise.read(f"{name}:scan/0:2:10:2"), stack[2:10:2])
+    assert "would lose" in tilewise.refusal("convolve", "a.zarr/dark", "1", "-o", "a.zarr")
     assert "holds no values" in tilewise.unreadable("a.h5:promised")
 
 

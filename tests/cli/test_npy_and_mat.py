@@ -150,6 +150,15 @@ def test_no_flipped_bit_changes_a_compressed_mat(tilewise, rng):
             assert_same(tilewise.read("b.mat"), array)
 
 
+@pytest.mark.parametrize(("at", "byte", "cause"), [(145, 8, "complex"), (177, 64, "damaged")])
+def test_mat_with_a_damaged_tag(tilewise, at, byte, cause):
+    scipy.io.savemat("a.mat", {"x": np.eye(2), "y": np.eye(2)})
+    whole = bytearray(Path("a.mat").read_bytes())
+    whole[at] = byte
+    Path("a.mat").write_bytes(whole)
+    assert cause in tilewise.unreadable("a.mat:x")
+
+
 def test_mat_with_an_object_beside_the_array(tilewise):
     """A string or a table has flags and a name, but no sides."""
     scipy.io.savemat("a.mat", {"x": np.eye(2)})

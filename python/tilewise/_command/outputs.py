@@ -100,7 +100,12 @@ def _hidden_folder(parent: Path, cleanup: ExitStack) -> Path:
 
 
 def _readers(path: str, job: Job) -> list[Source]:
-    return [s for s in job.sources if any(os.path.samefile(path, each) for each in s.files)]
+    """Of that file, or of an array in that Zarr store."""
+
+    def is_there(file: str) -> bool:
+        return os.path.samefile(path, file) or Path(path).resolve() in Path(file).resolve().parents
+
+    return [source for source in job.sources if any(map(is_there, source.files))]
 
 
 def _place(path: str, job: Job) -> Path:

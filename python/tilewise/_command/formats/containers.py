@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -104,6 +105,8 @@ def write_zarr(path: str, parts: list[Part]) -> Iterator[Write]:
 
     def write(key: Key, arrays: list[Array]) -> None:
         for part, target, array in zip(parts, targets, arrays, strict=True):
-            target[part.place(key)] = array
+            pool.submit(target.__setitem__, part.place(key), array).result()
 
-    yield write
+    # Zarr's threads would go on writing after Ctrl-C. The pool waits for them before the clean-up.
+    with ThreadPoolExecutor(1) as pool:
+        yield write

@@ -27,6 +27,8 @@ _HEADER_BYTES = 128
 _TAG_BYTES = 8
 _OBJECT = "(an object)"
 _COMPRESSED = 15
+_TYPES_OF_NUMBERS = (1, 2, 3, 4, 5, 6, 7, 9, 12, 13)
+_IS_COMPLEX = 0x800
 _MOST_BYTES_IN_VERSION_5 = 2**31 - 1024
 _CLASSES = {"double": "float64", "single": "float32", "logical": "uint8"} | {
     f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
@@ -123,6 +125,8 @@ def _read_older(path: str, name: str) -> Source:
         require(path, 0, math.prod(shape))
     elif (element := _elements(path)[number])[0] == _COMPRESSED:
         _check_sum(path, *element[1:])
+    else:
+        _check_values(path, name, element[1])
     try:
         array = scipy.io.loadmat(path, appendmat=False, variable_names=[name])[name]
     except (OSError, TypeError, ValueError) as error:
@@ -147,6 +151,18 @@ def _elements(path: str) -> list[tuple[int, int, int]]:
             elements.append((kind, at + _TAG_BYTES, length))
             at += _TAG_BYTES + length
     return elements
+
+
+def _check_values(path: str, name: str, offset: int) -> None:
+    """SciPy crashes on an unknown type of values, or on imaginary parts that are not there."""
+    word = np.dtype(">u4" if _header(path).endswith(b"MI") else "<u4")
+    words = np.fromfile(path, word, count=256, offset=offset).tolist()
+    _check_class(name, "complex" if words[2] & _IS_COMPLEX else "double")
+    at = 0
+    for _ in ("flags", "sides", "name"):  # One of up to 4 bytes has its length in the type's word.
+        at += 2 if words[at] >> 16 else 2 + (words[at + 1] + 7) // 8 * 2
+    if words[at] & 0xFFFF not in _TYPES_OF_NUMBERS:
+        raise Failure(f"the file is damaged: the values of '{name}' have no known type")
 
 
 def _check_sum(path: str, offset: int, length: int) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,8 @@ def read(path: str) -> Source:
     import tifffile
 
     file = tifffile.TiffFile(path, is_ome=False)  # OME's description may lead to other files.
-    numbers, starts = _find_pages(file, path)
+    start = _start_of_run(file)
+    numbers = _find_pages(file, path, is_run=start is not None)
     first = file.pages[numbers[0]]
     noted = _description(first)
     batch, axes = _batch(file, len(numbers))
@@ -45,10 +46,9 @@ def read(path: str) -> Source:
         except (RuntimeError, ValueError) as error:
             raise Failure(f"page {number}: its pixels are damaged: {error}") from error
 
-    is_run = starts == list(range(starts[0], starts[0] + len(starts) * first.nbytes, first.nbytes))
-    if is_run and starts[0] > 0:
+    if start is not None:
         source = of_bytes(
-            path, starts[0], batch + first.shape, first.dtype.newbyteorder(file.byteorder)
+            path, start, batch + first.shape, first.dtype.newbyteorder(file.byteorder)
         )
         source = source.moved(-1, -3) if first.axes == "YXS" else source
     else:
@@ -64,7 +64,7 @@ def _orientation(page: Any) -> int:
 
 def _is_plain(page: Any) -> bool:
     """Whether its bytes are its array."""
-    return bool(page.is_final and _orientation(page) == 1)
+    return bool(page.shape and page.is_final and _orientation(page) == 1)
 
 
 def _upright(page: Any, pixels: Array) -> Array:
@@ -78,16 +78,27 @@ def _shape(page: Any) -> Shape:
     return tuple(_upright(page, np.broadcast_to(0, page.shape)).shape)
 
 
-def _find_pages(file: Any, path: str) -> tuple[list[int], list[int]]:
-    """Each one's directory, and where its pixels start if they are plain, or else -1."""
-    found: dict[bool, list[tuple[int, int, str]]] = {False: [], True: []}
-    for number in range(len(file.pages)):
+def _start_of_run(file: Any) -> int | None:
+    """Where the pixels start, if they are one array, as ImageJ and tifffile write a stack."""
+    if not file.pages:
+        return None
+    first, last = file.pages[0], file.pages[-1]
+    if not all(_is_plain(page) and not page.is_reduced for page in (first, last)):
+        return None
+    start = int(first.dataoffsets[0])
+    return start if last.dataoffsets[0] == start + (len(file.pages) - 1) * first.nbytes else None
+
+
+def _find_pages(file: Any, path: str, is_run: bool) -> Sequence[int]:
+    """Each one's directory. Of a run only the ends are read, as a directory takes 0.1 ms."""
+    every = range(len(file.pages))
+    found: dict[bool, dict[int, str]] = {False: {}, True: {}}
+    for number in (0, every[-1]) if is_run else every:
         page = file.pages[number]
         is_small = bool(page.is_reduced or page.is_mask)
         if not (is_small and found[False]):
             _check_page(page, number, path)
-            start = page.dataoffsets[0] if _is_plain(page) else -1
-            found[is_small].append((number, start, f"{_shape(page)} {page.dtype.name}"))
+            found[is_small][number] = f"{_shape(page)} {page.dtype.name}"
     # tifffile takes a directory whose link is broken for the last.
     file.filehandle.seek(file.pages.next_page_offset)
     if not file.pages or file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
@@ -97,12 +108,13 @@ def _find_pages(file: Any, path: str) -> tuple[list[int], list[int]]:
             "it has a thumbnail in front of the image, as a raw file; export a plain TIFF"
         )
     # A reduced image keeps its mark when it is saved as a file of its own.
-    numbers, starts, kinds = zip(*found[False] or found[True], strict=True)
-    for number, kind in enumerate(kinds):
-        if kind != kinds[0]:
-            both = f"page 0 is {kinds[0]} and page {number} is {kind}"
+    kinds = found[False] or found[True]
+    first = kinds[min(kinds)]
+    for number, kind in kinds.items():
+        if kind != first:
+            both = f"page {min(kinds)} is {first} and page {number} is {kind}"
             raise Failure(f"its pages differ in size or type: {both}")
-    return list(numbers), list(starts)
+    return every if is_run else list(kinds)
 
 
 def _check_page(page: Any, number: int, path: str) -> None:
