@@ -317,15 +317,15 @@ void transform_products(const TransformProblem& problem, const Tiling& tiling,
   launch(job, queue, host_bytes);
 }
 
-void run(const CorrelateProblem& given, const Queue& queue) {
+void run(const CorrelateProblem& problem, const Queue& queue) {
   const Limits& card = limits(queue.device);
-  TransformProblem problem = without_idle_weights(TransformProblem::of(given));
-  const Reachable masks(problem.batch, problem.masks, queue);
-  if (may_gain_by_transform(problem.masks)) {
-    const Method method = choose_method(problem, std::array{direct_way(problem, card)}, card);
-    if (method.tiling) return transform_products(problem, *method.tiling, masks.parameter(), queue);
+  TransformProblem needed = without_idle_weights(TransformProblem::of(problem));
+  const Reachable masks(needed.batch, needed.masks, queue);
+  if (may_gain_by_transform(needed.masks)) {
+    const Method method = choose_method(needed, std::array{direct_way(needed, card)}, card);
+    if (method.tiling) return transform_products(needed, *method.tiling, masks.parameter(), queue);
   }
-  launch(plan_direct(problem, card), queue, masks.parameter());
+  launch(plan_direct(needed, card), queue, masks.parameter());
 }
 
 }  // namespace tilewise::cuda
