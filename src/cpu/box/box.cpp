@@ -1,4 +1,4 @@
-// box_sum and box_mean. A thread takes a band of a strip of columns, with lanes along the row, and
+// Box sums and means. A thread takes a band of a strip of columns, with lanes along the row, and
 // reads it once. No pixel is ever subtracted, so a NaN or a huge value stays in its own windows;
 // integers take the same path, in wrapping arithmetic.
 //
