@@ -180,7 +180,8 @@ def test_small_tiff_stacks_as_tifffile_and_pillow_read_them(tilewise, rng, shape
     tilewise("convolve", "a.npy", "1", "-o", "out.TIFF")
     assert_same(tifffile.imread("out.TIFF"), array)
     pages = [np.asarray(page) for page in ImageSequence.Iterator(Image.open("out.TIFF"))]
-    assert_same(np.reshape(pages, shape), array)
+    assert_same(np.array(pages), array.reshape(-1, *shape[-2:]))
+    assert_same(tilewise.read("out.TIFF"), array)
 
 
 def test_empty_batch(tilewise):

@@ -116,6 +116,16 @@ def test_imagej_colour_stack_with_one_directory(tilewise, rng):
     assert_same(tilewise.read("a.tif"), np.moveaxis(stack, -1, 1))
 
 
+def test_tifffiles_stacks_with_one_directory(tilewise, rng):
+    stack = pixels(rng, (5, 6, 7))
+    tifffile.imwrite("a.tif", stack[..., None], truncate=True)
+    assert_same(tilewise.read("a.tif"), stack)
+    with tifffile.TiffWriter("a.tif") as file:
+        for _ in range(2):
+            file.write(stack, truncate=True)
+    assert "several stacks" in tilewise.unreadable("a.tif")
+
+
 def test_stale_description(tilewise, rng):
     stack = pixels(rng, (2, 6, 7))
     tifffile.imwrite("a.tif", stack, description="ImageJ=1.54\nimages=9\nslices=9\n", metadata=None)

@@ -139,13 +139,17 @@ def _batch(file: Any, pages: int) -> tuple[Shape, str]:
     if file.is_imagej or file.is_shaped:
         with contextlib.suppress(ValueError, RuntimeError):
             series, page = file.series[0], file.pages[0]
-            split = len(series.shape) - len(page.shape)
-            batch = tuple(series.shape[:split])
-            is_plain_run = (
+            shape = tuple(series.shape)
+            if shape[-1] == 1 and page.shape[-1] != 1:  # One colour.
+                shape = shape[:-1]
+            split = len(shape) - len(page.shape)
+            if pages > 1 and (file.shaped_metadata or [{}])[0].get("truncated"):
+                raise Failure("it holds several stacks with one directory each; save them apart")
+            is_one_run = (
                 pages == 1 and series.is_truncated and _is_plain(page) and _has_more_pixels(page)
             )
-            if series.shape[split:] == page.shape and (math.prod(batch) == pages or is_plain_run):
-                return batch, series.axes[:split]
+            if shape[split:] == page.shape and (math.prod(shape[:split]) == pages or is_one_run):
+                return shape[:split], series.axes[:split]
     return ((pages,), "Q") if pages > 1 else ((), "")
 
 
@@ -233,6 +237,8 @@ def write(path: str, parts: list[Part]) -> Iterator[Write]:
         noted.pop("axes", None)
         noted |= {"axes": labels.axes.replace("S", "C") + "YX"} if labels.axes else {}
         options["bigtiff"] = is_big
+        if shape[-1] == 1:  # tifffile would take one column for one colour.
+            options |= {"metadata": None, "description": json.dumps({"shape": shape} | noted)}
     offset, _ = tifffile.imwrite(path, shape=shape, dtype=part.dtype, returnoffset=True, **options)
     with filling(path, [offset], parts) as write_values:
         yield write_values
