@@ -8,6 +8,10 @@
 
 namespace tilewise {
 
+inline bool is_zero(const Extension& extension) {
+  return extension.boundary == Boundary::constant && extension.fill == 0;
+}
+
 struct TransformProblem : CorrelateProblem {
   Metric metric = Metric::product;  // Any but `sad`.
   bool skips_flat = false;
@@ -19,9 +23,7 @@ struct TransformProblem : CorrelateProblem {
             problem.skips_flat};
   }
 
-  [[nodiscard]] bool has_zero_padding() const {
-    return extension.boundary == Boundary::constant && extension.fill == 0;
-  }
+  [[nodiscard]] bool has_zero_padding() const { return is_zero(extension); }
 
   // Whether every exact result is a whole number.
   [[nodiscard]] bool is_whole() const {

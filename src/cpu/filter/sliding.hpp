@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/cutting.hpp"
+#include "core/transform.hpp"
 #include "cpu/runtime/blocks.hpp"
 
 namespace tilewise::cpu {
@@ -45,10 +46,6 @@ inline void turn_columns_into_rows(CorrelateProblem& problem) {
   problem.masks = flattened(problem.masks);
   std::swap(problem.result.rows, problem.result.cols);
   std::swap(problem.padding.top, problem.padding.left);
-}
-
-inline bool is_zero(const Extension& extension) {
-  return extension.boundary == Boundary::constant && extension.fill == 0;
 }
 
 }  // namespace tilewise::cpu

@@ -73,7 +73,7 @@ template <class Out, class Real>
 Real deliver(const Plane<const Real>& sums, bool is_whole, Real zero, const Plane<Out>& out) {
   const hn::ScalableTag<Real> d;
   const hn::Rebind<Out, decltype(d)> narrow;
-  const auto none = hn::Set(d, huge<Real>);
+  const auto none = hn::Set(d, portable::greatest<Real>);
   auto least = none;
   constexpr std::int64_t rows_ahead = 3;
   for (std::int64_t y = 0, rows = out.rows, cols = out.cols; y < rows; ++y) {

@@ -32,10 +32,12 @@ template <class T>
 class Line {
  public:
   Line(std::int64_t count, std::uintptr_t quarter)
-      : scratch_(count + slack + page_bytes / sizeof(T)),
-        data_(scratch_.data() + (quarter * (page_bytes / 4 + 128) -
-                                 reinterpret_cast<std::uintptr_t>(scratch_.data())) %
-                                    page_bytes / sizeof(T)) {}
+      : scratch_(count + slack + page_bytes / sizeof(T)), data_(scratch_.data()) {
+    constexpr std::uintptr_t step = page_bytes / 4 + 128;
+    const std::uintptr_t skipped =
+        (quarter * step - reinterpret_cast<std::uintptr_t>(data_)) % page_bytes / sizeof(T);
+    data_ += skipped;
+  }
 
   [[nodiscard]] T* data() const { return data_; }
   T& operator[](std::int64_t index) const { return data_[index]; }

@@ -12,15 +12,11 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/portable/trust.hpp"
 #include "cpu/simd/slide-inl.hpp"
 #include "cpu/simd/widen-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
-
-template <class Real>
-constexpr Real huge = portable::TileMeasures<Real>::none;
 
 // The first `count` lanes from `from`, and `other` in the rest.
 template <class T, class V>

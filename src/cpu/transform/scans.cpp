@@ -32,10 +32,10 @@ HWY_INLINE Word bits_of(D d, Mask mask) {
 template <class Real>
 Real least_lit(const Real* values, std::int64_t count) {
   const hn::ScalableTag<Real> d;
-  auto least = hn::Set(d, huge<Real>);
+  auto least = hn::Set(d, portable::greatest<Real>);
   for_each_vector(values, count, Real{0}, [&](int /*chain*/, auto value) HWY_ATTR {
-    least = hn::Min(
-        least, hn::IfThenElse(hn::Eq(value, hn::Zero(d)), hn::Set(d, huge<Real>), hn::Abs(value)));
+    least = hn::Min(least, hn::IfThenElse(hn::Eq(value, hn::Zero(d)),
+                                          hn::Set(d, portable::greatest<Real>), hn::Abs(value)));
   });
   return hn::GetLane(hn::MinOfLanes(d, least));
 }
@@ -190,7 +190,10 @@ void probe(const Probe<Real>& probe, const Rect& outputs, const Plane<Word>& dou
   const std::int64_t first_wide = probe.inside.left - width + std::min(width, at_once);
   const std::int64_t end_wide =
       probe.inside.left + probe.inside.cols - std::min(width, at_once) + 1;
-  std::int64_t failures_left = 64 + outputs.rows * doubts.cols / 4;
+  // Failures are dear, and many mean another round anyway. Those in the padding's corners are
+  // neither.
+  constexpr int full_failure = 16;
+  std::int64_t failures_left = 4 * full_failure + outputs.rows * doubts.cols / 2;
   for (std::int64_t y = outputs.top; y < outputs.top + outputs.rows; ++y) {
     const portable::Range rows =
         portable::weights_inside(y - probe.inside.top, static_cast<int>(probe.weights.rows),
@@ -213,9 +216,13 @@ void probe(const Probe<Real>& probe, const Rect& outputs, const Plane<Word>& dou
     };
     for (std::int64_t i = 0, x = outputs.left; i < doubts.cols; ++i, x += Marks::word_bits) {
       Word& word = doubts.row(y - outputs.top)[i];
+      if (word == 0) continue;
+      const bool is_cut = !is_usual(common_cols(x, word));
       change_runs<vectors * lanes>(word, x, together);
-      if (probe.inside.cols < probe.pixels.cols) change_runs<lanes>(word, x, singly);
-      if (word != 0 && --failures_left == 0) return;
+      if (is_cut) change_runs<lanes>(word, x, singly);
+      if (word == 0) continue;
+      failures_left -= is_cut ? 1 : full_failure;
+      if (failures_left <= 0) return;
     }
   }
 }
