@@ -75,8 +75,9 @@ def _terms(job: Job) -> list[slice]:
 
 
 def _sum_in_pieces(job: Job, key: Key, terms: list[slice], advance: Callable[[], object]) -> Array:
-    # In long doubles, so that the accuracy does not depend on the number of pieces.
-    total = np.zeros(shape_of(key) + job.main.item, np.longdouble)
+    # Wider than the result, so that its accuracy does not depend on the number of pieces.
+    wider = np.longdouble if job.main.dtype == "float64" else np.float64
+    total: Array = np.zeros(shape_of(key) + job.main.item, wider)
     for some in terms:
         pieces = {name: o.source[(*_own(o, key), some)] for name, o in job.operands.items()}
         total += job.compute(pieces, dtype="float64")[0]

@@ -15,6 +15,7 @@ from tilewise._command.part import Part, Write
 from tilewise._command.source import Labels, Shape, Source, of_bytes, of_pages, require
 from tilewise._types import Array
 
+_ORIENTATION_TAG, _METAMORPH_TAG = 274, 33629
 _UNITS = {2: "inch", 3: "cm"}
 _BEST_COMPRESSION = {
     1: 1,
@@ -32,14 +33,20 @@ def read(path: str) -> Source:
 
     file = tifffile.TiffFile(path, is_ome=False)  # OME's description may lead to other files.
     start = _start_of_run(file)
-    numbers = _find_pages(file, path, is_run=start is not None)
+    numbers, starts = _find_pages(file, path, is_run=start is not None)
     first = file.pages[numbers[0]]
     noted = _description(first)
     batch, axes = _batch(file, len(numbers))
     if len(numbers) == 1 and not batch:
         _refuse_cut_stack(first, noted)
 
+    shape, stored = _shape(first), first.dtype.newbyteorder(file.byteorder)
+
     def read_page(number: int) -> Array:
+        if offset := starts.get(
+            numbers[number]
+        ):  # Saves a second look at its directory, and a copy.
+            return np.asarray(np.memmap(path, stored, "r", offset, shape))
         page = file.pages[numbers[number]]
         try:
             return _upright(page, page.asarray())
@@ -47,19 +54,17 @@ def read(path: str) -> Source:
             raise Failure(f"page {number}: its pixels are damaged: {error}") from error
 
     if start is not None:
-        source = of_bytes(
-            path, start, batch + first.shape, first.dtype.newbyteorder(file.byteorder)
-        )
+        source = of_bytes(path, start, batch + first.shape, stored)
         source = source.moved(-1, -3) if first.axes == "YXS" else source
     else:
-        source = of_pages(batch, _shape(first), first.dtype, read_page)
+        source = of_pages(batch, shape, first.dtype, read_page)
     noted["axes"] = axes + "S" * (first.samplesperpixel > 1) + "YX"
     labels = Labels.of(noted | _scale(first, noted), source.shape)
     return source.but(labels=labels)
 
 
 def _orientation(page: Any) -> int:
-    return int(page.tags.valueof("Orientation", 1))
+    return int(page.tags.valueof(_ORIENTATION_TAG, 1))
 
 
 def _is_plain(page: Any) -> bool:
@@ -89,8 +94,12 @@ def _start_of_run(file: Any) -> int | None:
     return start if last.dataoffsets[0] == start + (len(file.pages) - 1) * first.nbytes else None
 
 
-def _find_pages(file: Any, path: str, is_run: bool) -> Sequence[int]:
-    """Each one's directory. Of a run only the ends are read, as a directory takes 0.1 ms."""
+def _find_pages(file: Any, path: str, is_run: bool) -> tuple[Sequence[int], dict[int, int]]:
+    """Each one's directory, and where the pixels start of those that are plain and grey.
+
+    Of a run only the ends are read, as a directory takes 0.1 ms.
+    """
+    starts = {}
     every = range(len(file.pages))
     found: dict[bool, dict[int, str]] = {False: {}, True: {}}
     for number in (0, every[-1]) if is_run else every:
@@ -99,6 +108,8 @@ def _find_pages(file: Any, path: str, is_run: bool) -> Sequence[int]:
         if not (is_small and found[False]):
             _check_page(page, number, path)
             found[is_small][number] = f"{_shape(page)} {page.dtype.name}"
+            if page.axes == "YX" and _is_plain(page):
+                starts[number] = page.dataoffsets[0]
     # tifffile takes a directory whose link is broken for the last.
     file.filehandle.seek(file.pages.next_page_offset)
     if not file.pages or file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
@@ -114,11 +125,11 @@ def _find_pages(file: Any, path: str, is_run: bool) -> Sequence[int]:
         if kind != first:
             both = f"page {min(kinds)} is {first} and page {number} is {kind}"
             raise Failure(f"its pages differ in size or type: {both}")
-    return every if is_run else list(kinds)
+    return every if is_run else list(kinds), starts
 
 
 def _check_page(page: Any, number: int, path: str) -> None:
-    if "UIC2tag" in page.tags:
+    if _METAMORPH_TAG in page.tags:
         raise Failure("it is a MetaMorph stack; export a plain TIFF")
     if page.imagedepth > 1:
         raise Failure(f"page {number} is a volume; save a page for each slice")
