@@ -157,3 +157,9 @@ def test_nan_in_a_dot_stays_in_its_item(device, rng):
 def test_sums_of_no_terms_are_zero(device):
     device.check(tw.weighted_sum, np.ones((2, 0, 3, 4), "f4"), np.ones(0))
     device.check(tw.dot, np.ones((2, 0, 3), "f4"), np.ones((0, 3)))
+
+
+@pytest.mark.emulated
+def test_a_stack_whose_pixels_are_evenly_spaced(device, rng):
+    stack = laid_out(random(rng, (4, 9, 11)), "batch_last")
+    device.check(tw.weighted_sum, stack, random(rng, (4,)))

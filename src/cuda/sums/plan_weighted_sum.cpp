@@ -64,7 +64,8 @@ int registers_of(const device::WeightedSumShape& shape) {
 }
 
 Job<WeightedSumArguments> plan(const WeightedSumProblem& problem, const Limits& limits) {
-  const Described stack = describe_as_if_aligned(problem.batch, flattened(problem.stack), 8);
+  const Operand planes = flattened(problem.stack);
+  const Described stack = describe_as_if_aligned(problem.batch, planes, 8);
   const Described weights = describe(problem.batch, problem.weights, 1);
   device::WeightedSumShape shape = choose_shape(problem, stack, weights, sum_bytes_at_once);
   WeightedSumArguments arguments{.stack = stack.source,
@@ -72,7 +73,7 @@ Job<WeightedSumArguments> plan(const WeightedSumProblem& problem, const Limits& 
                                  .result = problem.result.data,
                                  .planes = problem.stack.planes,
                                  .plane_packs = problem.stack.pixels() / shape.stack.width,
-                                 .row_packs = problem.stack.cols / shape.stack.width,
+                                 .row_packs = planes.cols / shape.stack.width,
                                  .items = narrow(problem.batch.count())};
 
   // Threads go along the stack if the planes alone cannot fill the GPU or a cache line.
