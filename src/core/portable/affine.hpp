@@ -107,10 +107,11 @@ struct Warp {
     const auto raise = [&size](AffineRow& row) {
       const double terms = fabs(row.per_x) * size.x + fabs(row.per_y) * size.y + fabs(row.constant);
       // At least 16 roundings of the terms, of which inverting and applying take 9. As a power of
-      // two it keeps exact positions exact.
-      const double nudge = scalbn(1.0, ilogb(min(0x1p28, terms + 1)) - 48);
+      // two it keeps exact positions exact. Beyond 2^24 pixels it stops growing, or float32 would
+      // show it.
+      const double nudge = scalbn(1.0, ilogb(min(0x1p24, terms + 1)) - 48);
       // With no digit beyond a position's last, a translation has one fraction for all pixels.
-      if (terms < 0x1p28) row.constant = rint(row.constant * (16 / nudge)) * (nudge / 16);
+      if (terms < 0x1p24) row.constant = rint(row.constant * (16 / nudge)) * (nudge / 16);
       row.constant += nudge;
       return nudge;
     };
