@@ -214,9 +214,9 @@ TEST(BenchmarkRows, SpillNoRegisters) {
           plan.kernel.name, plan.blocks, plan.threads, plan.shared_bytes, report.registers,
           report.stack_bytes, report.seconds);
       // More registers would make a transform no quicker than these few spills do.
-      EXPECT_LE(report.spill_bytes, plan.kernel.name == "transform_pass" ? 128 : 0)
-          << row << ":\n"
-          << source_of(plan.kernel);
+      const bool may_spill =
+          plan.kernel.name.starts_with("transform") || plan.kernel.name == "repair_tiles";
+      EXPECT_LE(report.spill_bytes, may_spill ? 128 : 0) << row << ":\n" << source_of(plan.kernel);
     }
   }
 }

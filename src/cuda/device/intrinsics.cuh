@@ -154,9 +154,10 @@ TILEWISE_DEVICE void store_whole(T* global, const T& value) {
 // products, at four instructions each.
 template <class T>
 TILEWISE_DEVICE T* stepped(T* address, int stride) {
-  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(address) : "r"(stride), "n"(sizeof(T)));
-  __builtin_assume(__isGlobal(address));
-  return address;
+  const void* bytes = address;  // NVRTC 13 fails on a pointer to a struct here.
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(bytes) : "r"(stride), "n"(sizeof(T)));
+  __builtin_assume(__isGlobal(bytes));
+  return static_cast<T*>(const_cast<void*>(bytes));
 }
 
 // Loads 4 bytes, and has the L2 cache fetch the 256 around them in one go.
