@@ -17,13 +17,8 @@ from tilewise._types import Array
 
 _ORIENTATION_TAG, _METAMORPH_TAG = 274, 33629
 _UNITS = {2: "inch", 3: "cm"}
-_BEST_COMPRESSION = {
-    1: 1,
-    5: 4096,
-    8: 1032,
-    32773: 64,
-    32946: 1032,
-}  # None, LZW, Deflate, PackBits.
+# Of no compression, LZW, Deflate under its two codes, and PackBits.
+_BEST_COMPRESSION = {1: 1, 5: 4096, 8: 1032, 32946: 1032, 32773: 64}
 # For each orientation, the steps along the stored rows and columns. From 5 on, those then swap.
 _ORIENTATIONS = {2: (1, -1), 3: (-1, -1), 4: (-1, 1), 6: (-1, 1), 7: (-1, -1), 8: (1, -1)}
 
@@ -43,9 +38,7 @@ def read(path: str) -> Source:
     shape, stored = _shape(first), first.dtype.newbyteorder(file.byteorder)
 
     def read_page(number: int) -> Array:
-        if offset := starts.get(
-            numbers[number]
-        ):  # Saves a second look at its directory, and a copy.
+        if offset := starts.get(numbers[number]):  # This saves parsing it again, and a copy.
             return np.asarray(np.memmap(path, stored, "r", offset, shape))
         page = file.pages[numbers[number]]
         try:
