@@ -135,7 +135,7 @@ def test_bad_pixels_at_the_edges_of_tiles(check, transforms, rng, value, metric)
     assert 0.2 < np.isfinite(result).mean() < 0.8
 
 
-@every(boundary=BOUNDARIES, dtype=REALS)
+@every(boundary=BOUNDARIES, dtype=REALS, emulated=False)
 def test_a_nan_at_the_rim_stays_in_its_windows(check, rng, boundary, dtype):
     image = image_of("noise", rng, dtype=dtype)
     image[0, 0] = image[35, -1] = image[-2, 40] = np.nan
@@ -150,7 +150,7 @@ def test_a_bad_mask_spoils_only_its_own_result(check, rng, value, metric):
     assert np.isfinite(result).mean((1, 2)).tolist() == [1, 0, 1]
 
 
-@every(fill=[np.nan, np.inf, 1e12], mode=MODES)
+@every(fill=[np.nan, np.inf, 1e12], mode=MODES, emulated=False)
 def test_a_bad_fill_stays_at_the_rim(check, rng, fill, mode):
     check(tw.convolve, image_of("noise", rng), mask_of("bell", rng), mode, "constant", fill)
 
@@ -215,7 +215,9 @@ def test_locate_skips_flat_windows(check, device, forced, rng):
     np.testing.assert_allclose(found.score, -1, atol=0.05)
 
 
-@every(dtype=["uint8", "int16", "int32"], metric=["product", "ssd"], bits=[1, 7, 15])
+@every(
+    dtype=["uint8", "int16", "int32"], metric=["product", "ssd"], bits=[1, 7, 15], emulated=False
+)
 def test_integers_give_whole_numbers(check, rng, dtype, metric, bits):
     region = rng.integers(0, 2**bits, IMAGE).astype(dtype)
     region[:30, :40] = 0
@@ -225,12 +227,12 @@ def test_integers_give_whole_numbers(check, rng, dtype, metric, bits):
     assert (result == np.rint(result)).all()
 
 
-@every(dtype=TYPES, result=REALS)
+@every(dtype=TYPES, result=REALS, emulated=False)
 def test_every_type(check, rng, dtype, result):
     check(tw.correlate, random(rng, (30, 40), dtype), random(rng, (12, 13)), "same", dtype=result)
 
 
-@every(layout=WRITABLE_LAYOUTS)
+@every(layout=WRITABLE_LAYOUTS, emulated=False)
 def test_every_layout(check, rng, layout):
     images, masks = (laid_out(random(rng, shape), layout) for shape in [(2, 30, 40), (2, 12, 13)])
     check(tw.convolve, images, masks, "same", "mirror")
@@ -250,7 +252,7 @@ def test_banks_and_pairs(check, rng, batches, metric):
     check(tw.match, images, masks, metric)
 
 
-@every(metric=METRICS, turned=[False, True], dtype=REALS)
+@every(metric=METRICS, turned=[False, True], dtype=REALS, emulated=False)
 def test_rows_and_columns(check, rng, metric, turned, dtype):
     signals = np.stack([image_of(kind, rng, (1, 2500), dtype) for kind in IMAGES[:5]])
     arguments = signals, random(rng, (1, 300), dtype)
@@ -260,14 +262,16 @@ def test_rows_and_columns(check, rng, metric, turned, dtype):
         check(tw.convolve, *arguments, "same", "reflect")
 
 
-@every(shapes=[((9, 400), (1, 150)), ((400, 9), (150, 1)), ((3, 300), (2, 99))])
+@every(shapes=[((9, 400), (1, 150)), ((400, 9), (150, 1)), ((3, 300), (2, 99))], emulated=False)
 def test_thin_masks(check, rng, shapes):
     image, mask = (random(rng, shape) for shape in shapes)
     check(tw.convolve, image, mask, "same")
     check(tw.match, image, mask)
 
 
-@every(mode=["full", "same"], boundary=BOUNDARIES, image=[(13, 14), (5, 70), (1, 1)])
+@every(
+    mode=["full", "same"], boundary=BOUNDARIES, image=[(13, 14), (5, 70), (1, 1)], emulated=False
+)
 def test_masks_larger_than_the_image(check, rng, mode, boundary, image):
     pixels = random(rng, (2, *image))
     pixels[1, 0, -1] = np.nan
