@@ -259,12 +259,13 @@ def test_track_marks_outliers_unless_told_not_to(tilewise, frames):
 
 
 def test_dtype_is_also_the_precision_of_a_measurement(tilewise, frames):
-    np.save("a.npy", (frames[0] * 255).astype("uint8"))
-    words = ["locate", "a.npy", "1 2; 3 9", "--refine", "none", "--score", "score.npy"]
-    tilewise(*words, "--dtype", "float64")
-    windows = sliding_window_view(np.load("a.npy"), (2, 2)).reshape(-1, 4)
-    best = max(np.corrcoef(each, [1, 2, 3, 9])[0, 1] for each in windows if np.ptp(each))
-    assert np.load("score.npy") == pytest.approx(best, abs=1e-12)
+    image = (frames[0] * 255).astype("uint8")
+    template = image[8:-8, 8:-8] // 4
+    np.save("a.npy", image)
+    np.save("b.npy", template)
+    tilewise("locate", "a.npy", "b.npy", "--score", "score.npy", "--dtype", "float64")
+    expected = np.corrcoef(image[8:-8, 8:-8].ravel(), template.ravel())[0, 1]
+    assert np.load("score.npy") == pytest.approx(expected, abs=1e-12)
 
 
 def test_track_pairs(tilewise, frames):
