@@ -7,5 +7,5 @@ endif()
 target_compile_definitions(tilewise PRIVATE "HWY_DISABLED_TARGETS=(~(${simd_targets}))")
 
 # These let the compiler vectorise roots and selections, and change no value.
-set_source_files_properties(src/cpu/transform/conversions.cpp PROPERTIES COMPILE_OPTIONS
-                            "-fno-math-errno;-fno-trapping-math")
+set_source_files_properties(src/cpu/transform/conversions.cpp src/cpu/motion/teams.cpp
+                            PROPERTIES COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")

@@ -1,4 +1,4 @@
-"""Aligns frames with the first and averages them. Without files it shakes a noisy photograph."""
+"""Aligns frames and averages them. Without files it shakes a noisy photograph."""
 
 import argparse
 from typing import Any
@@ -31,13 +31,6 @@ def read_frames(name: str) -> Array:
     return grey.reshape(-1, *grey.shape[-2:])
 
 
-def stacked(frames: Array, matrices: Array) -> Array:
-    """Each pixel is the mean of just the frames that cover it, so the border stays as bright."""
-    aligned = tilewise.warp_affine(frames, matrices, interpolation="cubic", fill=np.nan)
-    aligned[0] = frames[0]  # Which needs no warp, and covers every pixel.
-    return np.nanmean(aligned, axis=0)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", help="images, or stacks of them; colour becomes grey")
@@ -46,13 +39,13 @@ def main() -> None:
     options = parser.parse_args()
     frames = np.concatenate([read_frames(name) for name in options.files] or [made_up()])
 
-    matrices = tilewise.align(frames, frames[0], options.model)
+    matrices = tilewise.align(frames, model=options.model)
     # A frame that does not agree has a NaN matrix, and so adds nothing.
-    print(f"{np.isfinite(matrices).all((1, 2)).sum()} of {len(frames)} frames agree with the first")
+    print(f"{np.isfinite(matrices).all((1, 2)).sum()} of {len(frames)} frames agree")
     pictures = {
-        "The first frame": frames[0],
+        "The middle frame": frames[len(frames) // 2],
         "The plain mean": frames.mean(0),
-        "Aligned and stacked": stacked(frames, matrices),
+        "Aligned and stacked": tilewise.stack(frames, matrices),
     }
 
     figure = Figure(figsize=(12, 4.3), layout="constrained")

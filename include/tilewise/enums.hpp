@@ -97,8 +97,9 @@ enum class Refine : unsigned char {
 enum class Status : unsigned char {
   ok,
   edge,       ///< The best position lies on the rim of the search.
-  undefined,  ///< There is nothing to match, or there is a NaN in the data.
+  undefined,  ///< There is nothing to match.
   outlier,    ///< `track` only: the vector disagrees with its neighbours.
+  weak,       ///< Chance could explain the peak.
 };
 
 /// The motions that `align` fits.

@@ -4,8 +4,8 @@
 // scores, points and matrices have the type that Context::dtype describes. On a GPU no step waits
 // for the host, so a warm call can be captured in a CUDA graph.
 //
-// `locate` and `track` have several results. Context::allocate_result is called for each, in the
-// order of the struct's members, and Context::out is refused.
+// Where a call gives a struct of several results, Context::allocate_result is called for each, in
+// the order of the members, and Context::out is refused.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +19,7 @@
 
 namespace tilewise {
 
-/// "ok", "edge", "undefined" or "outlier".
+/// "ok", "edge", "undefined", "outlier" or "weak".
 std::string_view name(Status status);
 
 // As the parsers of options.hpp.
@@ -33,6 +33,7 @@ ConstView windows(const ConstView& images, Size size, std::optional<Size> step =
 struct LocateOptions {
   Metric metric = Metric::zncc;  ///< Any but `product`, which favours whatever is bright.
   Refine refine = Refine::gradient;
+  std::optional<ConstView> mask{};  ///< [..., h, w]: 0 where a template's pixel is missing.
 };
 
 struct Location {
@@ -44,8 +45,8 @@ struct Location {
 };
 
 /// Finds templates[..., h, w] in regions[..., H, W], which are larger along at least one axis.
-/// Ties go to the first position in row order, and flat windows are skipped. An axis with one
-/// position has no rim.
+/// Pixels that are not finite are left out, and flat windows are skipped. Of equal peaks, the one
+/// nearest to no shift wins. An axis with one position has no rim.
 Location locate(const ConstView& regions, const ConstView& templates,
                 const LocateOptions& options = {}, const Context& context = {});
 
@@ -86,10 +87,35 @@ Field track(const ConstView& images, const ConstView& reference, const TrackOpti
 Array points(const ConstView& shift, const Lattice& lattice, Size shape,
              const Context& context = {});
 
-/// Gives the matrices[..., 2, 3] with which `warp_affine` lays images[..., H, W] on
-/// reference[..., H, W]. It finds drifts of up to a quarter of the image and turns of up to 10°,
-/// and ignores parts that move otherwise. Images that do not agree give a NaN matrix.
-Array align(const ConstView& images, const ConstView& reference, Model model = Model::translation,
-            const Context& context = {});
+struct AlignOptions {
+  Model model = Model::translation;
+  /// The largest shift of the image's centre, along y (rows) and x (cols). By default it is any
+  /// that leaves a fifth of the images overlapping.
+  std::optional<Size> search{};
+  std::optional<ConstView> mask{};  ///< [..., H, W]: 0 where a pixel of both images is missing.
+};
+
+struct Alignment {
+  Array matrices;  ///< [..., 2, 3]: NaN where the images agree no better than by chance.
+  Array score;     ///< [...]: the correlation of each image with its reference, once it lies on it.
+};
+
+/// Gives the matrices with which `warp_affine` lays images[..., H, W] on reference[..., H, W]. It
+/// finds turns of up to 10°, and ignores pixels that are not finite, what is fixed to the sensor
+/// and parts that move otherwise. Without a reference the last batch axis is a movie, whose frames
+/// are laid on the middle one.
+Alignment align(const ConstView& images, const std::optional<ConstView>& reference,
+                const AlignOptions& options, const Context& context = {});
+
+/// The matrices alone, which Context::out can take.
+Array align(const ConstView& images, const std::optional<ConstView>& reference = {},
+            Model model = Model::translation, const Context& context = {});
+
+/// The mean of images[..., K, H, W] as `warp_affine` moves them by matrices[..., K, 2, 3], with
+/// weights[..., K]. Samples that are NaN or reach outside their image are left out, and a pixel
+/// with none is NaN.
+Array stack(const ConstView& images, const ConstView& matrices,
+            const std::optional<ConstView>& weights = {},
+            Interpolation interpolation = Interpolation::cubic, const Context& context = {});
 
 }  // namespace tilewise

@@ -25,6 +25,7 @@
 %   track            - Measure how each window of a reference has moved.
 %   points           - Spread a tracked field over every pixel, for remap.
 %   align            - Fit the motion that lays images on a reference.
+%   stack            - Average images as their matrices move them.
 %   Status           - What became of a measurement.
 %
 % The process

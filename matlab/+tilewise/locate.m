@@ -4,14 +4,17 @@ function found = locate(varargin)
 %
 %   REGIONS is HxWx... and TEMPLATES, which is smaller, is hxwx.... FOUND has:
 %     shift   2x1x...: [x; y] of the template in the region, from the centred position.
-%     score   1x1x...: the best whole-pixel score. Ties go to the first in row order.
+%     score   1x1x...: the best whole-pixel score.
 %     status  1x1x...: tilewise.Status.ok; edge, if the best lies on the rim of the
-%             search, where shift then stays; or undefined, and shift is NaN.
+%             search, where shift then stays; weak, if chance could explain it; or
+%             undefined, and shift is NaN.
+%   NaN pixels are left out. Of equal peaks, the one nearest to no shift wins.
 %
 %   Options:
 %     'metric'         'zncc' (default), 'ssd', 'zssd' or 'sad', as in tilewise.match.
 %     'refine'         The fraction of a pixel comes from 'gradient' (default),
 %                      from a 'quadratic' fit to the scores, or is left out: 'none'.
+%     'mask'           hxwx..., false where a template's pixel is missing.
 %     'device'         'cuda' or 'cuda:1' does the work on that GPU.
 %
 %   Example:

@@ -19,7 +19,7 @@ device
 """
 
 from tilewise._core import version as __version__
-from tilewise._motion import Field, Location, Status, align, locate, track, windows
+from tilewise._motion import Field, Location, Status, align, locate, stack, track, windows
 from tilewise._operations import (
     affine_grid,
     box_mean,
@@ -55,6 +55,7 @@ __all__ = [
     "match",
     "remap",
     "set_num_threads",
+    "stack",
     "track",
     "warp_affine",
     "weighted_sum",

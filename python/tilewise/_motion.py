@@ -10,7 +10,7 @@ from tilewise import _core
 from tilewise._dispatch import is_labelled, is_lazy, naming, run
 from tilewise._frameworks import _numpy, dtype_name, framework_of
 from tilewise._frameworks._shared import not_real
-from tilewise._types import Array, Device, Metric, Model, Refine, Size
+from tilewise._types import Array, Device, DType, Interpolation, Metric, Model, Refine, Size
 
 
 class Status(enum.IntEnum):
@@ -20,9 +20,11 @@ class Status(enum.IntEnum):
     edge = 1
     """The best position lies on the rim of the search."""
     undefined = 2
-    """There is nothing to match, or there is a NaN in the data."""
+    """There is nothing to match."""
     outlier = 3
     """The vector disagrees with its neighbours. Only `track` gives this."""
+    weak = 4
+    """Chance could explain the peak. Only `locate` gives this."""
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         """CuPy compares its arrays with an int, but not with a subclass of int."""
@@ -108,12 +110,16 @@ def locate(
     metric: Metric = "zncc",
     refine: Refine = "gradient",
     device: Device | None = None,
+    *,
+    mask: Array | None = None,
 ) -> Location:
     """Find where templates[..., h, w] lie in the larger regions[..., H, W].
 
-    `metric` is any of `match`'s but "product". Ties go to the first position in row order, and flat
-    windows are skipped. `refine` keeps whole pixels ("none"), fits the 3 x 3 scores around the best
-    ("quadratic"), or goes on from there with the template's gradients ("gradient").
+    `metric` is any of `match`'s but "product". NaN, and the pixels of a template where
+    mask[..., h, w] is false, are left out. Flat windows are skipped. Of peaks that are equal within
+    their noise, the one nearest to no shift wins. `refine` keeps whole pixels ("none"), fits the
+    3 x 3 scores around the best ("quadratic"), or goes on from there with the template's gradients
+    ("gradient").
 
     >>> import numpy as np
     >>> region = np.random.default_rng(0).random((16, 16))
@@ -121,7 +127,7 @@ def locate(
     >>> found.shift.round(3).tolist(), Status(found.status).name
     ([2.0, -1.0], 'ok')
     """
-    return Location(*run("locate", regions, templates, metric, refine, device))
+    return Location(*run("locate", regions, templates, mask, metric, refine, device))
 
 
 def track(
@@ -152,16 +158,52 @@ def track(
 
 
 def align(
-    images: Array, reference: Array, model: Model = "translation", device: Device | None = None
-) -> Array:
+    images: Array,
+    reference: Array | None = None,
+    model: Model = "translation",
+    device: Device | None = None,
+    *,
+    search: Size | None = None,
+    mask: Array | None = None,
+    return_score: bool = False,
+) -> Any:
     """Give the matrices[..., 2, 3] with which `warp_affine` lays images on their reference.
 
-    It finds drifts of up to a quarter of the image, and for "rigid" and "affine" turns of up to 10
-    degrees. Parts that move otherwise are ignored. Images that do not agree give a NaN matrix.
+    It finds any shift that leaves a fifth of the images overlapping, or at most `search` pixels,
+    and for "rigid" and "affine" turns of up to 10 degrees. It ignores NaN, pixels where
+    mask[..., H, W] is false, what is fixed to the sensor, and parts that move otherwise. Images
+    that agree no better than by chance give a NaN matrix.
+
+    Without a reference, the last batch axis is a movie, whose frames are laid on the middle one.
+    With `return_score` the result is a pair: the matrices, and each image's correlation[...].
 
     >>> import numpy as np
     >>> reference = np.random.default_rng(0).random((100, 100))
     >>> align(np.roll(reference, (2, 15), axis=(0, 1)), reference).round(3).tolist()
     [[1.0, 0.0, -15.0], [0.0, 1.0, -2.0]]
     """
-    return run("align", images, reference, model, device)
+    found = run("align", images, reference, mask, model, search, device)
+    return found if return_score else found[0]
+
+
+def stack(
+    images: Array,
+    matrices: Array,
+    weights: Array | None = None,
+    interpolation: Interpolation = "cubic",
+    *,
+    dtype: DType | None = None,
+    out: Array | None = None,
+    device: Device | None = None,
+) -> Array:
+    """Average images[..., K, H, W] as `warp_affine` moves them by matrices[..., K, 2, 3].
+
+    Each has one of weights[..., K]. Samples that are NaN, outside their image or of a NaN matrix
+    are left out, so borders do not darken. A pixel with none is NaN.
+
+    >>> import numpy as np
+    >>> matrices = [[[1, 0, 0], [0, 1, 0]], [[1, 0, 1], [0, 1, 0]]]
+    >>> stack(np.array([[[1.0, 2, 3]], [[4, 5, 6]]]), matrices, interpolation="nearest").tolist()
+    [[1.0, 3.0, 4.0]]
+    """
+    return run("stack", images, matrices, weights, interpolation, dtype, out, device)

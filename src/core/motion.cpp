@@ -5,14 +5,13 @@
 #include "core/cutting.hpp"
 
 namespace tilewise {
-namespace {
 
-// A range of the first batch axis.
-Pairs slice(Pairs pairs, std::int64_t start, std::int64_t length) {
+Pairs items_of(Pairs pairs, std::int64_t start, std::int64_t length) {
+  if (pairs.batch.rank == 0) return pairs;
   const auto drop_first = [](auto& values) {
     *std::shift_left(values.begin(), values.end(), 1) = 0;
   };
-  for (Operand* operand : {&pairs.regions, &pairs.templates}) {
+  for (Operand* operand : {&pairs.regions, &pairs.templates, &pairs.weights}) {
     advance(*operand, start * operand->batch_strides[0]);
     if (length == 1) drop_first(operand->batch_strides);
   }
@@ -23,8 +22,6 @@ Pairs slice(Pairs pairs, std::int64_t start, std::int64_t length) {
   }
   return pairs;
 }
-
-}  // namespace
 
 void for_each_piece(const Pairs& pairs, std::int64_t most_items, int most_axes,
                     const std::function<void(const Pairs&, std::int64_t)>& body) {
@@ -39,7 +36,7 @@ void for_each_piece(const Pairs& pairs, std::int64_t most_items, int most_axes,
   const std::int64_t length = part_length(extent, longest);
   for (std::int64_t start = 0; start < extent; start += length) {
     for_each_piece(
-        slice(pairs, start, std::min(length, extent - start)), most_items, most_axes,
+        items_of(pairs, start, std::min(length, extent - start)), most_items, most_axes,
         [&](const Pairs& piece, std::int64_t first) { body(piece, start * inner + first); });
   }
 }
@@ -50,8 +47,9 @@ portable::Search LocateProblem::search() const {
           .cols = static_cast<int>(pairs.regions.cols - templates.cols + 1),
           .template_rows = static_cast<int>(templates.rows),
           .template_cols = static_cast<int>(templates.cols),
-          .is_zncc = metric == Metric::zncc ? 1 : 0,
-          .fits_quadratic = refine != Refine::none ? 1 : 0};
+          .metric = code_of(metric),
+          .fits_quadratic = refine != Refine::none ? 1 : 0,
+          .marks_weak = marks_weak ? 1 : 0};
 }
 
 MatchProblem LocateProblem::matching(void* scores) const {

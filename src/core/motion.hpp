@@ -1,5 +1,5 @@
-// The problems that `locate`, `track`, `points` and `align` hand to a back end. As in problem.hpp,
-// they are checked and never empty. `real` is the type to compute in and to store.
+// The problems that `locate`, `track`, `points`, `align` and `stack` hand to a back end. As in
+// problem.hpp, they are checked and never empty. `real` is the type to compute in and to store.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,11 @@ struct Pairs {
   Batch batch;
   Operand regions;
   Operand templates;
+  Operand weights{};  // A mask, or those of `stack`. It may have no data.
 };
+
+// A range of the first batch axis, if there is one.
+Pairs items_of(Pairs pairs, std::int64_t start, std::int64_t length);
 
 // Calls `body(piece, index of its first item)` on consecutive pieces of the batch, each with at
 // most so many items and axes.
@@ -31,6 +35,7 @@ struct LocateProblem {
   DType real = DType::float32;
   Metric metric = Metric::zncc;
   Refine refine = Refine::gradient;
+  bool marks_weak = false;
 
   [[nodiscard]] portable::Search search() const;
 
@@ -40,27 +45,34 @@ struct LocateProblem {
 
   // The same problem for a piece of its batch.
   [[nodiscard]] LocateProblem part(const Pairs& piece, std::int64_t first) const {
-    return {piece, findings.from(first), real, metric, refine};
+    return {piece, findings.from(first), real, metric, refine, marks_weak};
   }
 };
 
 struct FieldProblem {
   // cuda/motion/field_step.cuh lists them in the same order.
   std::variant<portable::MarkOutliers, portable::DropFailures, portable::FillGaps,
-               portable::SpreadVectors, portable::PlaceRegions>
+               portable::SpreadVectors, portable::ApplyMask, portable::Clean, portable::Halve,
+               portable::ClearRulings, portable::Publish>
       step;
   DType real = DType::float32;
 };
 
-// The result has half the images' rows and columns, rounded down.
-struct HalveProblem {
-  Batch batch;
-  Operand images;
-  Result result;
+// A step that a team takes for each item.
+struct TeamProblem {
+  // cuda/motion/team_step.cuh lists them in the same order.
+  std::variant<portable::Expose, portable::CutSurvey, portable::ReadSurvey, portable::Fit,
+               portable::Score>
+      step;
+  std::int64_t items = 0;
+  DType real = DType::float32;
 };
 
-struct FitProblem {
-  portable::Fit fit;
+// The weights have a column for each frame. They may be on the host.
+struct MeanProblem {
+  Batch batch;
+  Operand weights;
+  portable::RunningMean mean;
   DType real = DType::float32;
 };
 

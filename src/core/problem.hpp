@@ -171,6 +171,12 @@ struct WarpProblem {
   portable::Band band{{}, xy_of({result.rows, result.cols})};
 };
 
+// These are in motion.hpp, which few files need.
+struct LocateProblem;
+struct FieldProblem;
+struct TeamProblem;
+struct MeanProblem;
+
 // Any problem's arrays without their meaning, for code that moves or splits them.
 struct Arrays {
   static constexpr int max_inputs = 4;

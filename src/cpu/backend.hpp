@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "core/motion.hpp"
 #include "core/problem.hpp"
 #include "core/separable.hpp"
 
@@ -24,8 +23,8 @@ void run(const RemapProblem& problem);
 void run(const WarpProblem& problem);
 void run(const LocateProblem& problem);
 void run(const FieldProblem& problem);
-void run(const HalveProblem& problem);
-void run(const FitProblem& problem);
+void run(const TeamProblem& problem);
+void run(const MeanProblem& problem);
 
 // Reads no values.
 SeparableTimes times_of(const SeparableProblem& problem);

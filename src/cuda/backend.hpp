@@ -4,7 +4,6 @@
 
 #include <cstdint>
 
-#include "core/motion.hpp"
 #include "core/problem.hpp"
 #include "core/separable.hpp"
 #include "cuda/runtime/runtime.hpp"
@@ -28,8 +27,8 @@ void run(const RemapProblem& problem, const Queue& queue);
 void run(const WarpProblem& problem, const Queue& queue);
 void run(const LocateProblem& problem, const Queue& queue);
 void run(const FieldProblem& problem, const Queue& queue);
-void run(const HalveProblem& problem, const Queue& queue);
-void run(const FitProblem& problem, const Queue& queue);
+void run(const TeamProblem& problem, const Queue& queue);
+void run(const MeanProblem& problem, const Queue& queue);
 
 // Reads no values.
 SeparableTimes times_of(const SeparableProblem& problem, const Queue& queue);

@@ -48,7 +48,7 @@ Model parse_model(std::string_view operation, std::string_view text) {
 }
 
 std::string_view name(Status status) {
-  constexpr std::array names = {"ok", "edge", "undefined", "outlier"};
+  constexpr std::array names = {"ok", "edge", "undefined", "outlier", "weak"};
   return names.at(static_cast<std::size_t>(status));
 }
 

@@ -102,6 +102,7 @@ inline Results results_of(Array&& result) {
   return results;
 }
 inline Results results_of(const Location& at) { return {{at.shift, at.score, at.status}}; }
+inline Results results_of(const Alignment& found) { return {{found.matrices, found.score}}; }
 inline Results results_of(const Field& field) {
   return {{field.centres, field.shift, field.score, field.status}, field.lattice};
 }

@@ -38,6 +38,21 @@ auto locating() {
                     option("refine", &Options::refine, "How to find the fraction of a pixel"));
 }
 
+// A record's inputs come first, and a mask is one.
+Location locate_masked(const ConstView& regions, const ConstView& templates,
+                       const std::optional<ConstView>& mask, LocateOptions options,
+                       const Context& context) {
+  options.mask = mask;
+  return locate(regions, templates, options, context);
+}
+
+Alignment align_masked(const ConstView& images, const std::optional<ConstView>& reference,
+                       const std::optional<ConstView>& mask, AlignOptions options,
+                       const Context& context) {
+  options.mask = mask;
+  return align(images, reference, options, context);
+}
+
 std::vector<Signature> all_records() {
   const Signature::Input images{"images", Role::image};
   const Signature::Input masks{"masks", Role::image};
@@ -45,6 +60,7 @@ std::vector<Signature> all_records() {
   const Signature::Input templates{"templates", Role::image};
   const Signature::Input reference{"reference", Role::image};
   const Signature::Input matrices{"matrices", Role::matrices};
+  const Signature::Input mask{"mask", Role::image, /*is_optional=*/true};
   const Signature::Result image{"out", Role::image};
   const auto size = parameter<Size>("size", "The rows and columns of a window");
   const auto shape = parameter<Size>("shape", "The rows and columns of the result");
@@ -85,8 +101,8 @@ std::vector<Signature> all_records() {
                                   "step", "Between windows; by default their size",
                                   std::make_optional<std::optional<Size>>())),
              {image}),
-      record(locate, "locate", measures, "Find where templates lie in regions",
-             {regions, templates}, locating<LocateOptions>(),
+      record(locate_masked, "locate", measures, "Find where templates lie in regions",
+             {regions, templates, mask}, locating<LocateOptions>(),
              {{"shift", Role::shift}, {"score", Role::number}, {"status", Role::number}}),
       record(track, "track", measures, "Locate each window of a reference in images",
              {images, reference},
@@ -106,10 +122,17 @@ std::vector<Signature> all_records() {
              {{"shift", Role::field}},
              std::tuple(parameter<Lattice>("lattice", "Where the field's vectors stand"), shape),
              {{"out", Role::points}}),
-      record(align, "align", measures, "Fit the matrices that lay images on a reference",
-             {images, reference},
-             std::tuple(parameter<Model>("model", "The motion to fit", Model::translation)),
-             {{"out", Role::matrices}}),
+      record(align_masked, "align", measures, "Fit the matrices that lay images on a reference",
+             {images, {"reference", Role::image, /*is_optional=*/true}, mask},
+             std::tuple(option("model", &AlignOptions::model, "The motion to fit"),
+                        option("search", &AlignOptions::search,
+                               "The largest shift to find; by default any")),
+             {{"matrices", Role::matrices}, {"score", Role::number}}),
+      record(stack, "stack", computes, "Average images as their matrices move them",
+             {{"images", Role::stack}, matrices, {"weights", Role::weights, /*is_optional=*/true}},
+             std::tuple(parameter<Interpolation>("interpolation", "How to read between pixels",
+                                                 Interpolation::cubic)),
+             {image}),
   };
 }
 

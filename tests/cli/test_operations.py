@@ -317,6 +317,16 @@ def test_align(tilewise, frames):
     assert "two outputs" in tilewise.refusal(*words, "-o", "a.npy", "--aligned", "./a.npy")
 
 
+def test_align_a_movie_and_stack_it(tilewise, frames):
+    tilewise("align", "frames.npy", "-o", "matrices.npy", "--aligned", "aligned.npy")
+    middle = frames[len(frames) // 2]
+    assert abs(np.load("aligned.npy") - middle)[:, 9:-9, 9:-9].max() < 1e-2
+    assert (
+        abs(tilewise.array("stack", "frames.npy", "matrices.npy") - middle)[2:-2, 2:-2].max() < 1e-2
+    )
+    assert len(tilewise("align", "frames.npy").splitlines()) == 1 + len(frames)
+
+
 @pytest.mark.parametrize("command", ["align", "track"])
 def test_images_that_cannot_be_aligned_are_named_and_the_rest_are_kept(tilewise, frames, command):
     blank = np.zeros_like(frames[0])

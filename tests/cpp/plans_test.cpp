@@ -167,7 +167,24 @@ Array measure_motion() {
   const Field field = track(frame, frame);
   points(field.shift, field.lattice, 128);
   locate(imaginary({400, 400}, DType::float64), frame);
-  return align(frame, frame, Model::affine);
+  const View movie = imaginary({3, 128, 128}, DType::uint16);
+  return align(movie, std::nullopt, Model::affine);
+}
+
+TEST(Align, PlansWithinTheLimitsForEveryShape) {
+  for (const Dims& shape :
+       {Dims{32, 32}, Dims{80, 83}, Dims{32, 1500}, Dims{3, 100, 100}, Dims{4, 192, 192},
+        Dims{5, 201, 199}, Dims{256, 256}, Dims{4, 240, 280}, Dims{4, 300, 300}, Dims{2, 60, 70},
+        Dims{900, 512, 512}, Dims{3000, 4000}}) {
+    for (const Model model : {Model::translation, Model::affine}) {
+      const View images = imaginary(shape, DType::float32);
+      const View reference = imaginary({shape[-2], shape[-1]}, DType::uint8);
+      for (const View& partners : {reference, imaginary(shape, DType::float64)}) {
+        const auto call = [&] { return align(images, partners, model); };
+        EXPECT_FALSE(checked_plans(card_of(90), call).empty());
+      }
+    }
+  }
 }
 
 using Kernels = testing::TestWithParam<int>;

@@ -39,7 +39,7 @@ expect(found.shift, cat(3, [3; 0], [NaN; NaN]))
 expect(found.status, cat(3, tilewise.Status.edge, tilewise.Status.undefined))
 end
 
-function test_ties_go_to_the_first_in_row_order
+function test_equally_near_ties_go_to_the_first_in_row_order
 template = [1 5 2; 7 3 9; 4 8 6];
 region = zeros(11);
 region(2:4, 8:10) = template;
@@ -108,6 +108,12 @@ for motion = motions'
     matrices = tilewise.align(cat(3, moved, scene(x, y)), scene(x, y), 'model', motion{1});
     expect(matrices, cat(3, m, eye(2, 3)), 0.005)
 end
+[matrices, score] = tilewise.align(cat(3, scene(x + 2, y - 1), scene(x, y)), 'search', [2 3], ...
+                                   'mask', x > 20);
+expect(matrices, cat(3, [1 0 2; 0 1 -1], eye(2, 3)), 0.005)
+expect(score, ones(1, 1, 2), 0.001)
+expect(tilewise.stack(cat(3, [1 2 3], [4 5 6]), cat(3, eye(2, 3), [1 0 1; 0 1 0]), ...
+                      'weights', [3 1], 'interpolation', 'nearest'), [1 2.5 3.5])
 expect(tilewise.align(single(rand(64)), single(rand(64))), NaN(2, 3, 'single'))
 end
 

@@ -76,12 +76,24 @@ def _gauss_newton(region, template, start):
     return place if abs(place - start.round()).max() < 1 else start
 
 
+def _score_of_known_pixels(window, template, metric):
+    known = np.isfinite(window + template)
+    window, pixels = window[known][None], np.isfinite(template).sum()
+    score = formulas.match(window, template[known][None], metric).values.item()
+    return score if metric == "zncc" else score * pixels / known.sum()
+
+
 def _locate_one(region, template, metric, refine):
     region, template = region.astype(float), template.astype(float)
-    is_flat = np.ptp(sliding_window_view(region, template.shape), axis=(-2, -1)) == 0
-    if not np.isfinite(region.sum() + template.sum()) or np.ptp(template) == 0 or is_flat.all():
+    windows = sliding_window_view(region, template.shape)
+    is_flat = np.ptp(windows, axis=(-2, -1)) == 0
+    if np.ptp(template) == 0 or is_flat.all():
         return np.nan, np.nan, np.nan, Status.undefined
-    scores = formulas.match(region, template, metric).values.astype(float)
+    if np.isfinite(region.sum() + template.sum()):
+        scores = formulas.match(region, template, metric).values.astype(float)
+    else:
+        scores = [[_score_of_known_pixels(w, template, metric) for w in row] for row in windows]
+        scores = np.array(scores, float)
     if metric == "zncc":
         scores[is_flat] = np.nan
     merits = scores if metric == "zncc" else -scores
@@ -96,7 +108,7 @@ def _locate_one(region, template, metric, refine):
 
 
 def locate(regions, templates, metric="zncc", refine="gradient"):
-    """The shifts, scores and statuses."""
+    """The shifts, scores and statuses, where no peaks tie, and with `ok` for `weak`."""
     one = np.vectorize(
         lambda r, t: np.array(_locate_one(r, t, metric, refine), float),
         signature="(a,b),(c,d)->(e)",

@@ -43,7 +43,7 @@ def test_batches_that_do_not_broadcast(rng, operation, batches):
         side = 8 if operation is tw.locate else 50
         given = random(rng, (*first, 50, 50)), random(rng, (*second, side, side))
     record = _core.signatures[operation.__name__]
-    arrays = {each.name: array for each, array in zip(record.inputs, given, strict=True)}
+    arrays = {each.name: array for each, array in zip(record.inputs, given, strict=False)}
     expression, name = advice(r"pass ((\w+)\[.*\])$", operation, *given)
     arrays[name] = eval(expression, dict(arrays))
     result = operation(**arrays)

@@ -55,10 +55,3 @@ def test_the_second_pass_of_piv_is_closer_to_the_flow():
     first, second = piv.made_up()
     field = tw.track(second, first)
     assert error(*piv.two_passes(first, second, 32, 8)) < 0.5 * error(field.centres, field.shift)
-
-
-def test_stacking_does_not_darken_the_border():
-    from examples import align_and_stack
-
-    matrices = [np.eye(2, 3), [[1, 0, 2.5], [0, 1, -3.5]], np.full((2, 3), np.nan)]
-    np.testing.assert_allclose(align_and_stack.stacked(np.ones((3, 9, 9)), matrices), 1)

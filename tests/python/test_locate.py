@@ -31,7 +31,8 @@ def check_locate(device, regions, templates, **options):
     shift, score, status = motion_formulas.locate(regions, templates, **options)
     assert found.status.dtype == np.uint8
     assert found.shift.dtype == found.score.dtype == np.result_type(regions, templates, "f4")
-    assert_array_equal(found.status, status.astype(np.uint8), strict=True)
+    peaks = np.where(found.status == Status.weak, np.uint8(Status.ok), found.status)
+    assert_array_equal(peaks, status.astype(np.uint8), strict=True)
     assert_allclose(found.score, score, 2e-3, 1e-4)
     assert_allclose(found.shift, shift, 0, 1e-3)
     return found
@@ -106,16 +107,50 @@ def test_flat_sides_ties_and_nan(device, rng, metric):
     regions, templates = rng.random((7, 14, 14), "f4"), np.stack([template] * 7)
     regions[:, 6:10, 2:6] = template
     templates[0] = regions[1] = 7
-    regions[2, 0, 13] = templates[3, 1, 1] = np.nan
+    regions[2, 7, 3] = templates[3, 1, 1] = np.nan
     regions[4, 13, 0] = np.inf
     regions[5, :5] = 0.5  # Flat windows.
     regions[6] = template.mean()  # The best of them all, but for being flat.
     regions[6, 5, 7] = 50
     found = check_locate(device, regions, templates, metric=metric, refine="none")
-    assert found.status.tolist() == [Status.undefined] * 5 + [Status.ok] * 2
+    assert found.status.tolist() == [Status.undefined] * 2 + [Status.ok] * 4 + [Status.weak]
 
-    twice = np.tile(template, (4, 4))[1:15, 1:15].astype("f4")
-    assert device.run_all(tw.locate, twice, template, metric, "none").shift.tolist() == [-2, -2]
+    tiled = np.tile(template, (4, 4))[2:16, 2:16].astype("f4")
+    assert device.run_all(tw.locate, tiled, template, metric, "none").shift.tolist() == [1, 1]
+
+
+@every(metric=["zncc", "ssd"])
+def test_a_noisy_lattice_gives_its_nearest_peak(device, rng, metric):
+    y, x = np.mgrid[-24:24, -24:24]
+    regions, template = (
+        rng.normal(np.cos((x - dx) / 1.2) + np.cos((y - dy) / 1.2), 0.2, (8, 48, 48)).astype("f4")
+        for dx, dy in [(1.5, -2.3), (0, 0)]
+    )
+    found = device.run_all(tw.locate, regions, template[:, 12:-12, 12:-12], metric)
+    assert_allclose(found.shift, [(1.5, -2.3)] * 8, 0, 0.1)
+    assert (found.status == Status.ok).all()
+
+
+@every(metric=METRICS)
+def test_missing_pixels_are_left_out(device, rng, metric):
+    regions, templates = (x.astype("f4") for x in pairs(rng, 6, (19, 22), (13, 15)))
+    regions[rng.random(regions.shape) < 0.05], mask = np.nan, rng.random((13, 15)) < 0.8
+    options = {"metric": metric, "refine": "quadratic"}
+    expected = check_locate(device, regions, np.where(mask, templates, np.nan), **options)
+    spoilt = np.where(mask, templates, 99)
+    found = device.run_all(tw.locate, regions, spoilt, mask=device.put(mask), **options)
+    assert_array_equal(found.shift, expected.shift)
+    assert_array_equal(found.status, expected.status)
+    assert set(found.status) <= {Status.ok, Status.edge}
+
+
+@pytest.mark.large
+@every(metric=["zncc", "zssd"], blur=[0, 1.2, 4], sides=[(12, 8), (26, 20), (50, 32)])
+def test_unrelated_noise_is_seldom_ok(device, rng, metric, blur, sides):
+    regions, templates = (texture(rng, (600, n + 8, n + 8), blur)[:, :n, :n] for n in sides)
+    found = device.run_all(tw.locate, regions.astype("f4"), templates.astype("f4"), metric)
+    assert (found.status == Status.ok).mean() <= 0.02
+    assert np.isfinite(found.shift).all()
 
 
 def test_a_shift_beyond_the_search_saturates(device):
@@ -137,21 +172,22 @@ def test_track_locates_windows_and_validates_them(device, rng):
     reference = texture(rng, (70, 81)).astype("f4")
     images = np.array([shifted(reference, s) for s in [(2.6, -0.4), (-0.7, 1.2)]], "f4")
     images[0, 20:42, 20:50] = texture(rng, (22, 30))
-    images[1, 40, 40] = np.nan
+    images[1, 28:46, 32:54] = np.nan
     options = {"window": (12, 14), "search": (2, 3), "step": (7, 8)}
     regions = sliding_window_view(images, (18, 22), (1, 2))[:, ::7, ::8]
     templates = sliding_window_view(reference[3:-3, 4:-4], (12, 14))[::7, ::8]
     found = device.run_all(tw.locate, regions, templates)
+    peaks = np.where(found.status == Status.weak, Status.ok, found.status)
 
     for validate in False, True:
         field = device.run_all(tw.track, images, reference, **options, validate=validate)
         fails = validate & np.array([motion_formulas.outliers(each) for each in found.shift])
-        status = np.where(fails & (found.status == Status.ok), Status.outlier, found.status)
+        status = np.where(fails & (peaks == Status.ok), Status.outlier, peaks)
         assert_array_equal(field.status, status)
         assert_allclose(field.score, found.score, 0, 1e-4)
         expected = np.where((status == Status.ok)[..., None], found.shift, np.nan)
         assert_allclose(field.shift, expected, 0, 1e-4)
-    assert set(field.status.flat) == set(Status)
+    assert set(field.status.flat) == set(Status) - {Status.weak}
     assert_allclose(field.shift[0, -1, -1], (2.6, -0.4), 0, 0.02)
     y, x = np.indices(field.centres.shape[:2])
     assert_array_equal(field.centres, np.stack([10.5 + 8 * x, 8.5 + 7 * y], -1))

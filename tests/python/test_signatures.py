@@ -23,14 +23,18 @@ def test_every_operation_has_a_record():
 @every(name=PUBLIC, emulated=False)
 def test_names_defaults_and_words(name):
     record, empty = _core.signatures[name], inspect.Parameter.empty
-    parameters = inspect.signature(getattr(tw, name)).parameters
+    parameters = dict(inspect.signature(getattr(tw, name)).parameters)
+    parameters.pop("return_score", None)  # It only picks among the results.
     expected = [
-        *((each.name, empty) for each in record.inputs),
+        *((each.name, None if each.is_optional else empty) for each in record.inputs),
         *((each.name, empty if each.is_required else each.fallback) for each in record.options),
         *((keyword, None) for keyword in record.keywords),
     ]
-    assert list(parameters) == [name for name, _ in expected]
-    for parameter, (_, default) in zip(parameters.values(), expected, strict=True):
+    assert sorted(parameters) == sorted(name for name, _ in expected)
+    by_position = [name for name, each in parameters.items() if each.kind != each.KEYWORD_ONLY]
+    assert by_position == [name for name, _ in expected if name in by_position]
+    for each, default in expected:
+        parameter = parameters[each]
         assert default in (parameter.default, (parameter.default,) * 2), parameter
     for option in record.options:
         assert option.help
@@ -60,14 +64,16 @@ def test_the_shape_query_foretells_the_results(rng, operation, dtype):
         second = (3, 5, 6) if operation is tw.locate else (3, 70, 90)
         given = random(rng, (4, 1, 70, 90), dtype), random(rng, second)
     record, found = _core.signatures[operation.__name__], operation(*given)
-    several = dataclasses.is_dataclass(found)
-    results = [getattr(found, each.name) if several else found for each in record.results]
+    if dataclasses.is_dataclass(found):
+        results = [getattr(found, each.name) for each in record.results]
+    else:
+        results = operation(*given, return_score=True) if operation is tw.align else [found]
 
     bound = inspect.signature(operation).bind(*given)
     bound.apply_defaults()
-    query = [
-        (a.shape, a.dtype) if isinstance(a, np.ndarray) else a for a in bound.arguments.values()
-    ]
+    names = [*(each.name for each in record.inputs + record.options), *record.keywords]
+    values = map(bound.arguments.get, names)
+    query = [(a.shape, a.dtype) if isinstance(a, np.ndarray) else a for a in values]
     assert _core.shapes(operation.__name__, tuple(query)) == [(a.shape, a.dtype) for a in results]
     batch_axes = [a.ndim - each.item_axes for a, each in zip(results, record.results, strict=True)]
     assert batch_axes == [2 * each.has_batch for each in record.results]

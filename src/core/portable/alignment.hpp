@@ -1,26 +1,9 @@
-// The steps of `align`. Each pass cuts a region from the image for each window of the reference,
-// where the motion so far expects it; `locate` finds what is left, and a fit corrects the motion.
+// What the steps of `align` share, and its last ones. src/ops/motion/aligner.cpp has their order.
 #pragma once
 
-#include "core/portable/field.hpp"
+#include "core/portable/frames.hpp"
 
 namespace tilewise::portable {
-
-// A pixel of an image of half the size, from the 4 x 4 `pixel(y, x)` around it. Pixels that are not
-// finite are left out, or a single one would spoil the whole coarse search.
-template <class Real, class Pixel>
-Real halved_pixel(const Pixel& pixel) {
-  const auto weighted = [&](const auto& term) {
-    const auto row = [&](int y) {
-      return term(pixel(y, 0)) + term(pixel(y, 3)) + 3 * (term(pixel(y, 1)) + term(pixel(y, 2)));
-    };
-    return row(0) + row(3) + 3 * (row(1) + row(2));
-  };
-  const Real sum = weighted([](Real value) { return value; });
-  if (isfinite(sum)) return sum / 64;
-  return weighted([](Real value) { return isfinite(value) ? value : Real{0}; }) /
-         max(weighted([](Real value) { return isfinite(value) ? Real{1} : Real{0}; }), Real{1});
-}
 
 // From a point of the reference to the same point of the image.
 struct Motion {
@@ -30,6 +13,28 @@ struct Motion {
 
   [[nodiscard]] Xy<double> linear(const Xy<double>& p) const { return by_x * p.x + by_y * p.y; }
   [[nodiscard]] Xy<double> at(const Xy<double>& p) const { return linear(p) + offset; }
+
+  [[nodiscard]] Motion after(const Motion& first) const {
+    return {linear(first.by_x), linear(first.by_y), at(first.offset)};
+  }
+
+  // About a point, by the angle that has this sine, and then a shift.
+  static Motion turn(double sine, const Xy<double>& centre, const Xy<double>& shift) {
+    const double cosine = sqrt(1 - sine * sine);
+    Motion motion{{cosine, sine}, {-sine, cosine}, {0, 0}};
+    motion.offset = centre - motion.linear(centre) + shift;
+    return motion;
+  }
+
+  // How far apart two motions take a corner of an image, at most.
+  [[nodiscard]] double distance(const Motion& other, const Xy<int>& size) const {
+    double most = 0;
+    for (int i = 0; i < 4; ++i) {
+      const Xy<double> corner{i % 2 == 0 ? 0.0 : size.x, i < 2 ? 0.0 : size.y};
+      most = max(most, (at(corner) - other.at(corner)).squared());
+    }
+    return sqrt(most);
+  }
 
   // The same motion in coordinates in which a point p of these is at `scale` (p + ½) - ½.
   [[nodiscard]] Motion scaled(double scale) const {
@@ -52,48 +57,188 @@ struct Motion {
   }
 };
 
-// One pass's square windows, in the pixels of its level of the pyramid.
-struct Survey {
-  Cells cells;
-  double scale = 1;  // Of the level, in pixels for one of the images'.
-  int side = 0;
-  Xy<int> first{};  // The first window's corner.
-  Xy<int> step{};
-  Xy<int> margin{};  // By which a region exceeds its window.
-  bool is_first = false;
-  Motion* motions = nullptr;  // One an item, in the images' own pixels; unset before the first fit.
+inline Xy<double> centre_of(const Xy<int>& size) {
+  return {(size.x - 1) / 2.0, (size.y - 1) / 2.0};
+}
 
-  [[nodiscard]] Motion motion(Long item) const {
-    return is_first ? Motion{} : motions[item].scaled(scale);
+// A dense image of one band of frequencies.
+struct Plane {
+  const float* pixels;
+  Xy<int> size;
+
+  [[nodiscard]] const float* row(int y) const { return pixels + Long{y} * size.x; }
+
+  // These give NaN within `border` of the edge.
+  [[nodiscard]] float at(int y, int x, int border = 0) const {
+    return y >= border && y < size.y - border && x >= border && x < size.x - border ? row(y)[x]
+                                                                                    : missing();
   }
-
-  [[nodiscard]] Xy<double> centre(int y, int x) const {
-    return {first.x + x * step.x + (side - 1) / 2.0, first.y + y * step.y + (side - 1) / 2.0};
-  }
-
-  // Where the region's centre lies in the image: a whole number of pixels from the window's. The
-  // warp's interpolation then errs as much one way as the other, and not at all without a turn.
-  static Xy<double> target(const Motion& motion, const Xy<double>& centre) {
-    const Xy<double> shift = motion.at(centre) - centre;
-    return centre + Xy<double>{rint(shift.x), rint(shift.y)};
+  [[nodiscard]] float between(const Xy<float>& p, int border = 0) const {
+    const auto first = static_cast<float>(border);
+    if (!(p.x >= first && p.y >= first && p.x <= static_cast<float>(size.x - 1 - border) &&
+          p.y <= static_cast<float>(size.y - 1 - border))) {
+      return missing();
+    }
+    const int x = min(static_cast<int>(p.x), size.x - 2);
+    const int y = min(static_cast<int>(p.y), size.y - 2);
+    // Linear weights move a wave of k radians a pixel too little by this cubic times k² / 6.
+    const auto weight = [](float f) { return f + 0.12F * f * (1 - f) * (1 - 2 * f); };
+    const Xy<float> share{weight(p.x - static_cast<float>(x)), weight(p.y - static_cast<float>(y))};
+    const auto along = [&](const float* line) {
+      return line[x] + (line[x + 1] - line[x]) * share.x;
+    };
+    return along(row(y)) + (along(row(y + 1)) - along(row(y))) * share.y;
   }
 };
 
-// A step as in field.hpp, which gives each window the matrix from its region's pixels to the
-// image's.
-struct PlaceRegions {
+// The band-passed pyramids of a batch of pairs. Each level holds all items, one after the other.
+struct Pyramids {
+  static constexpr int most_levels = 16;
+
+  Xy<int> size{};
+  int levels = 0;
+  Long items = 0;
+  Long reference_items = 0;  // 1 if it is shared.
+  const float* images = nullptr;
+  const float* references = nullptr;
+  const float* spiky_references = nullptr;  // For the images that keep their spikes.
+  const Exposure* exposures = nullptr;      // Of the images.
+
+  [[nodiscard]] Xy<int> size_at(int level) const { return {size.x >> level, size.y >> level}; }
+  [[nodiscard]] Long pixels_at(int level) const {
+    return Long{size.x >> level} * (size.y >> level);
+  }
+  [[nodiscard]] Long pixels_before(int level) const {
+    Long pixels = 0;
+    for (int finer = 0; finer < level; ++finer) pixels += pixels_at(finer);
+    return pixels;
+  }
+
+  [[nodiscard]] Plane image(Long item, int level) const {
+    return {images + items * pixels_before(level) + item * pixels_at(level), size_at(level)};
+  }
+  [[nodiscard]] Plane reference(Long item, int level) const {
+    return {(exposures[item].keeps_spikes ? spiky_references : references) +
+                reference_items * pixels_before(level) +
+                (reference_items > 1 ? item : 0) * pixels_at(level),
+            size_at(level)};
+  }
+};
+
+// The variance of a band that holds nothing but rounding errors stays under this.
+inline constexpr float least_variance = 1e-9F;
+
+// Contrast counts up to this many times the typical variance of its band. Beyond that only area
+// does, so a bright edge cannot outvote the rest, and yet noise is not raised to a lone object.
+inline constexpr float ample_variance = 8;
+
+// In standard deviations of what unrelated images give at one position.
+inline constexpr float significant = 7;
+
+// The best that is known of an item so far.
+struct Ruling {
+  Motion motion;
+  float significance = 0;
+  float score = 0;
+  bool is_settled = false;  // So clear that further steps leave the item alone.
+  bool lacks_score = true;
+};
+
+// Those of a batch, which may be every other one of a movie's.
+struct Rulings {
+  Ruling* first = nullptr;
+  Long stride = 1;
+
+  Ruling& operator[](Long item) const { return first[item * stride]; }
+  [[nodiscard]] Rulings from(Long item) const { return {first + item * stride, stride}; }
+};
+
+// A step as in field.hpp, with one cell an item.
+struct ClearRulings {
   Cells cells;
-  Survey survey;
-  double* matrices = nullptr;
+  Ruling* rulings = nullptr;
 };
 
 template <class Real>
-void apply(const PlaceRegions& step, Long item, int y, int x) {
-  Motion motion = step.survey.motion(item);
-  const double half = (step.survey.side - 1) / 2.0;
-  motion.offset = Survey::target(motion, step.survey.centre(y, x)) -
-                  motion.linear({step.survey.margin.x + half, step.survey.margin.y + half});
-  motion.store(step.matrices + 6 * step.cells.index(item, y, x));
+void apply(const ClearRulings& step, Long item, int /*y*/, int /*x*/) {
+  step.rulings[item] = {};
+}
+
+// A step for a team, which correlates an image with its reference under the ruling's motion.
+struct Score {
+  Frames frames;
+  Frames references;
+  Rulings rulings;
+};
+
+template <class Real, class Team>
+void apply(const Score& step, const Team& team, Long item) {
+  const Ruling ruling = step.rulings[item];
+  if (!ruling.lacks_score) return;
+  const Exposure own = step.frames.exposure(item);
+  const auto pixel = [&](const Frames& frames, int y, int x) {
+    const Exposure& exposure = frames.exposure(item);
+    const Real value = Frame<Real>(frames, item)
+                           .cleaned(y, x, static_cast<Real>(exposure.noise),
+                                    own.keeps_spikes || own.has_only_still_spikes);
+    return (value - exposure.mean) * exposure.gain;
+  };
+  const Xy<int> size = step.frames.size;
+  Mean a;
+  Mean b;
+  Mean aa;
+  Mean bb;
+  Mean ab;
+  sample_pixels(team, size, 1 << 13, [&](int y, int x) {
+    const Xy<double> p = ruling.motion.at({1.0 * x, 1.0 * y});
+    if (!(p.x >= 0 && p.y >= 0 && p.x < size.x - 1 && p.y < size.y - 1)) return;
+    const Xy<int> corner{static_cast<int>(p.x), static_cast<int>(p.y)};
+    double moved = 0;
+    for (int i = 0; i < 4; ++i) {
+      const Xy<int> tap{corner.x + i % 2, corner.y + i / 2};
+      moved += (1 - fabs(p.x - tap.x)) * (1 - fabs(p.y - tap.y)) * pixel(step.frames, tap.y, tap.x);
+    }
+    const double fixed = pixel(step.references, y, x);
+    if (isnan(moved + fixed)) return;
+    a.add(moved);
+    b.add(fixed);
+    aa.add(moved * moved);
+    bb.add(fixed * fixed);
+    ab.add(moved * fixed);
+  });
+  const Xy<double> mean{a.of(team), b.of(team)};
+  const Xy<double> variance{aa.of(team) - mean.x * mean.x, bb.of(team) - mean.y * mean.y};
+  const double score = (ab.of(team) - mean.x * mean.y) / sqrt(variance.x * variance.y);
+  if (team.rank != 0) return;
+  step.rulings[item].score = static_cast<float>(score);
+  step.rulings[item].lacks_score = false;
+}
+
+// A step as in field.hpp, with one cell an item, which writes the matrices that lay images on
+// their reference.
+struct Publish {
+  Cells cells;
+  const Ruling* rulings = nullptr;
+  const Ruling* anchor = nullptr;  // The image to lay them on instead, if it has been placed.
+  void* matrices = nullptr;
+  void* scores = nullptr;  // May be null.
+  bool is_draft = false;   // For a mean, in which a doubtful frame is better than none.
+};
+
+template <class Real>
+void apply(const Publish& step, Long item, int /*y*/, int /*x*/) {
+  const Ruling& ruling = step.rulings[item];
+  const Xy<double> none = nowhere<double>();
+  Motion matrix = ruling.motion.inverse();
+  if (step.is_draft) {
+    if (ruling.significance < significant / 2) matrix = {};
+  } else if (ruling.significance < significant) {
+    matrix = {none, none, none};
+  } else if (step.anchor != nullptr && step.anchor->significance >= significant) {
+    matrix = step.anchor == &ruling ? Motion{} : step.anchor->motion.after(matrix);
+  }
+  matrix.store(static_cast<Real*>(step.matrices) + 6 * item);
+  if (step.scores != nullptr) static_cast<Real*>(step.scores)[item] = ruling.score;
 }
 
 }  // namespace tilewise::portable

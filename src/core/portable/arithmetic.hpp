@@ -41,8 +41,8 @@ constexpr Length part_length(Long total, Length most) {
 namespace portable {
 
 #ifndef __CUDA_ARCH__
-using std::fabs, std::fma, std::ilogb, std::isfinite, std::isnan, std::max, std::min, std::nan,
-    std::rint, std::scalbn, std::sqrt;
+using std::exp, std::fabs, std::floor, std::fma, std::ilogb, std::isfinite, std::isnan, std::log,
+    std::max, std::min, std::nan, std::rint, std::scalbn, std::sqrt;
 #endif
 
 template <class Real>

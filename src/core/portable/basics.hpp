@@ -28,6 +28,12 @@ bool is_within_a_pixel(const Xy<Real>& offset) {
   return fabs(offset.x) < 1 && fabs(offset.y) < 1;
 }
 
+// Fisher's transform of a correlation, whose noise depends on the number of samples alone.
+template <class Real>
+Real fisher(Real correlation) {
+  return log((1 + correlation) / (1 - correlation)) / 2;
+}
+
 template <class Real>
 struct Candidate {
   Real merit;
@@ -43,6 +49,7 @@ struct Candidate {
 struct Solo {
   static constexpr int size = 1;
   static constexpr int rank = 0;
+  static constexpr int across = 1;  // How many of its threads share a row of an image.
 
   static bool any(bool condition) { return condition; }
   static double sum(double term) { return term; }
@@ -70,6 +77,11 @@ struct Findings {
     return static_cast<Real*>(scores)[item];
   }
   [[nodiscard]] unsigned char& status(Long item) const { return statuses[item]; }
+
+  // Whether it has a shift that is worth refining.
+  [[nodiscard]] bool has_peak(Long item) const {
+    return statuses[item] == tilewise::statuses::ok || statuses[item] == tilewise::statuses::weak;
+  }
 
   [[nodiscard]] Findings from(Long item) const {
     return {static_cast<char*>(shifts) + 2 * item * real_bytes,

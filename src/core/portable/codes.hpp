@@ -36,7 +36,8 @@ inline constexpr int nearest = code_of(Interpolation::nearest),
 
 namespace statuses {
 inline constexpr int ok = code_of(Status::ok), edge = code_of(Status::edge),
-                     undefined = code_of(Status::undefined), outlier = code_of(Status::outlier);
+                     undefined = code_of(Status::undefined), outlier = code_of(Status::outlier),
+                     weak = code_of(Status::weak);
 }  // namespace statuses
 
 namespace models {

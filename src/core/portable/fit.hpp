@@ -1,221 +1,525 @@
-// Fits a motion to the windows of one pass of `align`, a team an item.
+// Fits an item's motion, with one team.
 //
-// The windows first vote for a start, which outliers cannot drag away. Least squares with Tukey's
-// weights then refine it.
+// Each start is a hypothesis: the surveys' best peak, a peak that is nearer to no motion, and no
+// motion itself. Gauss-Newton steps refine it down the pyramid. Cells that match worse than is
+// usual lose their weight. Of two hypotheses, the one wins that alone explains more of the area,
+// and where nothing tells them apart, the nearer one.
 #pragma once
 
-#include "core/portable/alignment.hpp"
+#include "core/portable/survey.hpp"
+#include "core/portable/tally.hpp"
 
 namespace tilewise::portable {
 
-// What one window says.
-struct Vote {
-  Xy<float> centre;
-  Xy<float> miss;  // Where it was found, less where the motion so far expected it.
-  float weight;    // 0 if it was not found.
+// A cell under the present motion. Its own pixels are too few to judge it, so those around it help.
+struct CellMatch {
+  Tally tally;
+  Xy<float> variance;  // Of the image and of the reference.
+  float likeness;
 };
 
 struct Fit {
-  Survey survey;
-  Findings findings;
+  Pyramids pyramids;
   int model = models::translation;
-  Vote* votes = nullptr;   // Room for one a window.
-  void* result = nullptr;  // The last pass writes the matrices that `align` returns.
+  Xy<double> search{};
+  const Lead* leads = nullptr;  // Of each survey, one an item.
+  int surveys = 0;
+  int coarse_surveys = 0;  // They come first, and only they try turns.
+  bool is_last = false;    // Any other counts only if it settles the item.
+  Rulings rulings;
+
+  // Room for an item's cells: the matches of one level, and a few numbers for those of all.
+  static constexpr int numbers_a_cell = 4;
+  int most_cells = 0;
+  CellMatch* matches = nullptr;
+  float* likenesses = nullptr;
+
+  [[nodiscard]] TILEWISE_PORTABLE_APART CellGrid grid(int level) const {
+    return {pyramids.size_at(level), level};
+  }
+  [[nodiscard]] TILEWISE_PORTABLE_APART int cells_before(int level) const {
+    int cells = 0;
+    for (int finer = 0; finer < level; ++finer) cells += grid(finer).cells();
+    return cells;
+  }
 };
 
-template <class Real, class Team>
+// The normal equations for a change of motion. Its parameters are a shift, a turn, and the rest of
+// an affine map, each scaled to move the rim by a pixel.
+struct Equations {
+  static constexpr int most = 6;
+
+  double matrix[most][most] = {};  // The lower triangle.
+  double pull[most] = {};
+
+  // How a parameter moves the point p.
+  static Xy<float> effect(int parameter, const Xy<float>& p) {
+    const Xy<float> all[] = {{1, 0}, {0, 1}, {-p.y, p.x}, {p.x, p.y}, {p.x, -p.y}, {p.y, p.x}};
+    return all[parameter];
+  }
+
+  // Leaves the solution in `pull`. What the images leave open, as along stripes, stays as it is.
+  void solve(int count) {
+    double trace = 0;
+    for (int i = 0; i < count; ++i) trace += matrix[i][i];
+    for (int i = 0; i < count; ++i) matrix[i][i] += 1e-3 * trace / count + 1e-12;
+    for (int k = 0; k < count; ++k) {
+      for (int i = k + 1; i < count; ++i) {
+        const double factor = matrix[i][k] / matrix[k][k];
+        for (int j = k + 1; j <= i; ++j) matrix[i][j] -= factor * matrix[j][k];
+        pull[i] -= factor * pull[k];
+      }
+    }
+    for (int k = count - 1; k >= 0; --k) {
+      for (int i = k + 1; i < count; ++i) pull[k] -= matrix[i][k] * pull[i];
+      pull[k] /= matrix[k][k];
+    }
+  }
+};
+
+template <class Team>
 class Fitter {
  public:
-  Fitter(const Team& team, const Fit& fit, Long item)
-      : team_(team),
-        fit_(fit),
+  Fitter(const Fit& fit, const Team& team, Long item)
+      : fit_(fit),
+        team_(team),
         item_(item),
-        count_(fit.survey.cells.rows * fit.survey.cells.cols),
-        votes_(fit.votes + item * count_),
-        expected_(fit.survey.motion(item)) {}
+        size_(fit.pyramids.size),
+        all_cells_(fit.cells_before(fit.pyramids.levels)),
+        matches_(fit.matches + item * fit.most_cells),
+        at_rest_(fit.likenesses + Fit::numbers_a_cell * item * all_cells_),
+        worths_(at_rest_ + 3 * all_cells_) {}
 
-  void run() const {
-    const double witnesses = cast_votes();
-    Motion motion = most_supported();
-    // The coarse pass has too few windows for six parameters.
-    const int model = fit_.survey.is_first ? min(fit_.model, int{models::rigid}) : fit_.model;
-    for (int round = 0; round < rounds; ++round) {
-      improve(motion, model, is_finest() ? 6 * quartile_error(motion) : double{coarse_radius});
+  [[nodiscard]] Ruling ruling() {
+    const Lead coarse = strongest_lead(fit_.coarse_surveys);
+    const Lead best = strongest_lead(fit_.surveys);
+    const Lead near = nearest_lead(best);
+    Hypothesis winner;
+    // One loop, so that a kernel holds the code of a refinement once.
+    for (int trial = 0; trial < 5; ++trial) {
+      Hypothesis rival;
+      if (trial == 0 && best.strength > 0) {
+        rival = {best.best, best.sign, best.level};
+      } else if (trial == 1 && coarse.strength > strong && coarse.sign == best.sign &&
+                 !is_close(coarse.best, winner.motion, coarse.level + 1)) {
+        rival = {coarse.best, coarse.sign, coarse.level};
+      } else if (trial == 2 && !is_close(near.nearest, best.best, near.level)) {
+        rival = {near.nearest, near.sign, near.level};
+      } else if (trial == 3 && may_straddle(winner)) {
+        rival = {Motion::turn(0, {0, 0}, shift_of(winner.motion)), winner.sign, fine_level(), true};
+      } else if (trial == 4 && needs_trial_at_rest(winner)) {
+        rival = {{}, 1, fine_level()};
+      } else {
+        continue;
+      }
+      rival.likenesses =
+          at_rest_ + (winner.likenesses == at_rest_ + all_cells_ ? 2 : 1) * all_cells_;
+      refine(rival);
+      if (beats(rival, winner, trial == 4)) winner = rival;
     }
-    const bool is_accepted = fit_.result != nullptr && agree(motion, witnesses);
-    if (team_.rank != 0) return;
-    fit_.survey.motions[item_] = motion.scaled(1 / fit_.survey.scale);
-    if (fit_.result == nullptr) return;
-    const Xy<double> none = nowhere<double>();
-    (is_accepted ? motion.inverse() : Motion{none, none, none})
-        .store(static_cast<Real*>(fit_.result) + 6 * item_);
+
+    const Exposure& exposure = fit_.pyramids.exposures[item_];
+    if (winner.significance < significant && exposure.has_only_still_spikes) {
+      return {{}, significant};  // Then they are the scene.
+    }
+    // What is left of no motion is rounding.
+    const Motion motion = reach(winner.motion) < 1e-4 ? Motion{} : winner.motion;
+    const bool is_plain = reach(motion) < 2 || (best.is_unique && best.strength > strong);
+    return {motion, winner.significance, 0,
+            is_plain && winner.sign > 0 && winner.significance > 3 * significant &&
+                winner.agreement > 0.7F};
   }
 
  private:
-  static constexpr int rounds = 8;
+  static constexpr int most_compared = 3;  // Levels on which hypotheses meet.
+  static constexpr float strong = 20;      // A lead that chance does not reach.
 
-  static constexpr double coarse_radius = 2;  // Pixels.
+  struct Hypothesis {
+    Motion motion;
+    float sign = 1;
+    int top = 0;                  // The level at which it starts.
+    bool shifts_first = false;    // Whether it finds its shift before the other parameters.
+    float* likenesses = nullptr;  // Of the cells.
+    float significance = 0;
+    float agreement = 0;  // The share of the finest cells that match well.
+    float log_miss = 0;   // And their mean.
+  };
 
-  // Windows of noise alone stay under the first score. Beyond the second, the error of a window is
-  // more the model's than the noise's.
-  static constexpr float least_score = 0.25F;
-  static constexpr float ample_score = 0.8F;
-
-  static Xy<double> wide(const Xy<float>& p) { return {p.x, p.y}; }
-  static Xy<float> narrow(const Xy<double>& p) {
-    return {static_cast<float>(p.x), static_cast<float>(p.y)};
+  [[nodiscard]] const Lead& lead(int survey) const {
+    return fit_.leads[survey * fit_.pyramids.items + item_];
+  }
+  [[nodiscard]] TILEWISE_PORTABLE_APART double reach(const Motion& motion) const {
+    return motion.distance({}, size_);
+  }
+  [[nodiscard]] TILEWISE_PORTABLE_APART bool is_close(const Motion& a, const Motion& b,
+                                                      int level) const {
+    return a.distance(b, size_) < (1 << level);
   }
 
-  // Only such a pass is precise enough to tell close motions apart.
-  [[nodiscard]] bool is_finest() const { return fit_.survey.scale == 1 && !fit_.survey.is_first; }
-
-  [[nodiscard]] Xy<double> found_at(const Vote& vote) const {
-    return expected_.at(wide(vote.centre)) + wide(vote.miss);
+  [[nodiscard]] Xy<double> shift_of(const Motion& motion) const {
+    return motion.at(centre_of(size_)) - centre_of(size_);
   }
-  [[nodiscard]] double squared_error(const Vote& vote, const Motion& motion) const {
-    return (found_at(vote) - motion.at(wide(vote.centre))).squared();
+  [[nodiscard]] int fine_level() const { return min(1, fit_.pyramids.levels - 1); }
+  [[nodiscard]] int compared_levels() const {
+    return min(int{most_compared}, fit_.pyramids.levels);
   }
 
-  // Returns how many windows resemble the image somewhere, on the rim of their search or not.
-  [[nodiscard]] double cast_votes() const {
-    const Survey& survey = fit_.survey;
-    double witnesses = 0;
-    for (int i = team_.rank; i < count_; i += Team::size) {
-      const Long window = item_ * count_ + i;
-      const Xy<double> centre = survey.centre(i / survey.cells.cols, i % survey.cells.cols);
-      const auto score = static_cast<float>(fit_.findings.score<Real>(window));
-      Vote vote{narrow(centre), {0, 0}, 0};
-      if (score > least_score) ++witnesses;
-      if (score > least_score && fit_.findings.status(window) == statuses::ok) {
-        const Xy<Real> shift = fit_.findings.shift<Real>(window);
-        vote.miss = narrow(Survey::target(expected_, centre) +
-                           expected_.linear({shift.x, shift.y}) - expected_.at(centre));
-        const float capped = score < ample_score ? score : float{ample_score};
-        vote.weight = capped * capped / (1 - capped * capped);  // Signal over noise.
+  [[nodiscard]] Lead strongest_lead(int surveys) const {
+    Lead best;
+    for (int i = 0; i < surveys; ++i) {
+      if (lead(i).strength > best.strength) best = lead(i);
+    }
+    return best;
+  }
+
+  // A lattice may be too fine for the survey that looks strongest.
+  [[nodiscard]] Lead nearest_lead(Lead near) const {
+    for (int i = 0; i < fit_.surveys; ++i) {
+      const Lead& own = lead(i);
+      if (own.strength > strong && own.level < near.level && own.sign >= near.sign &&
+          !is_close(own.nearest, near.nearest, near.level) &&
+          reach(own.nearest) < reach(near.nearest)) {
+        near = own;
       }
-      votes_[i] = vote;
+    }
+    return near;
+  }
+
+  // A slight turn or stretch can be a compromise between two parts that move a little apart.
+  [[nodiscard]] bool may_straddle(const Hypothesis& own) const {
+    const double bend = own.motion.distance(Motion::turn(0, {0, 0}, shift_of(own.motion)), size_);
+    return own.significance > 3 * significant && bend > 0.2 && bend < 6;
+  }
+
+  static float miss_of(float likeness) { return 1.004F - likeness * likeness; }
+
+  // Whether a cell plainly follows one motion and not another.
+  static bool favours(float likeness, float other) {
+    return likeness > 0.7F && 1.01F - other > 3 * (1.01F - likeness);
+  }
+
+  // The shares of a level's cells that favour the first likenesses, and the second.
+  [[nodiscard]] TILEWISE_PORTABLE_APART Xy<double> shares(int level, const float* first,
+                                                          const float* second) const {
+    const int start = fit_.cells_before(level);
+    const int cells = fit_.grid(level).cells();
+    Xy<float> votes{};
+    for (int i = start + team_.rank; i < start + cells; i += Team::size) {
+      if (isnan(first[i] + second[i])) continue;
+      if (favours(first[i], second[i])) votes.x += worths_[i];
+      if (favours(second[i], first[i])) votes.y += worths_[i];
+    }
+    return Xy<double>{team_.sum(votes.x), team_.sum(votes.y)} * (1.0 / max(cells, 1));
+  }
+
+  [[nodiscard]] bool needs_trial_at_rest(const Hypothesis& winner) const {
+    if (winner.significance < 3 * significant) return true;
+    const Xy<double> votes = shares(0, winner.likenesses, at_rest_);
+    return votes.y > 0.002 || (votes.x < 0.3 && reach(winner.motion) > 2);
+  }
+
+  [[nodiscard]] bool beats(const Hypothesis& rival, const Hypothesis& winner, bool is_still) const {
+    if (min(rival.significance, winner.significance) < significant) {
+      return rival.significance > winner.significance;
+    }
+    if (rival.shifts_first) return rival.log_miss < winner.log_miss - 0.1F;
+    const bool is_nearer = is_still || reach(rival.motion) < reach(winner.motion);
+    return is_nearer == prefers(is_nearer ? rival : winner, is_nearer ? winner : rival);
+  }
+
+  // `near` started nearer to no motion than `far`.
+  [[nodiscard]] bool prefers(const Hypothesis& near, const Hypothesis& far) const {
+    bool has_own_area = false;
+    for (int level = 0; level < compared_levels(); ++level) {
+      // What a fine lattice leaves on a coarser level is aliasing.
+      if (variances_[level] < 0.003F * max(variances_[0], variances_[1])) continue;
+      const Xy<double> votes = shares(level, far.likenesses, near.likenesses);
+      // What stands still may be the sensor's, so the smaller part wins if it moves.
+      if (votes.x > max(0.7 * votes.y, level < 2 ? 0.035 : 0.2)) return false;
+      if (level == 0) has_own_area = votes.y > max(votes.x / 2, 0.005);
+    }
+    return has_own_area || near.significance >=
+                               (is_close(near.motion, far.motion, 1) ? 1 : 0.9F) * far.significance;
+  }
+
+  // Calls `add(tally, weight)` for a cell and those around it.
+  template <class Add>
+  void pool(const CellGrid& grid, int cell, const Add& add) const {
+    const Xy<int> own{cell % grid.count.x, cell / grid.count.x};
+    for (int y = max(own.y - 1, 0); y <= min(own.y + 1, grid.count.y - 1); ++y) {
+      for (int x = max(own.x - 1, 0); x <= min(own.x + 1, grid.count.x - 1); ++x) {
+        add(matches_[y * grid.count.x + x].tally,
+            (y == own.y ? 1 : 0.25F) * (x == own.x ? 1 : 0.25F));
+      }
+    }
+  }
+
+  // Fills `matches_`, and copies their likenesses, with NaN for cells that have no pixels.
+  TILEWISE_PORTABLE_APART void measure(int level, const Motion& motion, float sign,
+                                       float* likenesses) const {
+    const CellGrid grid = fit_.grid(level);
+    const CellReader<Team::size == 1 ? cell_side : 1> reader(
+        fit_.pyramids.image(item_, level), fit_.pyramids.reference(item_, level),
+        motion.scaled(1.0 / (1 << level)), grid.border, fit_.pyramids.exposures[item_].own_share);
+    team_.sync();
+    for (int i = team_.rank; i < grid.cells(); i += Team::size) {
+      matches_[i].tally = reader.tally(grid.corner(i));
     }
     team_.sync();
-    return team_.sum(witnesses);
+    for (int i = team_.rank; i < grid.cells(); i += Team::size) {
+      float pixels = least_variance;
+      Xy<float> squares{};
+      float products = 0;
+      pool(grid, i, [&](const Tally& tally, float weight) {
+        pixels += weight * tally.pixels;
+        squares = squares + Xy<float>{tally.aa, tally.bb} * weight;
+        products += weight * tally.ab;
+      });
+      CellMatch& match = matches_[i];
+      match.variance = squares * (1 / pixels) + Xy<float>{least_variance, least_variance};
+      match.likeness = min(
+          max(sign * products / pixels / sqrt(match.variance.x * match.variance.y), 0.0F), 1.0F);
+      likenesses[i] = match.tally.pixels > 0 ? match.likeness : missing();
+    }
+    team_.sync();
   }
 
-  // Each window proposes its own miss, and in the first pass also each of a few turns about itself.
-  [[nodiscard]] Motion most_supported() const {
-    constexpr float turn_step = 0.035F;  // 2°
-    const bool turns = fit_.survey.is_first && fit_.model != models::translation;
-    const int most_steps = turns ? 5 : 0;
-    const float reach = is_finest() ? 0.4F : 1.5F;  // Of a window's support, in pixels.
-    // How far a turn moves a point, for each pixel along x and y. Small turns come first.
-    const auto turn_of = [&](Long proposal) {
-      const int index = static_cast<int>(proposal) / count_;
-      const int steps = index % 2 == 0 ? -index / 2 : (index + 1) / 2;
-      const float sine = turn_step * static_cast<float>(steps);
-      return Xy<float>{sqrt(1 - sine * sine) - 1, sine};
-    };
-    const auto unturned = [](const Vote& vote, const Xy<float>& turn) {
-      return vote.miss - (turn * vote.centre.x + Xy<float>{-turn.y, turn.x} * vote.centre.y);
-    };
+  // An edge, such as a field stop's, says less than a texture does. So a cell's vote is worth as
+  // much as its gradients vary in direction.
+  TILEWISE_PORTABLE_APART void measure_at_rest(int level) {
+    if ((measured_at_rest_ >> level & 1) != 0) return;
+    measured_at_rest_ |= 1 << level;
+    const int start = fit_.cells_before(level);
+    const CellGrid grid = fit_.grid(level);
+    measure(level, {}, 1, at_rest_ + start);
+    Mean variance;
+    for (int i = team_.rank; i < grid.cells(); i += Team::size) {
+      Xy<float> squares{};
+      float twist = 0;
+      pool(grid, i, [&](const Tally& tally, float weight) {
+        squares = squares + tally.gg * weight;
+        twist += tally.gx_gy * weight;
+      });
+      const float scale = 2 / (squares.x + squares.y + least_variance);
+      const float evenness = squares.x * scale * squares.y * scale - twist * scale * twist * scale;
+      worths_[start + i] = max(evenness * evenness, 0.15F);
+      variance.add(matches_[i].variance.y);
+    }
+    if (level < most_compared) variances_[level] = static_cast<float>(variance.of(team_));
+  }
 
-    Candidate<float> best{0, -1};
-    for (int proposal = team_.rank; proposal < (2 * most_steps + 1) * count_;
-         proposal += Team::size) {
-      if (votes_[proposal % count_].weight == 0) continue;
-      const Xy<float> turn = turn_of(proposal);
-      const Xy<float> miss = unturned(votes_[proposal % count_], turn);
-      float support = 0;
-      for (int i = 0; i < count_; ++i) {
-        const float closeness = reach * reach - (unturned(votes_[i], turn) - miss).squared();
-        support += votes_[i].weight * max(closeness, 0.0F);
+  // Calls `body(match, cell)` for this thread's cells that have pixels, but for those that plainly
+  // stand still while the hypothesis moves.
+  template <class Body>
+  void for_each_match(int level, const Body& body) const {
+    const float* const at_rest = at_rest_ + fit_.cells_before(level);
+    const int cells = fit_.grid(level).cells();
+    for (int i = team_.rank; i < cells; i += Team::size) {
+      const CellMatch& match = matches_[i];
+      const bool is_still = at_rest[i] > 0.8F && miss_of(match.likeness) > 2 * miss_of(at_rest[i]);
+      if (match.tally.pixels > 0 && !is_still) body(match, i);
+    }
+  }
+
+  template <int count>
+  [[nodiscard]] Equations equations(int level, float sign) const {
+    Mean log_miss;
+    for_each_match(level, [&](const CellMatch& match, int) {
+      const float square = match.likeness * match.likeness;
+      log_miss.add(log(miss_of(match.likeness)), square * square * match.tally.pixels);
+    });
+    const auto usual = static_cast<float>(exp(log_miss.of(team_)));
+    // Aliasing makes a coarse level less exact than it looks.
+    const float doubt = level > 0 ? usual + 0.02F : usual;
+
+    const CellGrid grid = fit_.grid(level);
+    const auto scale = static_cast<float>(1 << level);
+    float matrix[count][count] = {};
+    float pull[count] = {};
+    for_each_match(level, [&](const CellMatch& match, int cell) {
+      const Tally& tally = match.tally;
+      const float miss = miss_of(match.likeness);
+      const float excess = miss / (4 * usual);
+      const float weight = match.likeness / ((miss + doubt) * (1 + excess * excess) * scale);
+      const Xy<float> residual = (tally.ga * (sign / sqrt(match.variance.x * match.variance.y)) -
+                                  tally.gb * (match.likeness / match.variance.y)) *
+                                 weight;
+      // A central difference finds nine tenths of a band's slope.
+      const float stiffness = weight * match.likeness / (0.9F * scale * match.variance.y);
+      Xy<float> place{};
+      if constexpr (count > 2) {
+        const Xy<int> middle =
+            (grid.corner(cell) * 2 + Xy<int>{cell_side, cell_side}) * (1 << level) - size_;
+        place = Xy<float>{static_cast<float>(middle.x), static_cast<float>(middle.y)} *
+                static_cast<float>(0.5 / radius());
       }
-      if (support > best.merit) best = {support, proposal};
-    }
-    const Long winner = team_.best(best).index;
-    if (winner < 0) return expected_;
-    const Xy<float> turn = turn_of(winner);
-    return {expected_.by_x + wide(turn), expected_.by_y + wide({-turn.y, turn.x}),
-            expected_.offset + wide(unturned(votes_[winner % count_], turn))};
-  }
-
-  [[nodiscard]] double count_within(double distance, const Motion& motion) const {
-    double windows = 0;
-    for (int i = team_.rank; i < count_; i += Team::size) {
-      if (votes_[i].weight > 0 && squared_error(votes_[i], motion) < distance * distance) ++windows;
-    }
-    return team_.sum(windows);
-  }
-
-  // The error that a quarter of the windows within 2 pixels stay under, by bisection. The median
-  // would be that of the windows which straddle two motions.
-  [[nodiscard]] double quartile_error(const Motion& motion) const {
-    const double quarter = count_within(2, motion) / 4;
-    double low = 0.02;
-    double high = 0.7;
-    for (int step = 0; step < 4; ++step) {
-      const double middle = sqrt(low * high);
-      (count_within(middle, motion) > quarter ? high : low) = middle;
-    }
-    return high;
-  }
-
-  // One round of weighted least squares. Windows that miss by more than `radius` have no weight.
-  void improve(Motion& motion, int model, double radius) const {
-    const auto weighted_sum = [&](const auto& term) {
-      Xy<double> sum{0, 0};
-      for (int i = team_.rank; i < count_; i += Team::size) {
-        const Vote& vote = votes_[i];
-        const double closeness = max(1 - squared_error(vote, motion) / (radius * radius), 0.0);
-        sum = sum + term(wide(vote.centre), found_at(vote)) * (vote.weight * closeness * closeness);
+      for (int i = 0; i < count; ++i) {
+        const Xy<float> own = Equations::effect(i, place);
+        pull[i] += own.x * residual.x + own.y * residual.y;
+        for (int j = 0; j <= i; ++j) {
+          const Xy<float> other = Equations::effect(j, place);
+          matrix[i][j] += stiffness * (own.x * (tally.gg.x * other.x + tally.gx_gy * other.y) +
+                                       own.y * (tally.gx_gy * other.x + tally.gg.y * other.y));
+        }
       }
-      return Xy<double>{team_.sum(sum.x), team_.sum(sum.y)};
-    };
-    using P = Xy<double>;
-    const double weight = weighted_sum([](P, P) { return P{1, 0}; }).x;
-    if (!(weight > 0)) return;
-    const auto mean = [&](const auto& term) { return weighted_sum(term) * (1 / weight); };
-    const P from = mean([](P p, P) { return p; });
-    const P to = mean([](P, P q) { return q; });
-
-    Motion better;
-    if (model != models::translation) {
-      // The motion so far counts as a spread of one pixel. That settles what the windows leave
-      // open, as when they lie in one line.
-      const P with_x = mean([&](P p, P q) { return (q - to) * (p.x - from.x); }) + motion.by_x;
-      const P with_y = mean([&](P p, P q) { return (q - to) * (p.y - from.y); }) + motion.by_y;
-      if (model == models::rigid) {
-        const P turn{with_x.x + with_y.y, with_x.y - with_y.x};
-        better.by_x = turn * (1 / sqrt(turn.squared()));
-        better.by_y = {-better.by_x.y, better.by_x.x};
-      } else {
-        const Motion spread{mean([&](P p, P) { return (p - from) * (p.x - from.x); }) + P{1, 0},
-                            mean([&](P p, P) { return (p - from) * (p.y - from.y); }) + P{0, 1}};
-        const Motion covariance{with_x, with_y};
-        better = {covariance.linear(spread.inverse().by_x),
-                  covariance.linear(spread.inverse().by_y)};
-      }
+    });
+    Equations all;
+    for (int i = 0; i < count; ++i) {
+      all.pull[i] = team_.sum(pull[i]);
+      for (int j = 0; j <= i; ++j) all.matrix[i][j] = team_.sum(matrix[i][j]);
     }
-    better.offset = to - better.linear(from);
-    motion = better;
+    return all;
   }
 
-  // Either many windows are near the motion, or the few that there are all but meet it. Unrelated
-  // images bring up to a quarter of their windows near it by chance, and small ones up to 8 more.
-  [[nodiscard]] bool agree(const Motion& motion, double witnesses) const {
-    const double fewest = fit_.model == models::translation ? 4 : 5;
-    return count_within(1, motion) >= witnesses / 4 + 8 ||
-           count_within(0.3, motion) >= max(0.8 * witnesses, fewest);
+  [[nodiscard]] double radius() const { return max(size_.x, size_.y) / 2.0; }
+
+  // Fisher's z of the correlation, for the number of independent pixels. That follows from the
+  // reference's roughness, and from how much of the area holds the contrast.
+  [[nodiscard]] float significance(int level, float sign) const {
+    Mean log_image;
+    Mean log_reference;
+    for_each_match(level, [&](const CellMatch& match, int) {
+      log_image.add(log(match.variance.x));
+      log_reference.add(log(match.variance.y));
+    });
+    const Xy<float> floors{ample_variance * static_cast<float>(exp(log_image.of(team_))),
+                           ample_variance * static_cast<float>(exp(log_reference.of(team_)))};
+    // The second suits a small object on a wide and noisy ground.
+    const float by_area = significance(level, sign, floors);
+    return by_area > 3 * significant ? by_area
+                                     : max(by_area, significance(level, sign, floors * 32));
   }
 
-  const Team& team_;
+  [[nodiscard]] TILEWISE_PORTABLE_APART float significance(int level, float sign,
+                                                           const Xy<float>& floors) const {
+    enum { pixels, aa, bb, ab, overlap, gxx, gyy, gxy, terms };
+    double sums[terms] = {};
+    for_each_match(level, [&](const CellMatch& match, int) {
+      const Tally& tally = match.tally;
+      const Xy<float> gain{1 / (match.variance.x + floors.x), 1 / (match.variance.y + floors.y)};
+      const float own[] = {tally.pixels,
+                           tally.aa * gain.x,
+                           tally.bb * gain.y,
+                           sign * tally.ab * sqrt(gain.x * gain.y),
+                           tally.aa * gain.x * tally.bb * gain.y / tally.pixels,
+                           tally.gg.x * gain.y,
+                           tally.gg.y * gain.y,
+                           tally.gx_gy * gain.y};
+      for (int i = 0; i < terms; ++i) sums[i] += own[i];
+    });
+    for (double& sum : sums) sum = team_.sum(sum);
+    if (!(sums[ab] > 0 && min(sums[aa], sums[bb]) > 1e-2)) return 0;
+    const double area =
+        min(sums[pixels], sums[aa] * sums[bb] / sums[overlap]) * fit_.grid(level).own_share();
+    const double likeness = min(sums[ab] / sqrt(sums[aa] * sums[bb]), 0.999);
+    const double count = independent_pixels(area, Xy<double>{sums[gxx], sums[gyy]} * (1 / sums[bb]),
+                                            sums[gxy] / sums[bb]);
+    return static_cast<float>(fisher(likeness) * sqrt(max(count - 3 - parameters_at(level), 0.0)));
+  }
+
+  // Few cells cannot hold many parameters.
+  [[nodiscard]] int parameters_at(int level) const {
+    const int wanted = fit_.model == models::translation ? 2 : fit_.model == models::rigid ? 3 : 6;
+    const int cells = fit_.grid(level).cells();
+    return level == 0 ? wanted : min(wanted, cells < 9 ? 2 : cells < 25 ? 3 : 6);
+  }
+
+  [[nodiscard]] Motion corrected(const Motion& motion, const double* change) const {
+    const Xy<double> centre = centre_of(size_);
+    Motion undo = Motion::turn(-change[2] / radius(), centre, {0, 0});
+    undo.by_x = undo.by_x - Xy<double>{change[3] + change[4], change[5]} * (1 / radius());
+    undo.by_y = undo.by_y - Xy<double>{change[5], change[3] - change[4]} * (1 / radius());
+    undo.offset = centre - undo.linear(centre) - Xy<double>{change[0], change[1]};
+    return motion.after(undo);
+  }
+
+  // What coarser levels know holds finer and noisier ones in place. Returns this level's part.
+  Equations descend(Hypothesis& own, int level, int count, const Equations& known) const {
+    constexpr int most_steps = 10;
+    const double scale = 1 << level;
+    double moved[Equations::most] = {};
+    for (int steps = 1;; ++steps) {
+      measure(level, own.motion, own.sign, own.likenesses + fit_.cells_before(level));
+      const Equations found = count == 2   ? equations<2>(level, own.sign)
+                              : count == 3 ? equations<3>(level, own.sign)
+                                           : equations<6>(level, own.sign);
+      Equations both = found;
+      for (int i = 0; i < count; ++i) {
+        for (int j = 0; j < count; ++j) {
+          both.matrix[i][j] += known.matrix[i][j];
+          both.pull[i] -= known.matrix[max(i, j)][min(i, j)] * moved[j];
+        }
+      }
+      both.solve(count);
+      double longest = 0;
+      for (int i = 0; i < count; ++i) longest = max(longest, fabs(both.pull[i]));
+      if (!isfinite(longest)) return {};
+      for (int i = 0; i < count; ++i) {
+        both.pull[i] *= scale / max(longest, scale);
+        moved[i] += both.pull[i];
+      }
+      own.motion = corrected(own.motion, both.pull);
+      if (steps == most_steps || longest < (level == 0 ? 0.004 : 0.02 * scale)) return found;
+    }
+  }
+
+  void refine(Hypothesis& own) {
+    Equations known;
+    // Level -1 is the finest again, with all parameters.
+    for (int stage = own.top; stage >= (own.shifts_first ? -1 : 0); --stage) {
+      const int level = max(stage, 0);
+      if (fit_.grid(level).cells() == 0) continue;
+      measure_at_rest(level);
+      const bool only_shifts = own.shifts_first && stage >= 0;
+      const Equations found = descend(own, level, only_shifts ? 2 : parameters_at(level), known);
+      if (only_shifts) continue;
+      // It counts twice, since noise makes the next level's slopes look steeper than they are.
+      for (int i = 0; i < Equations::most; ++i) {
+        for (int j = 0; j <= i; ++j) known.matrix[i][j] += 2 * found.matrix[i][j];
+      }
+      own.significance = max(own.significance, significance(level, own.sign));
+      if (level > 0 && level < own.top && own.significance < significant / 2) return;
+    }
+    for (int level = own.top + 1; level < compared_levels(); ++level) {
+      measure_at_rest(level);
+      measure(level, own.motion, own.sign, own.likenesses + fit_.cells_before(level));
+      own.significance = max(own.significance, significance(level, own.sign));
+    }
+    Mean agreement;
+    Mean log_miss;
+    for (int i = team_.rank; i < fit_.grid(0).cells(); i += Team::size) {
+      if (isnan(own.likenesses[i])) continue;
+      agreement.add(own.likenesses[i] > 0.7F ? 1 : 0);
+      log_miss.add(log(miss_of(own.likenesses[i])));
+    }
+    own.agreement = static_cast<float>(agreement.of(team_));
+    own.log_miss = static_cast<float>(log_miss.of(team_));
+    const Xy<double> shift = shift_of(own.motion);
+    if (fabs(shift.x) > fit_.search.x + 0.5 || fabs(shift.y) > fit_.search.y + 0.5) {
+      own.significance = 0;
+    }
+  }
+
   const Fit& fit_;
+  const Team& team_;
   Long item_;
-  int count_;
-  Vote* votes_;
-  Motion expected_;
+  Xy<int> size_;
+  int all_cells_;
+  CellMatch* matches_;
+  float* at_rest_;  // The likenesses without motion. Those of two hypotheses follow.
+  float* worths_;   // Of each cell's vote.
+  float variances_[most_compared] = {};  // Of the reference.
+  int measured_at_rest_ = 0;             // A bit a level.
 };
 
 template <class Real, class Team>
-void fit_motion(const Team& team, const Fit& fit, Long item) {
-  Fitter<Real, Team>(team, fit, item).run();
+void apply(const Fit& fit, const Team& team, Long item) {
+  Ruling& kept = fit.rulings[item];
+  if (kept.is_settled) return;
+  const Ruling found = Fitter<Team>(fit, team, item).ruling();
+  team.sync();
+  if (team.rank != 0) return;
+  if (found.is_settled || (fit.is_last && found.significance > kept.significance)) kept = found;
 }
 
 }  // namespace tilewise::portable

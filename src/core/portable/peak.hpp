@@ -11,8 +11,12 @@ struct Search {
   int cols = 0;
   int template_rows = 0;
   int template_cols = 0;
-  int is_zncc = 0;  // The one metric that is best when high, and NaN for a flat window.
+  int metric = metrics::zncc;
   int fits_quadratic = 0;
+  int marks_weak = 0;
+
+  // The one metric that is best when high, and NaN for a flat window.
+  [[nodiscard]] constexpr bool is_zncc() const { return metric == metrics::zncc; }
 
   [[nodiscard]] constexpr int region_rows() const { return rows + template_rows - 1; }
   [[nodiscard]] constexpr int region_cols() const { return cols + template_cols - 1; }
@@ -24,17 +28,51 @@ struct Search {
   }
 };
 
+// Sums over the pixels that neither a window nor its template lacks.
+struct KnownPixels {
+  double count = 0;
+  Xy<double> sums{};  // Of the window and of the template, each less its first pixel.
+  Xy<double> squares{};
+  double products = 0;
+  double distances = 0;
+  Xy<double> first{};
+
+  void add(const Xy<double>& pixels) {
+    if (!isfinite(pixels.x) || !isfinite(pixels.y)) return;
+    if (count++ == 0) first = pixels;
+    const Xy<double> p = pixels - first;
+    sums = sums + p;
+    squares = squares + Xy<double>{p.x * p.x, p.y * p.y};
+    products += p.x * p.y;
+    distances += fabs(pixels.x - pixels.y);
+  }
+
+  // A distance is scaled up to `whole` pixels. NaN if either side is flat.
+  [[nodiscard]] double score(int metric, double whole) const {
+    if (!(squares.x > 0 && squares.y > 0)) return nan("");
+    const Xy<double> spread = squares - Xy<double>{sums.x * sums.x, sums.y * sums.y} * (1 / count);
+    const double covariance = products - sums.x * sums.y / count;
+    if (metric == metrics::zncc) return covariance / sqrt(spread.x) / sqrt(spread.y);
+    if (metric == metrics::sad) return distances * whole / count;
+    const double offset =
+        metric == metrics::ssd ? first.x - first.y + (sums.x - sums.y) / count : 0;
+    return (max(spread.x + spread.y - 2 * covariance, 0.0) / count + offset * offset) * whole;
+  }
+};
+
 // One item. `region(y, x)` and `pattern(y, x)` read pixels, which few items need many of.
+// Scores that a missing pixel has spoilt are written again.
 // A team may have a `reach(index)`, to follow the progress through a large map.
 template <class Team, class Real, class Region, class Pattern>
 class PeakFinder {
  public:
-  PeakFinder(const Team& team, const Search& search, const Real* scores, const Region& region,
+  PeakFinder(const Team& team, const Search& search, Real* scores, const Region& region,
              const Pattern& pattern)
       : team_(team), search_(search), scores_(scores), region_(region), pattern_(pattern) {}
 
-  void report(const Findings& findings, Long item) const {
-    const Long index = best_index();
+  void report(const Findings& findings, Long item) {
+    Long index = best_index();
+    if (index >= 0) index = nearest_tie(index);
     if (team_.rank != 0) return;
     Xy<Real> shift = nowhere<Real>();
     Real score = shift.x;
@@ -45,7 +83,9 @@ class PeakFinder {
       shift = Xy<Real>{static_cast<Real>(x), static_cast<Real>(y)} - search_.middle<Real>();
       if (!on_rim && search_.fits_quadratic != 0) shift = shift + quadratic_peak(index);
       score = scores_[index];
-      status = on_rim ? statuses::edge : statuses::ok;
+      status = on_rim                                      ? statuses::edge
+               : search_.marks_weak != 0 && is_weak(index) ? statuses::weak
+                                                           : statuses::ok;
     }
     findings.shift<Real>(item) = shift;
     findings.score<Real>(item) = score;
@@ -61,8 +101,40 @@ class PeakFinder {
     return {static_cast<int>(index % search_.cols), static_cast<int>(index / search_.cols)};
   }
 
+  [[nodiscard]] Long positions() const { return Long{search_.rows} * search_.cols; }
+  [[nodiscard]] Real template_pixels() const {
+    return static_cast<Real>(search_.template_rows) * static_cast<Real>(search_.template_cols);
+  }
+
+  [[nodiscard]] KnownPixels known_pixels(const Xy<int>& corner) const {
+    KnownPixels known;
+    for (int y = 0; y < search_.template_rows; ++y) {
+      for (int x = 0; x < search_.template_cols; ++x)
+        known.add({region_(corner.y + y, corner.x + x), pattern_(y, x)});
+    }
+    return known;
+  }
+
+  // A window needs a quarter of the pixels that the template has.
+  void score_without_missing_pixels() {
+    double pixels = 0;
+    for (int y = 0; y < search_.template_rows; ++y) {
+      for (int x = team_.rank; x < search_.template_cols; x += Team::size)
+        pixels += isfinite(pattern_(y, x)) ? 1 : 0;
+    }
+    pixels = team_.sum(pixels);
+    for (Long index = team_.rank; index < positions(); index += Team::size) {
+      if (isfinite(scores_[index])) continue;
+      const KnownPixels known = known_pixels(position(index));
+      scores_[index] = static_cast<Real>(
+          4 * known.count < pixels ? nan("") : known.score(search_.metric, pixels));
+    }
+    lacks_pixels_ = true;
+    team_.sync();
+  }
+
   [[nodiscard]] Real merit(Long index) const {
-    return search_.is_zncc != 0 ? scores_[index] : -scores_[index];
+    return search_.is_zncc() ? scores_[index] : -scores_[index];
   }
 
   // Whether all pixels of a rectangle pass the test, as one thread sees it.
@@ -82,6 +154,13 @@ class PeakFinder {
         !all_pixels(search_.region_rows(), search_.region_cols(), test, team_.rank, Team::size));
   }
 
+  [[nodiscard]] bool has_missing_pixels() const {
+    const auto is_known = [&](int y, int x) { return isfinite(pattern_(y, x)); };
+    return team_.any(!all_pixels(search_.template_rows, search_.template_cols, is_known, team_.rank,
+                                 Team::size)) ||
+           !whole_region([&](int y, int x) { return isfinite(region_(y, x)); });
+  }
+
   template <class Image>
   [[nodiscard]] bool is_flat(const Image& image, const Xy<int>& corner) const {
     const Real first = image(corner.y, corner.x);
@@ -96,7 +175,7 @@ class PeakFinder {
   template <class Allowed>
   Long scan(bool& all_finite, const Allowed& allowed) const {
     Candidate<Real> best{0, -1};
-    for (Long index = team_.rank; index < Long{search_.rows} * search_.cols; index += Team::size) {
+    for (Long index = team_.rank; index < positions(); index += Team::size) {
       if constexpr (requires { Team::reach(index); }) Team::reach(index);
       const Real value = merit(index);
       if (!isfinite(value)) {
@@ -109,17 +188,14 @@ class PeakFinder {
   }
 
   // Negative if there is nothing to match.
-  [[nodiscard]] Long best_index() const {
+  [[nodiscard]] Long best_index() {
     bool all_finite = true;
-    const Long best = scan(all_finite, [](Long) { return true; });
-    if (best < 0) return best;
-    if (team_.any(!all_finite)) {
-      const bool only_flat_windows = search_.is_zncc != 0 && whole_region([&](int y, int x) {
-                                       return isfinite(region_(y, x));
-                                     });
-      return only_flat_windows ? best : -1;
+    Long best = scan(all_finite, [](Long) { return true; });
+    if (team_.any(!all_finite) && has_missing_pixels()) {
+      score_without_missing_pixels();
+      best = scan(all_finite, [](Long) { return true; });
     }
-    if (search_.is_zncc != 0) return best;
+    if (best < 0 || search_.is_zncc()) return best;
 
     // The other metrics give flat sides a score like any other.
     if (is_flat(pattern_, {0, 0})) return -1;
@@ -127,6 +203,130 @@ class PeakFinder {
     const Real first = region_(0, 0);
     if (whole_region([&](int y, int x) { return region_(y, x) == first; })) return -1;
     return scan(all_finite, [&](Long index) { return !is_flat(region_, position(index)); });
+  }
+
+  // The parabolas through a position and those beside it.
+  struct Crest {
+    Xy<Real> bend;
+    Real rise;  // From the position to their top.
+  };
+
+  // On the rim or beside a flat window, one side stands for both.
+  template <class Height>
+  [[nodiscard]] Crest crest(const Xy<int>& at, const Height& height) const {
+    const Real own = height(at);
+    Real rise = 0;
+    const auto bend = [&](const Xy<int>& step, int place, int count) {
+      const Real before = place > 0 ? own - height(at - step) : nowhere<Real>().x;
+      const Real after = place < count - 1 ? own - height(at + step) : nowhere<Real>().x;
+      if (!(before + after > 0)) return 2 * max(before > 0 ? before : 0, after > 0 ? after : 0);
+      rise += (before - after) / (before + after) * (before - after) / 8;
+      return before + after;
+    };
+    const Xy<Real> both{bend({1, 0}, at.x, search_.cols), bend({0, 1}, at.y, search_.rows)};
+    return {{search_.cols > 1 ? both.x : both.y, search_.rows > 1 ? both.y : both.x}, rise};
+  }
+
+  [[nodiscard]] Real merit_at(const Xy<int>& at) const {
+    return merit(Long{at.y} * search_.cols + at.x);
+  }
+  [[nodiscard]] Crest crest(const Xy<int>& at) const {
+    return crest(at, [&](const Xy<int>& p) { return merit_at(p); });
+  }
+
+  // Whether no neighbour is higher, but for rounding.
+  [[nodiscard]] bool is_peak(const Xy<int>& at, Real rounding) const {
+    for (int y = max(at.y - 1, 0); y <= min(at.y + 1, search_.rows - 1); ++y) {
+      for (int x = max(at.x - 1, 0); x <= min(at.x + 1, search_.cols - 1); ++x) {
+        if (merit_at({x, y}) > merit_at(at) + rounding) return false;
+      }
+    }
+    return true;
+  }
+
+  [[nodiscard]] Real steepness(const Xy<int>& at) const {
+    const Xy<Real> bend = crest(at).bend;
+    return bend.x + bend.y;
+  }
+
+  // Whether the noise cannot tell a peak's top from the best one's. What a match lacks of being
+  // perfect is its noise, and a parabola may be wrong by half of its rise.
+  [[nodiscard]] bool is_tie(const Xy<int>& at, const Xy<int>& best, Real rounding) const {
+    const Real rise = crest(best).rise;
+    const Real top = min(merit_at(best) + rise, search_.is_zncc() ? Real{1} : Real{0});
+    const Real noise = min((search_.is_zncc() ? 1 - top * top : -top) * 8 / sqrt(template_pixels()),
+                           fabs(top) / 10);
+    return merit_at(at) + crest(at).rise * Real{1.5} >= top - noise - rounding - rise / 2 &&
+           (search_.is_zncc() || !is_flat(region_, at));
+  }
+
+  // The peak nearest to no shift among those that tie with the best.
+  [[nodiscard]] Long nearest_tie(Long best) const {
+    const Xy<int> top = position(best);
+    const auto distance = [&](const Xy<int>& at) {
+      return (Xy<Real>{static_cast<Real>(at.x), static_cast<Real>(at.y)} - search_.middle<Real>())
+          .squared();
+    };
+    const Real high = merit(best);
+    const Real farthest = distance(top);
+    if (farthest < 1) return best;
+    const Real scale = search_.is_zncc() ? 1 : steepness(top) - high;
+    const Real rounding = scale * Real{2e-6F};
+    const Real floor = high - (search_.is_zncc() ? fabs(high) : scale) / 2;
+
+    Candidate<Real> nearest{0, -1};
+    for (Long index = team_.rank; index < positions(); index += Team::size) {
+      if constexpr (requires { Team::reach(index); }) Team::reach(index);
+      if (!(merit(index) >= floor)) continue;
+      const Xy<int> at = position(index);
+      // Most are on the best peak's own slope, which one step towards it shows.
+      const Xy<int> uphill{at.x + (top.x > at.x) - (top.x < at.x),
+                           at.y + (top.y > at.y) - (top.y < at.y)};
+      if (distance(at) >= farthest || merit_at(uphill) > merit(index) + rounding) continue;
+      const Candidate<Real> rival{-distance(at), index};
+      if (rival.beats(nearest) && is_peak(at, rounding) && is_tie(at, top, rounding))
+        nearest = rival;
+    }
+    return team_.any(nearest.index >= 0) ? team_.best(nearest).index : best;
+  }
+
+  // Whether unrelated images would reach this correlation somewhere in the search once in a hundred
+  // times. The sharper a peak, the more of the pixels and of the positions are independent. The
+  // constants come from trials with noise of every grain.
+  [[nodiscard]] bool is_weak(Long index) const {
+    const Xy<int> at = position(index);
+    Real likeness = merit(index);
+    Xy<Real> bend = crest(at).bend;
+    Real share = 1;
+    // The common case needs no root or logarithm: it has 14 independent pixels or more.
+    if (search_.is_zncc() && !lacks_pixels_ && likeness > Real{0.9F} && positions() <= 10'000 &&
+        template_pixels() >= 64 && bend.x * bend.y * template_pixels() * template_pixels() > 1800) {
+      return false;
+    }
+    if (!search_.is_zncc() || lacks_pixels_) {
+      // No chance distance is this small beside its neighbours, and this test reads no pixel.
+      const Real deep = (bend.x + bend.y) * min(template_pixels() / 400, Real{1}) / 3;
+      if (!lacks_pixels_ && -likeness < deep) return false;
+      const auto correlation = [&](const Xy<int>& p) {
+        return static_cast<Real>(known_pixels(p).score(metrics::zncc, 0));
+      };
+      if (!search_.is_zncc()) {
+        likeness = correlation(at);
+        bend = crest(at, correlation).bend;
+      }
+      share = static_cast<Real>(known_pixels(at).count) / template_pixels();
+    }
+    if (!(likeness > 0)) return true;
+    const Xy<Real> density{sqrt(bend.x / (3 * likeness)), sqrt(bend.y / (3 * likeness))};
+    const auto independent = [](int length, Real per_pixel) {
+      return min(1 + static_cast<Real>(length - 1) * per_pixel, static_cast<Real>(length));
+    };
+    const Real pixels = independent(search_.template_cols, density.x) *
+                        independent(search_.template_rows, density.y) * share;
+    const Real tries = independent(search_.cols, 2 * density.x + Real{0.4F}) *
+                       independent(search_.rows, 2 * density.y + Real{0.4F});
+    const Real z = fisher(min(likeness, Real{0.9999999F}));
+    return z * z * max(pixels - 3, Real{1.1F}) < 2 * log(8 * tries);
   }
 
   // The top of the quadratic with the slopes and curvatures of the 3 x 3 scores. Where that has no
@@ -150,9 +350,10 @@ class PeakFinder {
 
   const Team& team_;
   const Search& search_;
-  const Real* scores_;
+  Real* scores_;
   const Region& region_;
   const Pattern& pattern_;
+  bool lacks_pixels_ = false;
 };
 
 }  // namespace tilewise::portable

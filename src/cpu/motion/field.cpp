@@ -5,6 +5,7 @@
 
 #include "core/dispatch.hpp"
 #include "core/interrupt.hpp"
+#include "core/motion.hpp"
 #include "core/parallel.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/runtime/tiling.hpp"

@@ -6,6 +6,7 @@
 
 #include "core/dispatch.hpp"
 #include "core/interrupt.hpp"
+#include "core/motion.hpp"
 #include "core/parallel.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/match/match.hpp"
@@ -29,10 +30,9 @@ struct Interruptibly : portable::Solo {
 
 template <class Real>
 auto pixels_of(const Batch& batch, const Operand& image, std::int64_t item, std::int64_t& reads) {
-  return [&batch, &image, item, &reads](int y, int x) {
-    if (++reads % (1 << 16) == 0) stop_if_interrupted();  // Flat windows may be read in full.
-    const std::int64_t offset =
-        batch.offset(image.batch_strides, item) + y * image.row_stride + x * image.col_stride;
+  return [&image, start = batch.offset(image.batch_strides, item), &reads](int y, int x) {
+    if (++reads % (1 << 16) == 0) stop_if_interrupted();  // Many windows may be read in full.
+    const std::int64_t offset = start + y * image.row_stride + x * image.col_stride;
     return with_element_type(image.dtype, [&]<class T>(std::type_identity<T>) {
       return static_cast<Real>(static_cast<const T*>(image.data)[offset]);
     });

@@ -238,7 +238,7 @@ template <class Real>
 void refine_items(const LocateProblem& problem, std::int64_t begin, std::int64_t end) {
   const auto refine_with = [&](auto refiner) HWY_ATTR {
     for (std::int64_t item = begin; item < end; ++item) {
-      if (problem.findings.status(item) == statuses::ok) refiner.refine(item);
+      if (problem.findings.has_peak(item)) refiner.refine(item);
     }
   };
   problem.pairs.templates.pixels() > 1 << 20 ? refine_with(Refiner<Real, true>(problem))

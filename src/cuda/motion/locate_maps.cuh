@@ -14,8 +14,8 @@ locate_maps(TILEWISE_PARAMETER LocateArguments arguments, TILEWISE_PARAMETER Hos
   const Reader<shape.regions> regions(arguments.regions);
   const Reader<shape.templates> templates(arguments.templates);
   const int item = block_index();
-  const Real* scores = static_cast<const Real*>(arguments.scores) +
-                       Long{item} * arguments.search.rows * arguments.search.cols;
+  Real* scores = static_cast<Real*>(arguments.scores) +
+                 Long{item} * arguments.search.rows * arguments.search.cols;
   tilewise::portable::PeakFinder(Team<shape.bounds.threads>{}, arguments.search, scores,
                                  pixels_of<Real>(regions, item), pixels_of<Real>(templates, item))
       .report(arguments.findings, item);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/portable/frames.hpp"
 #include "core/portable/gradient.hpp"
 #include "cuda/match/parameters.hpp"
 
@@ -11,7 +12,7 @@ struct LocateArguments {
   portable::Findings findings{};
   portable::Search search{};
   int items = 0;
-  const void* scores = nullptr;  // For locate_maps.
+  void* scores = nullptr;  // For locate_maps.
 };
 
 // Shared memory holds the scorer's, and then a whole map for each of the block's items.
@@ -83,27 +84,26 @@ struct FieldShape {
   int real = types::float32;
 };
 
-struct HalveArguments {
-  Source images{};
-  void* result = nullptr;
-  int rows = 0;  // Of the images.
-  int cols = 0;
+struct TeamShape {
+  int step = 0;
+  int real = types::float32;
+  Bounds bounds{.threads = 512};
+
+  [[nodiscard]] static constexpr int shared_bytes() { return team_bytes; }
+};
+
+struct MeanArguments {
+  Source weights{};
+  portable::RunningMean mean{};
   Long outputs = 0;
 };
 
-struct HalveShape {
-  Access images{};
+struct MeanShape {
+  Access weights{};
   int real = types::float32;
   Bounds bounds{.threads = 256};
 
   [[nodiscard]] static constexpr int shared_bytes() { return 0; }
-};
-
-struct FitShape {
-  int real = types::float32;
-  Bounds bounds{.threads = 256};
-
-  [[nodiscard]] static constexpr int shared_bytes() { return team_bytes; }
 };
 
 }  // namespace tilewise::device

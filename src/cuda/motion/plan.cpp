@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/motion.hpp"
 #include "cuda/match/tiling.hpp"
 #include "cuda/motion/parameters.hpp"
 #include "cuda/planning/job.hpp"
@@ -51,7 +52,7 @@ std::optional<Job<LocateArguments>> plan_on_chip(const LocateProblem& problem,
 }
 
 // The peaks of the maps that `problem.matching(scores)` has written.
-Job<LocateArguments> plan_peaks(const LocateProblem& problem, const void* scores) {
+Job<LocateArguments> plan_peaks(const LocateProblem& problem, void* scores) {
   const Pairs& pairs = problem.pairs;
   LocateArguments arguments = describe_arguments(problem);
   arguments.scores = scores;
@@ -91,19 +92,17 @@ Plan plan(const FieldProblem& problem) {
           .starts_early = true};
 }
 
-Job<device::HalveArguments> plan(const HalveProblem& problem) {
-  const Operand& images = problem.images;
-  const device::HalveShape shape{pixel_access(problem.batch, images),
-                                 code_of(problem.result.dtype)};
-  const std::int64_t outputs = problem.batch.count() * problem.result.item_size();
-  return {make_plan("halve", shape, divide_up(outputs, shape.bounds.threads)),
-          {describe(problem.batch, images).source, problem.result.data, narrow(images.rows),
-           narrow(images.cols), outputs}};
+Plan plan(const TeamProblem& problem) {
+  const device::TeamShape shape{static_cast<int>(problem.step.index()), code_of(problem.real)};
+  return make_plan("team_step", shape, problem.items);
 }
 
-Job<portable::Fit> plan(const FitProblem& problem) {
-  const device::FitShape shape{code_of(problem.real)};
-  return {make_plan("fit_motions", shape, problem.fit.survey.cells.items), problem.fit};
+Job<device::MeanArguments> plan_mean(const MeanProblem& problem, const Limits& /*limits*/) {
+  const device::MeanShape shape{pixel_access(problem.batch, problem.weights),
+                                code_of(problem.real)};
+  const std::int64_t outputs = problem.batch.count() * problem.mean.pixels;
+  return {make_plan("running_mean", shape, divide_up(outputs, shape.bounds.threads)),
+          {describe(problem.batch, problem.weights).source, problem.mean, outputs}};
 }
 
 void find_peaks(const LocateProblem& problem, const Queue& queue) {
@@ -137,7 +136,12 @@ void run(const FieldProblem& problem, const Queue& queue) {
   std::visit([&](const auto& step) { launch(plan(problem), &step, nullptr, queue); }, problem.step);
 }
 
-void run(const HalveProblem& problem, const Queue& queue) { launch(plan(problem), queue); }
-void run(const FitProblem& problem, const Queue& queue) { launch(plan(problem), queue); }
+void run(const TeamProblem& problem, const Queue& queue) {
+  std::visit([&](const auto& step) { launch(plan(problem), &step, nullptr, queue); }, problem.step);
+}
+
+void run(const MeanProblem& problem, const Queue& queue) {
+  run_with(problem, &MeanProblem::weights, plan_mean, queue);
+}
 
 }  // namespace tilewise::cuda

@@ -246,7 +246,7 @@ using namespace tilewise::device;
 TILEWISE_KERNEL(warp_size, shape.bounds.resident_blocks)
 refine(TILEWISE_PARAMETER LocateArguments arguments, TILEWISE_PARAMETER HostBytes<0>) {
   wait_for_previous_kernel();
-  if (arguments.findings.status(block_index()) != tilewise::statuses::ok) return;
+  if (!arguments.findings.has_peak(block_index())) return;
   Pair& shift = arguments.findings.shift<Real>(block_index());
   const Pair start = shift;
   const Pair* correlations = Refiner(arguments, start).correlate();

@@ -11,6 +11,7 @@ namespace tilewise::device {
 template <int threads>
 struct Team {
   static constexpr int size = threads;
+  static constexpr int across = warp_size;
   const int rank = thread_index() % threads;
 
   TILEWISE_DEVICE static void sync() { threads == warp_size ? sync_warp() : sync_block(); }

@@ -11,6 +11,39 @@ void check_same_size(const Input& images, const Input& reference) {
   }
 }
 
+Input mask_input(const ConstView& mask, const Input& images) {
+  const Input input = image_input("mask", mask);
+  if (input.item.rows != images.item.rows || input.item.cols != images.item.cols) {
+    fail_value("mask {} and {} {} differ in rows or columns; it needs a value for each pixel",
+               describe(mask.shape), images.name, describe(images.view->shape));
+  }
+  return input;
+}
+
+Input movie_of(Input input) {
+  if (input.batch_axes == 0) return input;
+  const int axis = --input.batch_axes;
+  input.item.planes = input.view->shape[axis];
+  if (input.item.planes != 1) input.item.plane_stride = input.view->strides[axis];
+  return input;
+}
+
+void convert(const Batch& batch, const Operand& images, const Result& to, const Worker& worker) {
+  static constexpr float one = 1;
+  worker.run(WeightedSumProblem{batch, images, {.data = &one}, to});
+}
+
+Operand dense_images(const void* data, DType dtype, Size size, const Worker& worker) {
+  return {.data = data,
+          .dtype = dtype,
+          .on_host = worker.queue == nullptr,
+          .rows = size.rows,
+          .cols = size.cols,
+          .plane_stride = size.rows * size.cols,
+          .row_stride = size.cols,
+          .batch_strides = {size.rows * size.cols}};
+}
+
 void check_metric(Metric metric) {
   if (metric == Metric::product) {
     fail_value(
@@ -35,6 +68,7 @@ void append_axis(Pairs& pairs, std::int64_t extent, std::int64_t region_stride,
   pairs.batch.extents.at(axis) = extent;
   pairs.regions.batch_strides[axis] = region_stride;
   pairs.templates.batch_strides[axis] = template_stride;
+  pairs.weights.batch_strides[axis] = 0;
 }
 
 }  // namespace tilewise::ops

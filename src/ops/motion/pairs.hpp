@@ -5,6 +5,7 @@
 
 #include "core/motion.hpp"
 #include "ops/call/inputs.hpp"
+#include "ops/call/worker.hpp"
 
 namespace tilewise::ops {
 
@@ -15,8 +16,23 @@ void check_same_size(const Input& images, const Input& reference);
 void check_metric(Metric metric);
 
 inline Pairs pairs_of(const Arrays& arrays) {
-  return {arrays.batch, arrays.inputs[0], arrays.inputs[1]};
+  return {arrays.batch, arrays.inputs[0], arrays.inputs[1], arrays.inputs[2]};
 }
+
+// Throws unless the mask has the rows and columns of the images that it lies on.
+Input mask_input(const ConstView& mask, const Input& images);
+
+// The same input with its last batch axis, if it has one, as the planes of an item.
+Input movie_of(Input input);
+
+// Whether all items have the same one.
+inline bool is_shared(const Operand& images) { return images.batch_strides == BatchStrides{}; }
+
+// Writes the images densely, as float32 or float64.
+void convert(const Batch& batch, const Operand& images, const Result& to, const Worker& worker);
+
+// Dense images in the worker's memory, along one batch axis.
+Operand dense_images(const void* data, DType dtype, Size size, const Worker& worker);
 
 // Three dense arrays.
 portable::Findings findings_at(void* shifts, void* scores, void* statuses, DType real);

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "core/cutting.hpp"
+#include "core/motion.hpp"
 #include "ops/call/call.hpp"
 #include "ops/call/worker.hpp"
 #include "tilewise/motion.hpp"

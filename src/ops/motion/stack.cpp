@@ -1,0 +1,51 @@
+#include "core/cutting.hpp"
+#include "ops/call/call.hpp"
+#include "ops/motion/pairs.hpp"
+#include "ops/motion/stacker.hpp"
+#include "ops/sample/affine_check.hpp"
+#include "tilewise/motion.hpp"
+
+namespace tilewise {
+
+Array stack(const ConstView& images, const ConstView& matrices,
+            const std::optional<ConstView>& weights, Interpolation interpolation,
+            const Context& context) {
+  return named("stack", [&] {
+    const ops::Input frames = ops::movie_of(ops::image_input("images", images));
+    const ops::Input each_matrix = ops::matrices_input(matrices);
+    ops::Input transforms = ops::movie_of(each_matrix);
+    const std::int64_t count = frames.item.planes;
+    const auto check_count = [&](const ops::Input& input, std::int64_t own) {
+      if (own == count || own == 1) return;
+      fail_value("images {} has K = {} and {} {} has K = {}; give each image one",
+                 describe(images.shape), count, input.name, describe(input.view->shape), own);
+    };
+    if (count == 0) {
+      fail_value("images has shape {}; a mean needs at least one image", describe(images.shape));
+    }
+    check_count(transforms, transforms.item.planes);
+    const ops::Input shares = weights ? ops::weights_input(*weights) : ops::Input{};
+    if (weights) check_count(shares, shares.item.cols);
+
+    const Size size(frames.item.rows, frames.item.cols);
+    const ops::Output output{{size.rows, size.cols},
+                             ops::real_dtype(context, ops::natural_dtype({images.dtype}))};
+    const ops::Call call = weights ? ops::Call({frames, transforms, shares}, {output}, context)
+                                   : ops::Call({frames, transforms}, {output}, context);
+    ops::check_affine(each_matrix, size);
+    return call.solve([&](const Arrays& arrays, const ops::Worker& worker) {
+      Pairs all = ops::pairs_of(arrays);
+      if (all.templates.planes == 1) all.templates.plane_stride = 0;
+      if (all.weights.cols == 1) all.weights.col_stride = 0;
+      const Result& result = arrays.results[0];
+      for_each_piece(all, ops::Stacker::frames_at_once(result, worker) / count, 1,
+                     [&](const Pairs& piece, std::int64_t first) {
+                       ops::Stacker(piece.batch.count(), count, from_item(result, first),
+                                    interpolation, worker)
+                           .add(piece);
+                     });
+    });
+  });
+}
+
+}  // namespace tilewise
