@@ -9,10 +9,12 @@
 #ifdef __CUDACC_RTC__
 #define TILEWISE_PORTABLE_UNROLL _Pragma("unroll")
 #define TILEWISE_PORTABLE_LANES _Pragma("unroll")
+#define TILEWISE_PORTABLE_ROLLED _Pragma("unroll 1")
 #define TILEWISE_PORTABLE_APART __noinline__
 #else
 #define TILEWISE_PORTABLE_UNROLL
 #define TILEWISE_PORTABLE_LANES _Pragma("GCC unroll 1")
+#define TILEWISE_PORTABLE_ROLLED
 #define TILEWISE_PORTABLE_APART
 #endif
 
@@ -169,7 +171,7 @@ class CellReader {
     const Xy<float> first = narrow(motion_.at({1.0 * corner.x, 1.0 * corner.y}));
     const Xy<float> by_x = narrow(motion_.by_x);
     const Xy<float> by_y = narrow(motion_.by_y);
-    TILEWISE_PORTABLE_UNROLL
+    TILEWISE_PORTABLE_ROLLED
     for (int y = 0; y < cell_side; ++y) {
       for (int x = 0; x < cell_side; ++x) {
         moved[y][x] = image_.between(
