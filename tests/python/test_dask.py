@@ -203,3 +203,14 @@ def test_host_chunks_go_through_the_gpu(rng):
     images = random(rng, (6, 9, 9))
     lazy = tw.box_sum(da.from_array(images, (3, 9, 9)), 3, device="cuda")
     assert_right(computed(lazy), tw.box_sum, images, 3)
+
+
+def test_a_movie_in_chunks(rng):
+    scene = tw.box_mean(random(rng, (64, 70)), 3, "same", "wrap")
+    movies = np.array([[np.roll(scene, i * sign, 1) for i in range(5)] for sign in (1, -1)])
+    lazy = da.from_array(movies, (2, 2, 40, 70))
+    matrices = tw.align(lazy)
+    np.testing.assert_array_equal(computed(matrices), tw.align(movies))
+    for given in matrices, np.eye(2, 3):
+        mean = tw.stack(lazy, given, np.arange(5))
+        np.testing.assert_array_equal(computed(mean), tw.stack(movies, np.asarray(given), range(5)))

@@ -83,3 +83,10 @@ def test_out_is_returned_as_it_came(movie):
     out = np.empty(movie.shape)
     assert tw.gaussian(movie, 0, out=out) is out
     np.testing.assert_array_equal(out, movie)
+
+
+def test_a_stacked_movie_keeps_its_grid(movie):
+    movies = movie.expand_dims({"well": ["a", "b"]})
+    matrices = tw.align(movies)
+    assert matrices.dims[:2] == ("well", "time")
+    xr.testing.assert_allclose(tw.stack(movies, matrices.round(2)), movies[:, 0].drop_vars("time"))
