@@ -60,7 +60,7 @@ def describe(value: Array, writable: bool) -> NDArray[Any]:
     if hasattr(value, "__cuda_array_interface__"):
         raise TypeError(f"is a {type(value).__name__} on the GPU; wrap it with cupy.asarray")
     try:
-        array = np.asanyarray(value)
+        array: NDArray[Any] = np.asanyarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"cannot be read as one rectangular array: {error}") from error
     if type(array) is not np.ndarray:
