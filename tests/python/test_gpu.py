@@ -234,7 +234,7 @@ def test_jax_holds_the_scratch_of_one_piece_at_a_time(rng, monkeypatch):
     monkeypatch.setattr(_jax, "empty", watched_empty)
     matrices = np.asarray(tw.align(frames, frames[0]))
     assert abs(matrices - np.eye(2, 3)).max() < 0.01
-    assert max(held) - held[0] < frames.nbytes / 4
+    assert max(held) - held[0] < 512 << 20  # The manual's limit; all pieces take nearly twice that.
 
 
 @pytest.mark.emulated
