@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(
   tilewise
   VERSION 0.1.0
-  DESCRIPTION "Batches of small 2-D arrays on NVIDIA GPUs and SIMD CPUs"
+  DESCRIPTION "Batches of 2-D arrays on NVIDIA GPUs and SIMD CPUs"
   LANGUAGES CXX)
 
 option(TILEWISE_BUILD_TESTS "Build the C++ tests and the GPU emulator" OFF)

@@ -1,4 +1,4 @@
-% tilewise: batches of small 2-D arrays on NVIDIA GPUs and SIMD CPUs.
+% tilewise: batches of 2-D arrays on NVIDIA GPUs and SIMD CPUs.
 %
 % The first two dimensions of an array are an image, and the later ones expand,
 % as in pagemtimes. Sizes are [rows columns]; points are (x, y), counted from 1.

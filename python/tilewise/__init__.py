@@ -1,4 +1,4 @@
-"""Batches of small 2-D arrays on NVIDIA GPUs and SIMD CPUs.
+"""Batches of 2-D arrays on NVIDIA GPUs and SIMD CPUs.
 
 The last two axes of an array are an image. The axes before them are a batch, and batches broadcast
 as in NumPy, without copies. Sizes are (rows, columns), or one number for a square. Points are

@@ -71,7 +71,7 @@ def _overview() -> str:
     summaries = {name: each.summary for name, each in OPERATIONS.items()} | {"info": _ABOUT_INFO}
     listing = "".join(f"  {name:18}{summary}\n" for name, summary in summaries.items())
     return (
-        "Batches of small 2-D arrays on NVIDIA GPUs and SIMD CPUs\n"
+        "Batches of 2-D arrays on NVIDIA GPUs and SIMD CPUs\n"
         f"Usage: tilewise [--version] SUBCOMMAND ...\n\nSubcommands:\n{listing}\n"
         f"{_ABOUT_ARRAYS}\n\nEach subcommand has --help, with an example.\n"
     )
