@@ -157,6 +157,7 @@ def test_device_cuda(tilewise, images, monkeypatch):
         if not (emulator / "libcuda.so.1").exists():
             pytest.skip("no GPU, and the emulator is not built")
         monkeypatch.setenv("LD_LIBRARY_PATH", str(emulator))
+        monkeypatch.setenv("LD_PRELOAD", str(emulator / "libnvrtc.so.13"))  # Before that of pip.
     assert "\ncuda:0: " in tilewise("info", env=os.environ)
     words = ["convolve", "images.npy", "1 2; 3 4", "--device", "cuda", "-o", "out.npy"]
     tilewise(*words, env=os.environ)

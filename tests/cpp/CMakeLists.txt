@@ -76,3 +76,7 @@ if(TILEWISE_CUDA_HEADERS)
   tilewise_test(cuda_headers_test cuda_headers_test.cpp)
   target_include_directories(cuda_headers_test SYSTEM PRIVATE ${TILEWISE_CUDA_HEADERS})
 endif()
+
+if(TEST plan_tests)
+  set_tests_properties(plan_tests PROPERTIES COST 100)  # The longest starts first.
+endif()
