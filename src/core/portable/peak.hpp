@@ -3,6 +3,13 @@
 
 #include "core/portable/basics.hpp"
 
+// NVRTC 12.1 crashes on locate_maps if all of it is inlined.
+#if defined(__CUDACC_VER_MAJOR__) && __CUDACC_VER_MAJOR__ == 12
+#define TILEWISE_APART_IN_NVRTC_12 __noinline__
+#else
+#define TILEWISE_APART_IN_NVRTC_12
+#endif
+
 namespace tilewise::portable {
 
 // What all items of a `locate` share. These are ints so that they can be a kernel's constants.
@@ -106,7 +113,7 @@ class PeakFinder {
     return static_cast<Real>(search_.template_rows) * static_cast<Real>(search_.template_cols);
   }
 
-  [[nodiscard]] KnownPixels known_pixels(const Xy<int>& corner) const {
+  [[nodiscard]] TILEWISE_APART_IN_NVRTC_12 KnownPixels known_pixels(const Xy<int>& corner) const {
     KnownPixels known;
     for (int y = 0; y < search_.template_rows; ++y) {
       for (int x = 0; x < search_.template_cols; ++x)
