@@ -36,8 +36,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 target_sources(tilewise PRIVATE ${sources})
 
 # NVRTC compiles the kernels at run time, so the library holds their text.
-file(GLOB kernels CONFIGURE_DEPENDS src/cuda/*/*.cuh src/cuda/*/*parameters.hpp src/core/portable/*
-     include/tilewise/enums.hpp)
+file(GLOB kernels CONFIGURE_DEPENDS src/cuda/*/*.cuh src/cuda/*/*parameters.hpp src/core/portable/*.hpp
+     src/core/portable/*/*.hpp include/tilewise/enums.hpp)
 add_custom_command(
   OUTPUT kernel_files.cpp
   COMMAND ${CMAKE_COMMAND} "-DFILES=${kernels}" -DROOT=${PROJECT_SOURCE_DIR}

@@ -81,7 +81,9 @@ enum class Metric : unsigned char {
 enum class Interpolation : unsigned char {
   nearest,  ///< The pixel at floor(x + 0.5).
   linear,
-  cubic,  ///< Keys' kernel with a = -0.5.
+  cubic,   ///< Keys' kernel with a = -0.5.
+  spline,  ///< The interpolating cubic B-spline of the extended image. Not for `resize`.
+  area,    ///< The mean over each output pixel. Only for `resize`.
 };
 
 /// How a best whole-pixel position becomes a fractional one.
@@ -91,6 +93,7 @@ enum class Refine : unsigned char {
   /// Gauss-Newton steps from there, with the template's gradients and cubic B-spline interpolation
   /// of the region, blind to gain and offset. If they stray by a pixel, `quadratic` stands.
   gradient,
+  deform,  ///< `track` only: coarse to fine, with windows that follow the field.
 };
 
 /// What became of one measurement. Arrays of it are uint8.

@@ -25,6 +25,7 @@ enum class Role : std::uint8_t {
   stack,     ///< [..., K, H, W]
   points,    ///< [..., H, W, 2]
   field,     ///< [..., ny, nx, 2]: shifts on a Lattice
+  tensors,   ///< [..., ny, nx, 2, 2], on a Lattice
 };
 
 /// The number of axes after the batch.
@@ -36,7 +37,7 @@ using Value = std::variant<std::monostate, bool, double, Size, PerAxis, std::str
 /// The inputs and options of a call, in the order of its Signature.
 struct Arguments {
   static constexpr int max_inputs = 4;
-  static constexpr int max_options = 8;
+  static constexpr int max_options = 10;
 
   std::array<std::optional<ConstView>, max_inputs> inputs{};
   std::array<Value, max_options> options{};

@@ -31,8 +31,8 @@ nb::tuple tuple_of(const Range& range, const Describe& describe = {}) {
 // With the members of signature.hpp, and the names of enumerators.
 nb::object to_namespace(const Signature& signature) {
   using namespace nb::literals;
-  constexpr std::array roles{"number",   "shift", "weights", "image",
-                             "matrices", "stack", "points",  "field"};
+  constexpr std::array roles{"number", "shift",  "weights", "image",  "matrices",
+                             "stack",  "points", "field",   "tensors"};
   constexpr std::array types{"flag", "number", "size", "per_axis", "word", "lattice"};
   const nb::object make = nb::module_::import_("types").attr("SimpleNamespace");
   const auto array = [&](const auto& one, nb::arg_v flag) {

@@ -6,9 +6,9 @@
 #include <functional>
 #include <variant>
 
-#include "core/portable/field.hpp"
-#include "core/portable/fit.hpp"
-#include "core/portable/peak.hpp"
+#include "core/portable/motion/field.hpp"
+#include "core/portable/motion/fit.hpp"
+#include "core/portable/motion/peak.hpp"
 #include "core/problem.hpp"
 #include "tilewise/motion.hpp"
 

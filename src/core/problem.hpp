@@ -176,11 +176,18 @@ struct LocateProblem;
 struct FieldProblem;
 struct TeamProblem;
 struct MeanProblem;
+struct DeformProblem;
+
+// These are in adjoint.hpp.
+struct MaskAdjointProblem;
+struct SampleAdjointProblem;
+struct MatchAdjointProblem;
+struct FoldProblem;
 
 // Any problem's arrays without their meaning, for code that moves or splits them.
 struct Arrays {
   static constexpr int max_inputs = 4;
-  static constexpr int max_results = 5;
+  static constexpr int max_results = 6;
 
   Batch batch;
   std::array<Operand, max_inputs> inputs;

@@ -25,6 +25,11 @@ void run(const LocateProblem& problem);
 void run(const FieldProblem& problem);
 void run(const TeamProblem& problem);
 void run(const MeanProblem& problem);
+void run(const DeformProblem& problem);
+void run(const MaskAdjointProblem& problem);
+void run(const SampleAdjointProblem& problem);
+void run(const MatchAdjointProblem& problem);
+void run(const FoldProblem& problem);
 
 // Reads no values.
 SeparableTimes times_of(const SeparableProblem& problem);

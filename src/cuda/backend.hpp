@@ -29,6 +29,11 @@ void run(const LocateProblem& problem, const Queue& queue);
 void run(const FieldProblem& problem, const Queue& queue);
 void run(const TeamProblem& problem, const Queue& queue);
 void run(const MeanProblem& problem, const Queue& queue);
+void run(const DeformProblem& problem, const Queue& queue);
+void run(const MaskAdjointProblem& problem, const Queue& queue);
+void run(const SampleAdjointProblem& problem, const Queue& queue);
+void run(const MatchAdjointProblem& problem, const Queue& queue);
+void run(const FoldProblem& problem, const Queue& queue);
 
 // Reads no values.
 SeparableTimes times_of(const SeparableProblem& problem, const Queue& queue);

@@ -131,4 +131,6 @@ Signature record(Result (*function)(Parameters...), std::string_view name, Signa
       run};
 }
 
+std::vector<Signature> motion_records();
+
 }  // namespace tilewise::ops

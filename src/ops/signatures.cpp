@@ -1,5 +1,6 @@
 // The record of every operation. The front ends are loops over these.
 #include <algorithm>
+#include <iterator>
 #include <tuple>
 
 #include "ops/record.hpp"
@@ -32,35 +33,12 @@ auto sampling(const auto&... before) {
       before..., option("interpolation", &Options::interpolation, "How to read between pixels"));
 }
 
-template <class Options>
-auto locating() {
-  return std::tuple(option("metric", &Options::metric, "How to score a window; not by product"),
-                    option("refine", &Options::refine, "How to find the fraction of a pixel"));
-}
-
-// A record's inputs come first, and a mask is one.
-Location locate_masked(const ConstView& regions, const ConstView& templates,
-                       const std::optional<ConstView>& mask, LocateOptions options,
-                       const Context& context) {
-  options.mask = mask;
-  return locate(regions, templates, options, context);
-}
-
-Alignment align_masked(const ConstView& images, const std::optional<ConstView>& reference,
-                       const std::optional<ConstView>& mask, AlignOptions options,
-                       const Context& context) {
-  options.mask = mask;
-  return align(images, reference, options, context);
-}
-
-std::vector<Signature> all_records() {
+std::vector<Signature> image_records() {
   const Signature::Input images{"images", Role::image};
   const Signature::Input masks{"masks", Role::image};
   const Signature::Input regions{"regions", Role::image};
   const Signature::Input templates{"templates", Role::image};
-  const Signature::Input reference{"reference", Role::image};
   const Signature::Input matrices{"matrices", Role::matrices};
-  const Signature::Input mask{"mask", Role::image, /*is_optional=*/true};
   const Signature::Result image{"out", Role::image};
   const auto size = parameter<Size>("size", "The rows and columns of a window");
   const auto shape = parameter<Size>("shape", "The rows and columns of the result");
@@ -96,44 +74,13 @@ std::vector<Signature> all_records() {
               option("shape", &WarpOptions::shape, "Of the result; by default the images'"),
               option("inverse", &WarpOptions::inverse, "The matrices lead from result to image")),
           {image}),
-      record(windows, "windows", views, "View images as the windows that fit in them", {images},
-             std::tuple(size, parameter<std::optional<Size>>(
-                                  "step", "Between windows; by default their size",
-                                  std::make_optional<std::optional<Size>>())),
-             {image}),
-      record(locate_masked, "locate", measures, "Find where templates lie in regions",
-             {regions, templates, mask}, locating<LocateOptions>(),
-             {{"shift", Role::shift}, {"score", Role::number}, {"status", Role::number}}),
-      record(track, "track", measures, "Locate each window of a reference in images",
-             {images, reference},
-             std::tuple_cat(
-                 std::tuple(option("window", &TrackOptions::window, "The size of a window"),
-                            option("search", &TrackOptions::search, "The largest shift to find"),
-                            option("step", &TrackOptions::step,
-                                   "Between windows; by default half of one")),
-                 locating<TrackOptions>(),
-                 std::tuple(option("validate", &TrackOptions::validate,
-                                   "Mark vectors that disagree with their neighbours"))),
-             {{"centres", Role::points, /*has_batch=*/false},
-              {"shift", Role::field},
-              {"score", Role::image},
-              {"status", Role::image}}),
-      record(points, "points", measures, "Spread a field over every pixel, for remap",
-             {{"shift", Role::field}},
-             std::tuple(parameter<Lattice>("lattice", "Where the field's vectors stand"), shape),
-             {{"out", Role::points}}),
-      record(align_masked, "align", measures, "Fit the matrices that lay images on a reference",
-             {images, {"reference", Role::image, /*is_optional=*/true}, mask},
-             std::tuple(option("model", &AlignOptions::model, "The motion to fit"),
-                        option("search", &AlignOptions::search,
-                               "The largest shift to find; by default any")),
-             {{"matrices", Role::matrices}, {"score", Role::number}}),
-      record(stack, "stack", computes, "Average images as their matrices move them",
-             {{"images", Role::stack}, matrices, {"weights", Role::weights, /*is_optional=*/true}},
-             std::tuple(parameter<Interpolation>("interpolation", "How to read between pixels",
-                                                 Interpolation::cubic)),
-             {image}),
   };
+}
+
+std::vector<Signature> all_records() {
+  std::vector<Signature> all = image_records();
+  std::ranges::move(ops::motion_records(), std::back_inserter(all));
+  return all;
 }
 
 }  // namespace
@@ -161,9 +108,11 @@ int item_axes(Role role) {
     case Role::stack:
     case Role::points:
     case Role::field:
+      return 3;
+    case Role::tensors:
       break;
   }
-  return 3;
+  return 4;
 }
 
 Results Signature::shapes(Arguments arguments, std::optional<DType> dtype) const {

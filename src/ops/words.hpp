@@ -24,9 +24,9 @@ inline constexpr auto words<Boundary> = list("constant", "nearest", "reflect", "
 template <>
 inline constexpr auto words<Metric> = list("product", "ssd", "zssd", "sad", "zncc");
 template <>
-inline constexpr auto words<Interpolation> = list("nearest", "linear", "cubic");
+inline constexpr auto words<Interpolation> = list("nearest", "linear", "cubic", "spline", "area");
 template <>
-inline constexpr auto words<Refine> = list("none", "quadratic", "gradient");
+inline constexpr auto words<Refine> = list("none", "quadratic", "gradient", "deform");
 template <>
 inline constexpr auto words<Model> = list("translation", "rigid", "affine");
 

@@ -40,7 +40,8 @@ def floor_of(path):
 
 def is_embedded(path):
     """Whether NVRTC sees the file, as CMakeLists.txt decides."""
-    return any(map(path.match, ["*.cuh", "*parameters.hpp", "portable/*", "tilewise/enums.hpp"]))
+    patterns = ["*.cuh", "*parameters.hpp", "portable/*", "portable/*/*", "tilewise/enums.hpp"]
+    return any(map(path.match, patterns))
 
 
 def faults_of(path):

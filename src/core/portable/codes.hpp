@@ -31,7 +31,8 @@ inline constexpr int product = code_of(Metric::product), ssd = code_of(Metric::s
 
 namespace interpolations {
 inline constexpr int nearest = code_of(Interpolation::nearest),
-                     linear = code_of(Interpolation::linear), cubic = code_of(Interpolation::cubic);
+                     linear = code_of(Interpolation::linear), cubic = code_of(Interpolation::cubic),
+                     spline = code_of(Interpolation::spline);
 }  // namespace interpolations
 
 namespace statuses {

@@ -2,11 +2,7 @@
 // GPU, and on the CPU a vector with one line in each lane.
 #pragma once
 
-#ifdef __CUDACC_RTC__
-#define TILEWISE_INLINE __forceinline__
-#else
-#define TILEWISE_INLINE [[gnu::always_inline]] inline
-#endif
+#include "core/portable/inlining.hpp"
 
 namespace tilewise::portable {
 

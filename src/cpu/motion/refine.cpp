@@ -1,4 +1,5 @@
-// The correlations that core/portable/gradient.hpp asks for, with lanes along the template's rows.
+// The correlations that core/portable/motion/gradient.hpp asks for, with lanes along the template's
+// rows.
 #include "cpu/motion/refine.hpp"
 
 #include <algorithm>
@@ -7,7 +8,7 @@
 #include <limits>
 
 #include "core/interrupt.hpp"
-#include "core/portable/gradient.hpp"
+#include "core/portable/motion/gradient.hpp"
 #include "cpu/runtime/blocks.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/runtime/target.hpp"

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "core/interrupt.hpp"
-#include "core/portable/basics.hpp"
+#include "core/portable/motion/basics.hpp"
 #include "cpu/simd/load.hpp"
 #include "cpu/transform/scans.hpp"
 

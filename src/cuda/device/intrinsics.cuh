@@ -2,6 +2,8 @@
 // CUDA built-ins and inline PTX appear nowhere else.
 #pragma once
 
+#include "core/portable/inlining.hpp"
+
 #define TILEWISE_DEVICE __device__ __forceinline__
 #define TILEWISE_COLD __device__ __noinline__
 #define TILEWISE_KERNEL(threads, blocks_per_multiprocessor) \
@@ -11,7 +13,6 @@
 #define TILEWISE_PARAMETER const __grid_constant__
 
 #define TILEWISE_PRAGMA(text) _Pragma(#text)
-#define TILEWISE_UNROLL _Pragma("unroll")
 #define TILEWISE_UNROLL_BY(count) TILEWISE_PRAGMA(unroll(count))
 
 namespace tilewise::device {

@@ -1,7 +1,7 @@
-// One of the steps of core/portable/field.hpp, a thread a cell.
+// One of the steps of core/portable/motion/field.hpp, a thread a cell.
 #pragma once
 
-#include "core/portable/alignment.hpp"
+#include "core/portable/motion/alignment.hpp"
 #include "cuda/device/elements.cuh"
 #include "cuda/motion/parameters.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/portable/frames.hpp"
-#include "core/portable/gradient.hpp"
+#include "core/portable/motion/frames.hpp"
+#include "core/portable/motion/gradient.hpp"
 #include "cuda/match/parameters.hpp"
 
 namespace tilewise::device {

@@ -1,4 +1,4 @@
-// Refines shifts by the template's gradients (core/portable/gradient.hpp).
+// Refines shifts by the template's gradients (core/portable/motion/gradient.hpp).
 //
 // A block is one warp, and takes one item, a piece of the template at a time. Lanes turn columns
 // and then rows of the region into spline coefficients. Then each walks down a column of the

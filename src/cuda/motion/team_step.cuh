@@ -1,7 +1,7 @@
 // One of the steps of core/portable that a team takes, a block an item.
 #pragma once
 
-#include "core/portable/fit.hpp"
+#include "core/portable/motion/fit.hpp"
 #include "cuda/motion/team.cuh"
 
 using namespace tilewise;

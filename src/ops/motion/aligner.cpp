@@ -1,6 +1,6 @@
-// Each image is cleaned (core/portable/frames.hpp) and becomes a pyramid of bands. Surveys of the
-// coarse levels give the starts (survey.hpp) for a fit (fit.hpp). Only an item that this does not
-// settle gets surveys of the finer levels, and a second fit.
+// Each image is cleaned (core/portable/motion/frames.hpp) and becomes a pyramid of bands. Surveys
+// of the coarse levels give the starts (survey.hpp) for a fit (fit.hpp). Only an item that this
+// does not settle gets surveys of the finer levels, and a second fit.
 #include "ops/motion/aligner.hpp"
 
 #include <algorithm>

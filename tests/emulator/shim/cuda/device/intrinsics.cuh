@@ -5,6 +5,8 @@
 #include "builtins.cuh"
 #include "hooks.hpp"
 
+#include "core/portable/inlining.hpp"
+
 #define TILEWISE_DEVICE inline
 #define TILEWISE_COLD inline
 #define TILEWISE_KERNEL(threads, blocks_per_multiprocessor)                       \
@@ -13,7 +15,6 @@
   static void
 #define TILEWISE_PARAMETER const
 #define TILEWISE_PRAGMA(text)
-#define TILEWISE_UNROLL
 #define TILEWISE_UNROLL_BY(count)
 
 namespace tilewise::device {

@@ -2,7 +2,7 @@
 // region and templates, `match` multiplies them, and another step reads the peaks.
 #pragma once
 
-#include "core/portable/alignment.hpp"
+#include "core/portable/motion/alignment.hpp"
 
 namespace tilewise::portable {
 

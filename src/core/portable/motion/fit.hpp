@@ -6,8 +6,8 @@
 // and where nothing tells them apart, the nearer one.
 #pragma once
 
-#include "core/portable/survey.hpp"
-#include "core/portable/tally.hpp"
+#include "core/portable/motion/survey.hpp"
+#include "core/portable/motion/tally.hpp"
 
 namespace tilewise::portable {
 
@@ -34,10 +34,10 @@ struct Fit {
   CellMatch* matches = nullptr;
   float* likenesses = nullptr;
 
-  [[nodiscard]] TILEWISE_PORTABLE_APART CellGrid grid(int level) const {
+  [[nodiscard]] TILEWISE_APART CellGrid grid(int level) const {
     return {pyramids.size_at(level), level};
   }
-  [[nodiscard]] TILEWISE_PORTABLE_APART int cells_before(int level) const {
+  [[nodiscard]] TILEWISE_APART int cells_before(int level) const {
     int cells = 0;
     for (int finer = 0; finer < level; ++finer) cells += grid(finer).cells();
     return cells;
@@ -59,11 +59,11 @@ struct Equations {
   }
 
   // Leaves the solution in `pull`. What the images leave open, as along stripes, stays as it is.
-  TILEWISE_PORTABLE_APART void solve(int count) {
+  TILEWISE_APART void solve(int count) {
     double trace = 0;
     for (int i = 0; i < count; ++i) trace += matrix[i][i];
     for (int i = 0; i < count; ++i) matrix[i][i] += 1e-3 * trace / count + 1e-12;
-    TILEWISE_PORTABLE_ROLLED
+    TILEWISE_ROLLED
     for (int k = 0; k < count; ++k) {
       for (int i = k + 1; i < count; ++i) {
         const double factor = matrix[i][k] / matrix[k][k];
@@ -71,7 +71,7 @@ struct Equations {
         pull[i] -= factor * pull[k];
       }
     }
-    TILEWISE_PORTABLE_ROLLED
+    TILEWISE_ROLLED
     for (int k = count - 1; k >= 0; --k) {
       for (int i = k + 1; i < count; ++i) pull[k] -= matrix[i][k] * pull[i];
       pull[k] /= matrix[k][k];
@@ -98,7 +98,7 @@ class Fitter {
     const Lead near = nearest_lead(best);
     Hypothesis winner;
     // One loop, so that a kernel holds the code of a refinement once.
-    TILEWISE_PORTABLE_ROLLED
+    TILEWISE_ROLLED
     for (int trial = 0; trial < 5; ++trial) {
       Hypothesis rival;
       if (trial == 0 && best.strength > 0) {
@@ -151,11 +151,10 @@ class Fitter {
   [[nodiscard]] const Lead& lead(int survey) const {
     return fit_.leads[survey * fit_.pyramids.items + item_];
   }
-  [[nodiscard]] TILEWISE_PORTABLE_APART double reach(const Motion& motion) const {
+  [[nodiscard]] TILEWISE_APART double reach(const Motion& motion) const {
     return motion.distance({}, size_);
   }
-  [[nodiscard]] TILEWISE_PORTABLE_APART bool is_close(const Motion& a, const Motion& b,
-                                                      int level) const {
+  [[nodiscard]] TILEWISE_APART bool is_close(const Motion& a, const Motion& b, int level) const {
     return a.distance(b, size_) < (1 << level);
   }
 
@@ -169,7 +168,7 @@ class Fitter {
 
   [[nodiscard]] Lead strongest_lead(int surveys) const {
     Lead best;
-    TILEWISE_PORTABLE_ROLLED
+    TILEWISE_ROLLED
     for (int i = 0; i < surveys; ++i) {
       if (lead(i).strength > best.strength) best = lead(i);
     }
@@ -178,7 +177,7 @@ class Fitter {
 
   // A lattice may be too fine for the survey that looks strongest.
   [[nodiscard]] Lead nearest_lead(Lead near) const {
-    TILEWISE_PORTABLE_ROLLED
+    TILEWISE_ROLLED
     for (int i = 0; i < fit_.surveys; ++i) {
       const Lead& own = lead(i);
       if (own.strength > strong && own.level < near.level && own.sign >= near.sign &&
@@ -204,12 +203,12 @@ class Fitter {
   }
 
   // The shares of a level's cells that favour the first likenesses, and the second.
-  [[nodiscard]] TILEWISE_PORTABLE_APART Xy<double> shares(int level, const float* first,
-                                                          const float* second) const {
+  [[nodiscard]] TILEWISE_APART Xy<double> shares(int level, const float* first,
+                                                 const float* second) const {
     const int start = fit_.cells_before(level);
     const int cells = fit_.grid(level).cells();
     Xy<float> votes{};
-    TILEWISE_PORTABLE_ROLLED
+    TILEWISE_ROLLED
     for (int i = start + team_.rank; i < start + cells; i += Team::size) {
       if (isnan(first[i] + second[i])) continue;
       if (favours(first[i], second[i])) votes.x += worths_[i];
@@ -236,7 +235,7 @@ class Fitter {
   // `near` started nearer to no motion than `far`.
   [[nodiscard]] bool prefers(const Hypothesis& near, const Hypothesis& far) const {
     bool has_own_area = false;
-    TILEWISE_PORTABLE_ROLLED
+    TILEWISE_ROLLED
     for (int level = 0; level < compared_levels(); ++level) {
       // What a fine lattice leaves on a coarser level is aliasing.
       if (variances_[level] < 0.003F * max(variances_[0], variances_[1])) continue;
@@ -253,9 +252,9 @@ class Fitter {
   template <class Add>
   void pool(const CellGrid& grid, int cell, const Add& add) const {
     const Xy<int> own{cell % grid.count.x, cell / grid.count.x};
-    TILEWISE_PORTABLE_ROLLED
+    TILEWISE_ROLLED
     for (int y = max(own.y - 1, 0); y <= min(own.y + 1, grid.count.y - 1); ++y) {
-      TILEWISE_PORTABLE_ROLLED
+      TILEWISE_ROLLED
       for (int x = max(own.x - 1, 0); x <= min(own.x + 1, grid.count.x - 1); ++x) {
         add(matches_[y * grid.count.x + x].tally,
             (y == own.y ? 1 : 0.25F) * (x == own.x ? 1 : 0.25F));
@@ -264,19 +263,19 @@ class Fitter {
   }
 
   // Fills `matches_`, and copies their likenesses, with NaN for cells that have no pixels.
-  TILEWISE_PORTABLE_APART void measure(int level, const Motion& motion, float sign,
-                                       float* likenesses) const {
+  TILEWISE_APART void measure(int level, const Motion& motion, float sign,
+                              float* likenesses) const {
     const CellGrid grid = fit_.grid(level);
     const CellReader<Team::size == 1 ? cell_side : 1> reader(
         fit_.pyramids.image(item_, level), fit_.pyramids.reference(item_, level),
         motion.scaled(1.0 / (1 << level)), grid.border, fit_.pyramids.exposures[item_].own_share);
     team_.sync();
-    TILEWISE_PORTABLE_ROLLED
+    TILEWISE_ROLLED
     for (int i = team_.rank; i < grid.cells(); i += Team::size) {
       matches_[i].tally = reader.tally(grid.corner(i));
     }
     team_.sync();
-    TILEWISE_PORTABLE_ROLLED
+    TILEWISE_ROLLED
     for (int i = team_.rank; i < grid.cells(); i += Team::size) {
       float pixels = least_variance;
       Xy<float> squares{};
@@ -297,14 +296,14 @@ class Fitter {
 
   // An edge, such as a field stop's, says less than a texture does. So a cell's vote is worth as
   // much as its gradients vary in direction.
-  TILEWISE_PORTABLE_APART void measure_at_rest(int level) {
+  TILEWISE_APART void measure_at_rest(int level) {
     if ((measured_at_rest_ >> level & 1) != 0) return;
     measured_at_rest_ |= 1 << level;
     const int start = fit_.cells_before(level);
     const CellGrid grid = fit_.grid(level);
     measure(level, {}, 1, at_rest_ + start);
     Mean variance;
-    TILEWISE_PORTABLE_ROLLED
+    TILEWISE_ROLLED
     for (int i = team_.rank; i < grid.cells(); i += Team::size) {
       Xy<float> squares{};
       float twist = 0;
@@ -326,7 +325,7 @@ class Fitter {
   void for_each_match(int level, const Body& body) const {
     const float* const at_rest = at_rest_ + fit_.cells_before(level);
     const int cells = fit_.grid(level).cells();
-    TILEWISE_PORTABLE_ROLLED
+    TILEWISE_ROLLED
     for (int i = team_.rank; i < cells; i += Team::size) {
       const CellMatch& match = matches_[i];
       const bool is_still = at_rest[i] > 0.8F && miss_of(match.likeness) > 2 * miss_of(at_rest[i]);
@@ -403,8 +402,8 @@ class Fitter {
                                      : max(by_area, significance(level, sign, floors * 32));
   }
 
-  [[nodiscard]] TILEWISE_PORTABLE_APART float significance(int level, float sign,
-                                                           const Xy<float>& floors) const {
+  [[nodiscard]] TILEWISE_APART float significance(int level, float sign,
+                                                  const Xy<float>& floors) const {
     enum { pixels, aa, bb, ab, overlap, gxx, gyy, gxy, terms };
     double sums[terms] = {};
     for_each_match(level, [&](const CellMatch& match, int) {
@@ -451,7 +450,7 @@ class Fitter {
     constexpr int most_steps = 10;
     const double scale = 1 << level;
     double moved[Equations::most] = {};
-    TILEWISE_PORTABLE_ROLLED
+    TILEWISE_ROLLED
     for (int steps = 1;; ++steps) {
       measure(level, own.motion, own.sign, own.likenesses + fit_.cells_before(level));
       const Equations found = count == 2   ? equations<2>(level, own.sign)
@@ -480,7 +479,7 @@ class Fitter {
   void refine(Hypothesis& own) {
     Equations known;
     // Level -1 is the finest again, with all parameters.
-    TILEWISE_PORTABLE_ROLLED
+    TILEWISE_ROLLED
     for (int stage = own.top; stage >= (own.shifts_first ? -1 : 0); --stage) {
       const int level = max(stage, 0);
       if (fit_.grid(level).cells() == 0) continue;
@@ -495,7 +494,7 @@ class Fitter {
       own.significance = max(own.significance, significance(level, own.sign));
       if (level > 0 && level < own.top && own.significance < significant / 2) return;
     }
-    TILEWISE_PORTABLE_ROLLED
+    TILEWISE_ROLLED
     for (int level = own.top + 1; level < compared_levels(); ++level) {
       measure_at_rest(level);
       measure(level, own.motion, own.sign, own.likenesses + fit_.cells_before(level));
@@ -503,7 +502,7 @@ class Fitter {
     }
     Mean agreement;
     Mean log_miss;
-    TILEWISE_PORTABLE_ROLLED
+    TILEWISE_ROLLED
     for (int i = team_.rank; i < fit_.grid(0).cells(); i += Team::size) {
       if (isnan(own.likenesses[i])) continue;
       agreement.add(own.likenesses[i] > 0.7F ? 1 : 0);

@@ -1,7 +1,7 @@
 // What the steps of `align` share, and its last ones. src/ops/motion/aligner.cpp has their order.
 #pragma once
 
-#include "core/portable/frames.hpp"
+#include "core/portable/motion/frames.hpp"
 
 namespace tilewise::portable {
 

@@ -2,7 +2,7 @@
 // end calls for every cell of a batch of grids, in any order.
 #pragma once
 
-#include "core/portable/basics.hpp"
+#include "core/portable/motion/basics.hpp"
 
 namespace tilewise::portable {
 

@@ -2,7 +2,7 @@
 // stands for a missing pixel, and which have lost the spikes that are not part of the scene.
 #pragma once
 
-#include "core/portable/field.hpp"
+#include "core/portable/motion/field.hpp"
 
 namespace tilewise::portable {
 

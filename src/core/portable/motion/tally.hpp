@@ -2,21 +2,8 @@
 // image where a motion takes them.
 #pragma once
 
-#include "core/portable/alignment.hpp"
-
-// A GPU keeps a cell in registers only if its loops are unrolled. A CPU's compiler finds the
-// vectors in a row only if that loop is not. NVRTC would take half a minute to inline all of a fit.
-#ifdef __CUDACC_RTC__
-#define TILEWISE_PORTABLE_UNROLL _Pragma("unroll")
-#define TILEWISE_PORTABLE_LANES _Pragma("unroll")
-#define TILEWISE_PORTABLE_ROLLED _Pragma("unroll 1")
-#define TILEWISE_PORTABLE_APART __noinline__
-#else
-#define TILEWISE_PORTABLE_UNROLL
-#define TILEWISE_PORTABLE_LANES _Pragma("GCC unroll 1")
-#define TILEWISE_PORTABLE_ROLLED
-#define TILEWISE_PORTABLE_APART
-#endif
+#include "core/portable/inlining.hpp"
+#include "core/portable/motion/alignment.hpp"
 
 namespace tilewise::portable {
 
@@ -138,7 +125,7 @@ class CellReader {
                            first.x + reach <= image_.size.x - border_ &&
                            first.y + reach <= image_.size.y - border_;
     float rows[reach][cell_side];
-    TILEWISE_PORTABLE_UNROLL
+    TILEWISE_UNROLL
     for (int y = 0; y < reach; ++y) {
       const auto filter = [&](const float* line) {
         for (int x = 0; x < cell_side; ++x) {
@@ -154,7 +141,7 @@ class CellReader {
         filter(line);
       }
     }
-    TILEWISE_PORTABLE_UNROLL
+    TILEWISE_UNROLL
     for (int y = 0; y < cell_side; ++y) {
       for (int x = 0; x < cell_side; ++x) {
         moved[y][x] = down[0] * rows[y][x] + down[1] * rows[y + 1][x] + down[2] * rows[y + 2][x] +
@@ -171,7 +158,7 @@ class CellReader {
     const Xy<float> first = narrow(motion_.at({1.0 * corner.x, 1.0 * corner.y}));
     const Xy<float> by_x = narrow(motion_.by_x);
     const Xy<float> by_y = narrow(motion_.by_y);
-    TILEWISE_PORTABLE_ROLLED
+    TILEWISE_ROLLED
     for (int y = 0; y < cell_side; ++y) {
       for (int x = 0; x < cell_side; ++x) {
         moved[y][x] = image_.between(
@@ -184,9 +171,9 @@ class CellReader {
   static Tally sums(const float (&moved)[cell_side][cell_side], const Reference& reference) {
     enum { n, a, b, gx, gy, aa, bb, ab, gxa, gya, gxb, gyb, gxx, gyy, gxy, terms };
     float running[terms][lanes] = {};
-    TILEWISE_PORTABLE_UNROLL
+    TILEWISE_UNROLL
     for (int y = 0; y < cell_side; ++y) {
-      TILEWISE_PORTABLE_LANES
+      TILEWISE_LANES
       for (int x = 0; x < cell_side; ++x) {
         float p = moved[y][x];
         float q = reference(y, x);

@@ -1,14 +1,8 @@
 // From a map of scores to a shift, a score and a status.
 #pragma once
 
-#include "core/portable/basics.hpp"
-
-// NVRTC 12.1 crashes on locate_maps if all of it is inlined.
-#if defined(__CUDACC_VER_MAJOR__) && __CUDACC_VER_MAJOR__ == 12
-#define TILEWISE_APART_IN_NVRTC_12 __noinline__
-#else
-#define TILEWISE_APART_IN_NVRTC_12
-#endif
+#include "core/portable/inlining.hpp"
+#include "core/portable/motion/basics.hpp"
 
 namespace tilewise::portable {
 

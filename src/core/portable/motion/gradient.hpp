@@ -6,7 +6,7 @@
 // them once, at the 5 x 5 whole shifts within reach, and the steps need no further pixel.
 #pragma once
 
-#include "core/portable/peak.hpp"
+#include "core/portable/motion/peak.hpp"
 
 namespace tilewise::portable {
 
