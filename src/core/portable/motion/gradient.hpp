@@ -7,13 +7,12 @@
 #pragma once
 
 #include "core/portable/motion/peak.hpp"
+#include "core/portable/spline.hpp"
 
 namespace tilewise::portable {
 
-// The coefficients of a line are two recursions over its pixels, forwards and back, with this pole.
-// They interpolate exactly wherever they start, and forget that start within `spline_run_in`.
-inline constexpr double spline_pole = -0.2679491924311227;  // √3 - 2
-inline constexpr double spline_start = 1 / (1 - spline_pole);
+// The coefficients of a line are two recursions over its pixels, forwards and back. They
+// interpolate exactly wherever they start, and forget that start within `spline_run_in`.
 inline constexpr int spline_run_in = 4;
 
 inline constexpr int spline_reach = 2;
