@@ -1,8 +1,10 @@
 // A correlation or a match, as both back ends see it when they solve it by Fourier transforms.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 
+#include "core/cutting.hpp"
 #include "core/portable/trust.hpp"
 #include "core/problem.hpp"
 
@@ -10,6 +12,22 @@ namespace tilewise {
 
 inline bool is_zero(const Extension& extension) {
   return extension.boundary == Boundary::constant && extension.fill == 0;
+}
+
+// A mask that is far larger than its image has weights that meet nothing but zero padding.
+inline void drop_idle_weights(CorrelateProblem& problem) {
+  const bool is_small =
+      problem.masks.rows <= problem.images.rows && problem.masks.cols <= problem.images.cols;
+  if (is_small || !is_zero(problem.extension)) return;
+  auto& [top, left] = problem.padding;
+  const Size first(std::max<std::int64_t>(top - problem.result.rows + 1, 0),
+                   std::max<std::int64_t>(left - problem.result.cols + 1, 0));
+  const Size size(std::min(problem.masks.rows, top + problem.images.rows) - first.rows,
+                  std::min(problem.masks.cols, left + problem.images.cols) - first.cols);
+  if (size.rows < 1 || size.cols < 1) return;
+  problem.masks = cropped(problem.masks, first, size);
+  top -= first.rows;
+  left -= first.cols;
 }
 
 struct TransformProblem : CorrelateProblem {
