@@ -26,10 +26,6 @@ struct MatrixProduct {
   Fold left_cols{};
   Fold right_rows{};
   Fold right_cols{};
-
-  [[nodiscard]] bool is_folded() const {
-    return left_cols.length != 0 || right_rows.length != 0 || right_cols.length != 0;
-  }
 };
 
 // Several sets of weights on one stack.

@@ -87,6 +87,17 @@ HWY_NOINLINE void multiply_rows(const Step<Real> step, const Sums<Real> out) {
   for (; x < out.cols; x += lanes) multiply_block<Rows, 1>(step, x, out);
 }
 
+// Calls `body(offset, done, length)` for each run of `count` elements that lies within one fold.
+template <class Body>
+void for_each_run(const Fold& fold, std::int64_t stride, std::int64_t first, std::int64_t count,
+                  const Body& body) {
+  if (fold.length == 0) return body(first * stride, 0, count);
+  auto [row, col] = std::div(first, fold.length);
+  for (std::int64_t done = 0; done < count; done += fold.length - col, col = 0, ++row) {
+    body(row * fold.stride + col * stride, done, std::min(count - done, fold.length - col));
+  }
+}
+
 // One thread's buffers.
 template <class Real>
 class TileMultiplier {
@@ -140,8 +151,11 @@ class TileMultiplier {
       load_panel(at.item(), {first + done, tile.left, terms, tile.cols});
       for (std::int64_t y = 0; y < tile.rows; y += block_rows) {
         const std::int64_t rows = std::min<std::int64_t>(block_rows, tile.rows - y);
-        load_rect(product_.left, left_offset, {tile.top + y, first + done, rows, terms}, {},
-                  left_.data(), max_step_terms);
+        for_each_run(product_.left_cols, product_.left.col_stride, first + done, terms,
+                     [&](std::int64_t offset, std::int64_t x, std::int64_t length) {
+                       load_rect(product_.left, left_offset + offset,
+                                 {tile.top + y, 0, rows, length}, {}, &left_[x], max_step_terms);
+                     });
         const Step<Real> step{left_.data(), right_.data(), done > 0 ? &sums_[y * pitch_] : nullptr,
                               pitch_, terms};
         const Sums<Real> to{is_last ? out + y * out_stride : &sums_[y * pitch_], rows, tile.cols,
@@ -154,17 +168,29 @@ class TileMultiplier {
 
   void load_panel(std::int64_t item, const Rect& rect) const {
     const Operand& right = product_.right;
-    const std::int64_t offset = product_.batch.offset(right.batch_strides, item);
-    if (std::abs(right.row_stride) >= std::abs(right.col_stride)) {
-      return load_rect(right, offset, rect, {}, right_.data(), pitch_);
+    const std::int64_t start = product_.batch.offset(right.batch_strides, item);
+    for_each_run(product_.right_rows, right.row_stride, rect.top, rect.rows,
+                 [&](std::int64_t offset, std::int64_t y, std::int64_t rows) {
+                   load_panel_rows(start + offset, rows, rect, &right_[y * pitch_]);
+                 });
+  }
+
+  void load_panel_rows(std::int64_t start, std::int64_t rows, const Rect& rect, Real* to) const {
+    const Operand& right = product_.right;
+    if (product_.right_cols.length != 0 ||
+        std::abs(right.row_stride) >= std::abs(right.col_stride)) {
+      return for_each_run(product_.right_cols, right.col_stride, rect.left, rect.cols,
+                          [&](std::int64_t offset, std::int64_t x, std::int64_t cols) {
+                            load_rect(right, start + offset, {0, 0, rows, cols}, {}, to + x,
+                                      pitch_);
+                          });
     }
     for (std::int64_t x = 0; x < rect.cols; x += lanes) {
       LaneOffsets<Real> columns;
       for (std::int64_t lane = 0; lane < lanes; ++lane) {
-        columns[lane] = offset + rect.top * right.row_stride +
-                        (rect.left + std::min(x + lane, rect.cols - 1)) * right.col_stride;
+        columns[lane] = start + (rect.left + std::min(x + lane, rect.cols - 1)) * right.col_stride;
       }
-      interleave<Real>(right, columns, {&right_[x], rect.rows, 1, pitch_ / lanes});
+      interleave<Real>(right, columns, {to + x, rows, 1, pitch_ / lanes});
     }
   }
 

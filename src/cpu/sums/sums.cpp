@@ -22,12 +22,15 @@ double real(std::int64_t count) { return static_cast<double>(count); }
 
 // Both sides are first copied into panels, which pays only if they are used often.
 double time_to_multiply(const std::optional<MatrixProduct>& product) {
-  if (!product || product->is_folded()) return never;
+  if (!product) return never;
   const Result& result = product->result;
   const std::int64_t lanes = lane_count(result.dtype);
   const double terms = real(product->left.cols);
-  const double column = product->right.col_stride == 1 ? 0.15 * terms : 2 + 0.25 * terms;
-  const double copies = terms * (2 + real(result.rows) / 4) + real(result.cols) * column;
+  const auto runs = [](const Fold& fold) { return fold.length == 0 ? 0 : 5 / real(fold.length); };
+  const double column = (product->right.col_stride == 1 ? 0.15 * terms : 2 + 0.25 * terms) +
+                        terms * (runs(product->right_rows) + runs(product->right_cols));
+  const double copies = terms * (2 + real(result.rows) * (0.25 + runs(product->left_cols))) +
+                        real(result.cols) * column;
   const double vectors = real(round_up(result.rows, 4) * divide_up(result.cols, lanes));
   return real(product->batch.count()) * (100 + copies + vectors * (1 + 0.2 * terms));
 }
