@@ -13,9 +13,13 @@ using Allocator = std::function<Array(const Dims& shape, DType dtype, Device dev
 
 /// The settings that every operation takes: what it returns, and where it runs.
 struct Context {
-  /// The result's type: float32 or float64, and for `box_sum` of integers also int32 or int64.
-  /// By default the images decide: float64 if one of them is float64 or an integer of 32 bits or
-  /// more, else float32.
+  /// The result's type. By default the images decide: float64 if one of them is float64 or an
+  /// integer of 32 bits or more, else float32.
+  ///
+  /// uint8, uint16, int16, float16 and bfloat16 are computed in that type, and then rounded half to
+  /// even. The integers saturate, and NaN becomes 0. `nearest` also keeps any type that the images
+  /// have. For all these an `out` of the type is enough. `box_sum` of integers also gives int32 or
+  /// int64.
   std::optional<DType> dtype{};
 
   /// Where to write the result, which the returned Array then views without owning it. It has the
@@ -42,6 +46,10 @@ struct Context {
 
   /// Only checks the arguments, and gives results that have their shapes and types but no memory.
   bool shapes_only = false;
+
+  /// The axis of the first input that holds its colours; a negative one counts from the end. The
+  /// other inputs broadcast against the batch without it, and the result has it in the same place.
+  std::optional<int> channel_axis{};
 };
 
 }  // namespace tilewise

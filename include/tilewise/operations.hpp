@@ -1,8 +1,9 @@
 // The operations on batches of images.
 //
 // Shapes. The last two axes of an array are an image. The axes before them are a batch, and
-// batches broadcast as in NumPy, without copies. Points are (x, y), with y downwards and pixel
-// centres on whole numbers.
+// batches broadcast as in NumPy, without copies. Colours are a batch axis, unless
+// Context::channel_axis names theirs. Points are (x, y), with y downwards and pixel centres on
+// whole numbers.
 //
 // Accuracy. With u the unit round-off of the result's type, and barring overflow and underflow, a
 // sum of n terms is within (min(n, 256) + 8) u Σ|terms|, counting only that output's own terms. A
@@ -78,5 +79,15 @@ Array remap(const ConstView& images, const ConstView& points, const RemapOptions
 /// that `affine_grid` turns into NaN gives NaN here too, as does a singular one without `inverse`.
 Array warp_affine(const ConstView& images, const ConstView& matrices,
                   const WarpOptions& options = {}, const Context& context = {});
+
+/// As `warp_affine`, by matrices[..., 3, 3] whose product (u, v, w) stands for (u / w, v / w). A
+/// point at infinity takes `fill`, whatever the boundary.
+Array warp_perspective(const ConstView& images, const ConstView& matrices,
+                       const WarpOptions& options = {}, const Context& context = {});
+
+/// Gives images[..., H, W] another shape, with their outer edges aligned. Weights that would lie
+/// outside the image are left out, and the others add up to 1.
+Array resize(const ConstView& images, Size shape, const ResizeOptions& options = {},
+             const Context& context = {});
 
 }  // namespace tilewise

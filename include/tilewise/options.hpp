@@ -65,6 +65,11 @@ struct WarpOptions {
   double fill = 0;
 };
 
+struct ResizeOptions {
+  Interpolation interpolation = Interpolation::linear;
+  bool antialias = true;  ///< `linear` and `cubic` widen by as much as the image shrinks.
+};
+
 // Options from their names, for front ends that take text. An unknown name throws an Error that
 // starts with `operation` and lists the known ones.
 Mode parse_mode(std::string_view operation, std::string_view text);

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -88,10 +89,18 @@ struct Signature {
   std::vector<Option> options;
   std::vector<Result> results;
   std::function<Results(const Arguments&, const Context&)> run;
+  bool takes_channel_axis = false;
+
+  /// The same record, for an operation that heeds Context::channel_axis.
+  [[nodiscard]] Signature with_colours() && {
+    takes_channel_axis = true;
+    return std::move(*this);
+  }
 
   /// The results of `run` with their shapes and types but no memory, or its Error. Only the shapes
   /// and types of the inputs count, so these need no memory either.
-  [[nodiscard]] Results shapes(Arguments arguments, std::optional<DType> dtype = {}) const;
+  [[nodiscard]] Results shapes(Arguments arguments, std::optional<DType> dtype = {},
+                               std::optional<int> channel_axis = {}) const;
 };
 
 std::span<const Signature> signatures();

@@ -41,6 +41,20 @@ std::optional<Error::Kind> kind_of(const nb::python_error& error) {
   return std::nullopt;
 }
 
+Dims channels_last_strides(const Dims& shape) {
+  return {shape[1] * shape[2] * shape[3], 1, shape[1] * shape[3], shape[1]};
+}
+
+bool is_channels_last(const View& view) {
+  if (view.shape.size() != 4 || view.shape[1] < 2 || view.shape[2] * view.shape[3] < 2)
+    return false;
+  const Dims strides = channels_last_strides(view.shape);
+  for (int axis = 0; axis < 4; ++axis) {
+    if (view.shape[axis] != 1 && view.strides[axis] != strides[axis]) return false;
+  }
+  return true;
+}
+
 struct ReleaseObject {
   void operator()(void* object) const {
     const WithGil gil;
@@ -100,6 +114,17 @@ Array allocate_like(const Operand& like, const Dims& shape, DType dtype) {
     if (!kind) throw;
     throw Error(*kind, nb::str(error.value()).c_str());  // The operation puts its name in front.
   }
+}
+
+Array in_format_of(const Operand& like, const Array& result) {
+  if (result.shape().size() != 4 || !is_channels_last(like.view)) return result;
+  const WithGil gil;
+  const nb::object restride = nb::getattr(to_python(result), "as_strided_", nb::none());
+  if (restride.is_none()) return result;  // Only a tensor has it.
+  View view = result.view();
+  view.strides = channels_last_strides(view.shape);
+  restride(to_tuple(view.shape), to_tuple(view.strides));
+  return Array(view, result.owner());
 }
 
 nb::object to_python(const Array& array) {

@@ -34,6 +34,9 @@ Operand view_of(const Argument& argument, Access access);
 // go of the array needs the GIL.
 Array allocate_like(const Operand& like, const Dims& shape, DType dtype);
 
+// A result of `allocate_like`, put in PyTorch's `channels_last` format if `like` is.
+Array in_format_of(const Operand& like, const Array& result);
+
 // The object behind an array from `allocate_like`, or else a NumPy array that shares its memory.
 nb::object to_python(const Array& array);
 

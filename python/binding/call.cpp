@@ -3,6 +3,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstdint>
 #include <utility>
 
@@ -20,6 +21,12 @@ const Signature& signature_of(std::string_view operation, std::size_t count) {
   return *found;
 }
 
+bool looks_like_colours_last(const Dims& shape) {
+  if (shape.size() < 3 || (shape[-1] != 3 && shape[-1] != 4)) return false;
+  const auto [least, most] = std::minmax({shape[-3], shape[-2]});
+  return least >= 32 && (most - 1) / 4 < least;
+}
+
 void run_signal_handlers() {
   const WithGil gil;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
@@ -28,12 +35,15 @@ void run_signal_handlers() {
 }  // namespace
 
 std::span<const std::string_view> keywords_of(const Signature& signature) {
-  static constexpr std::array<std::string_view, 3> all{"dtype", "out", "device"};
+  static constexpr std::array<std::string_view, 4> computing{"channel_axis", "dtype", "out",
+                                                             "device"};
+  static constexpr std::array<std::string_view, 2> measuring{"channel_axis", "device"};
+  const std::size_t first = signature.takes_channel_axis ? 0 : 1;
   switch (signature.kind) {
     case Signature::Kind::computes:
-      return all;
+      return std::span(computing).subspan(first);
     case Signature::Kind::measures:
-      return std::span(all).last(1);
+      return std::span(measuring).subspan(first);
     case Signature::Kind::views:
       break;
   }
@@ -43,10 +53,26 @@ std::span<const std::string_view> keywords_of(const Signature& signature) {
 Call::Call(std::string_view operation, nb::tuple given)
     : signature_(signature_of(operation, given.size())), given_(std::move(given)) {}
 
-Argument Call::keyword(std::size_t from_end) const {
+Argument Call::keyword(std::string_view name) const {
   const auto keywords = keywords_of(signature_);
-  if (from_end > keywords.size()) return {signature_.name, {}, nb::none()};
-  return at(given_.size() - from_end, keywords[keywords.size() - from_end]);
+  const auto found = std::ranges::find(keywords, name);
+  if (found == keywords.end()) return {signature_.name, name, nb::none()};
+  return at(given_.size() - (keywords.end() - found), name);
+}
+
+std::optional<int> Call::channel_axis(const Dims& images) const {
+  const Argument given = keyword("channel_axis");
+  if (given.value.is_none()) return std::nullopt;
+  if (given.value.ptr() != Py_Ellipsis) {
+    if (PyBool_Check(given.value.ptr())) given.fail_type("an integer or None");
+    return static_cast<int>(std::clamp<std::int64_t>(given.integer(), -INT_MAX, INT_MAX));
+  }
+  if (!looks_like_colours_last(images)) return std::nullopt;
+  at(0, signature_.inputs[0].name)
+      .fail(Error::Kind::value,
+            std::string("has shape ") + nb::repr(to_tuple(images)).c_str() +
+                ", which is ambiguous; pass channel_axis=-1 if its colours come last, or "
+                "channel_axis=None to take its last two axes as the image");
 }
 
 template <class ReadInput>
@@ -91,7 +117,8 @@ nb::list Call::shapes() {
                      .shape = to_dims({pair.operation, pair.name, shape})};
   });
   nb::list all;
-  const Results results = signature_.shapes(read, requested_dtype());
+  const Results results =
+      signature_.shapes(read, requested_dtype(), channel_axis(read.inputs[0]->shape));
   for (const Array& result : results.arrays) {
     all.append(nb::make_tuple(to_tuple(result.shape()), name(result.dtype())));
   }
@@ -123,6 +150,7 @@ Context Call::make_context() {
   Context context;
   if (!out_.value.is_none()) context.out = add(out_, Access::write);
   context.dtype = requested_dtype();
+  context.channel_axis = channel_axis(operands_[0].view.shape);
   if (PyThread_get_thread_ident() == main_thread) context.poll = run_signal_handlers;
 
   const auto operands = std::span(operands_).first(operand_count_);
@@ -138,8 +166,13 @@ Context Call::make_context() {
 
   const Operand& images = operands.front();
   if (images.framework.is_valid()) {
-    context.allocate_result = [&images](const Dims& shape, DType dtype, Device) {
-      return allocate_like(images, shape, dtype);
+    const int axis = context.channel_axis.value_or(1);
+    const bool keeps_format = signature_.takes_channel_axis &&
+                              signature_.kind == Signature::Kind::computes &&
+                              (axis == 1 || axis == -3);
+    context.allocate_result = [&images, keeps_format](const Dims& shape, DType dtype, Device) {
+      const Array result = allocate_like(images, shape, dtype);
+      return keeps_format ? in_format_of(images, result) : result;
     };
   }
   if (images.view.device.is_cuda()) {

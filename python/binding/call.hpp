@@ -14,7 +14,7 @@
 
 namespace tilewise::python {
 
-// Of dtype, out and device, those that the operation takes.
+// Of channel_axis, dtype, out and device, those that the operation takes.
 std::span<const std::string_view> keywords_of(const Signature& signature);
 
 // Python runs signal handlers on this thread alone.
@@ -24,7 +24,7 @@ inline unsigned long main_thread = 0;
 // input decides which kind of array comes back.
 class Call {
  public:
-  // `given` has the inputs, the options, and those of dtype, out and device that the kind offers.
+  // `given` has the inputs, the options, and the keywords.
   Call(std::string_view operation, nb::tuple given);
 
   // Gives the one result, or a tuple of them all and then of their lattice.
@@ -38,7 +38,9 @@ class Call {
     return {signature_.name, name, given_[place]};
   }
   // None if the operation lacks it.
-  [[nodiscard]] Argument keyword(std::size_t from_end) const;
+  [[nodiscard]] Argument keyword(std::string_view name) const;
+  // An Ellipsis stands for none given, and refuses images whose colours may come last.
+  [[nodiscard]] std::optional<int> channel_axis(const Dims& images) const;
   template <class ReadInput>
   Arguments arguments(const ReadInput& read_input) const;
 
@@ -53,9 +55,9 @@ class Call {
 
   const Signature& signature_;
   nb::tuple given_;
-  Argument dtype_ = keyword(3);
-  Argument out_ = keyword(2);
-  Argument device_ = keyword(1);
+  Argument dtype_ = keyword("dtype");
+  Argument out_ = keyword("out");
+  Argument device_ = keyword("device");
   std::array<Operand, Arguments::max_inputs + 1> operands_;  // With `out`.
   int operand_count_ = 0;
   int awaited_gpu_ = -1;  // Set when some array's framework does not follow the call's stream.

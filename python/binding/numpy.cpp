@@ -86,7 +86,10 @@ std::optional<View> numpy_view(nb::handle array, bool writable) {
 
 nb::object to_numpy(const Array& array) {
   const auto* type = std::ranges::find(plain_types, array.dtype(), &PlainType::second);
-  if (type == plain_types.end()) throw nb::type_error("NumPy has no such type");
+  if (type == plain_types.end()) {
+    throw Error(Error::Kind::type,
+                "NumPy has no bfloat16; ask for float16, or pass a PyTorch tensor");
+  }
   return array_type(to_tuple(array.shape()), type->first,
                     Memory{array.owner(), array.shape().product() * size_of(array.dtype())});
 }

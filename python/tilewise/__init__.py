@@ -6,11 +6,16 @@ as in NumPy, without copies. Sizes are (rows, columns), or one number for a squa
 
 Work runs where the images are. NumPy, PyTorch, CuPy and JAX arrays come back as the same kind, on
 the same device, and Dask arrays stay lazy. Operations also take these keywords, and those that
-measure motion only `device`:
+measure motion neither `dtype` nor `out`:
 
+channel_axis
+    The axis of the images' colours, such as -1 for a photograph [H, W, 3]. The other operands then
+    broadcast against the batch without it, and the result has its colours in the same place. A
+    shape that looks like a photograph's needs it; None takes that shape as it is.
 dtype
     The result's type. By default it is float64 if the images are float64 or integers of 32 bits or
-    more, and else float32.
+    more, and else float32. uint8, uint16, int16, float16 and bfloat16 are rounded half to even; the
+    integers saturate, and NaN becomes 0. For those, an `out` of the type is enough.
 out
     An array of the result's shape and type to write into. It is returned, and overlaps no input.
 device

@@ -3,7 +3,7 @@ from typing import Any
 version: str
 signatures: dict[str, Any]
 """Each operation's record, as in signature.hpp. Inputs and results also have their `item_axes`,
-and `keywords` names those of dtype, out and device that the operation takes."""
+and `keywords` names those of channel_axis, dtype, out and device that the operation takes."""
 
 def run(operation: str, arguments: tuple[Any, ...], /) -> Any:
     """Take a signature's inputs, options and keywords, in that order.

@@ -4,6 +4,7 @@ from tilewise._dispatch import run
 from tilewise._types import (
     Array,
     Boundary,
+    ChannelAxis,
     Device,
     DType,
     Interpolation,
@@ -21,6 +22,7 @@ def convolve(
     boundary: Boundary = "constant",
     fill: float = 0,
     *,
+    channel_axis: ChannelAxis = ...,
     dtype: DType | None = None,
     out: Array | None = None,
     device: Device | None = None,
@@ -42,7 +44,7 @@ def convolve(
     >>> convolve(images[:, None], bank, "same").shape
     (100, 4, 8, 8)
     """
-    return run("convolve", images, masks, mode, boundary, fill, dtype, out, device)
+    return run("convolve", images, masks, mode, boundary, fill, channel_axis, dtype, out, device)
 
 
 def correlate(
@@ -52,6 +54,7 @@ def correlate(
     boundary: Boundary = "constant",
     fill: float = 0,
     *,
+    channel_axis: ChannelAxis = ...,
     dtype: DType | None = None,
     out: Array | None = None,
     device: Device | None = None,
@@ -61,13 +64,14 @@ def correlate(
     >>> correlate([[1, 2, 3]], [[1, 10]], "valid").tolist()
     [[21.0, 32.0]]
     """
-    return run("correlate", images, masks, mode, boundary, fill, dtype, out, device)
+    return run("correlate", images, masks, mode, boundary, fill, channel_axis, dtype, out, device)
 
 
 def weighted_sum(
     stack: Array,
     weights: Array,
     *,
+    channel_axis: ChannelAxis = ...,
     dtype: DType | None = None,
     out: Array | None = None,
     device: Device | None = None,
@@ -81,7 +85,7 @@ def weighted_sum(
     >>> weighted_sum([[[1, 2]]], [1, 2, 3]).tolist()
     [[6.0, 12.0]]
     """
-    return run("weighted_sum", stack, weights, dtype, out, device)
+    return run("weighted_sum", stack, weights, channel_axis, dtype, out, device)
 
 
 def dot(
@@ -105,6 +109,7 @@ def match(
     templates: Array,
     metric: Metric = "zncc",
     *,
+    channel_axis: ChannelAxis = ...,
     dtype: DType | None = None,
     out: Array | None = None,
     device: Device | None = None,
@@ -121,7 +126,7 @@ def match(
     >>> match([[0, 1, 0], [2, 4, 1]], [[0, 1], [2, 4]]).round(3).tolist()
     [[1.0, 0.169]]
     """
-    return run("match", regions, templates, metric, dtype, out, device)
+    return run("match", regions, templates, metric, channel_axis, dtype, out, device)
 
 
 def box_sum(
@@ -131,6 +136,7 @@ def box_sum(
     boundary: Boundary = "constant",
     fill: float = 0,
     *,
+    channel_axis: ChannelAxis = ...,
     dtype: DType | None = None,
     out: Array | None = None,
     device: Device | None = None,
@@ -144,7 +150,7 @@ def box_sum(
     >>> box_sum(np.full((2, 3), 200, np.uint8), 2).tolist()
     [[800, 800]]
     """
-    return run("box_sum", images, size, mode, boundary, fill, dtype, out, device)
+    return run("box_sum", images, size, mode, boundary, fill, channel_axis, dtype, out, device)
 
 
 def box_mean(
@@ -154,6 +160,7 @@ def box_mean(
     boundary: Boundary = "constant",
     fill: float = 0,
     *,
+    channel_axis: ChannelAxis = ...,
     dtype: DType | None = None,
     out: Array | None = None,
     device: Device | None = None,
@@ -163,7 +170,7 @@ def box_mean(
     >>> box_mean([[2, 4, 8]], (1, 2), "same", "nearest").tolist()
     [[2.0, 3.0, 6.0]]
     """
-    return run("box_mean", images, size, mode, boundary, fill, dtype, out, device)
+    return run("box_mean", images, size, mode, boundary, fill, channel_axis, dtype, out, device)
 
 
 def gaussian(
@@ -173,6 +180,7 @@ def gaussian(
     boundary: Boundary = "reflect",
     fill: float = 0,
     *,
+    channel_axis: ChannelAxis = ...,
     dtype: DType | None = None,
     out: Array | None = None,
     device: Device | None = None,
@@ -185,7 +193,7 @@ def gaussian(
     >>> gaussian([[0, 0, 0, 10, 0, 0, 0]], 0.5).round(2).tolist()
     [[0.0, 0.0, 1.06, 7.87, 1.06, 0.0, 0.0]]
     """
-    return run("gaussian", images, sigma, order, boundary, fill, dtype, out, device)
+    return run("gaussian", images, sigma, order, boundary, fill, channel_axis, dtype, out, device)
 
 
 def affine_grid(
@@ -214,6 +222,7 @@ def remap(
     boundary: Boundary = "constant",
     fill: float = 0,
     *,
+    channel_axis: ChannelAxis = ...,
     dtype: DType | None = None,
     out: Array | None = None,
     device: Device | None = None,
@@ -226,7 +235,9 @@ def remap(
     >>> remap([[0, 100, 200]], [[[0.25, 0], [2.5, 0]]], fill=1000).tolist()
     [[25.0, 600.0]]
     """
-    return run("remap", images, points, interpolation, boundary, fill, dtype, out, device)
+    return run(
+        "remap", images, points, interpolation, boundary, fill, channel_axis, dtype, out, device
+    )
 
 
 def warp_affine(
@@ -238,6 +249,7 @@ def warp_affine(
     boundary: Boundary = "constant",
     fill: float = 0,
     *,
+    channel_axis: ChannelAxis = ...,
     dtype: DType | None = None,
     out: Array | None = None,
     device: Device | None = None,
@@ -261,6 +273,7 @@ def warp_affine(
         interpolation,
         boundary,
         fill,
+        channel_axis,
         dtype,
         out,
         device,

@@ -1,6 +1,7 @@
 """Names for the types in the public signatures."""
 
 from collections.abc import Sequence
+from types import EllipsisType
 from typing import Any, Literal, SupportsIndex, TypeAlias
 
 Array: TypeAlias = Any
@@ -17,6 +18,9 @@ Size: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
 PerAxis: TypeAlias = float | Sequence[float]
 """(rows, columns), or one number for both."""
+
+ChannelAxis: TypeAlias = SupportsIndex | EllipsisType | None
+"""The axis of the colours, or None. Left out, it is None, unless the colours seem to come last."""
 
 Mode: TypeAlias = Literal["full", "same", "valid"]
 Boundary: TypeAlias = Literal["constant", "nearest", "reflect", "mirror", "wrap"]

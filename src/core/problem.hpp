@@ -63,6 +63,9 @@ struct Operand {
 
 // The output: dense and row-major, [batch..., rows, cols, channels], aligned to its element size
 // only. Its type is also the type to compute in: float32 or float64 unless a problem says more.
+//
+// A problem that has a type `real` is one of pictures. It computes in that type, and rounds to the
+// result's, which may be any. The result's channels are colours, and the planes of its images.
 struct Result {
   void* data = nullptr;
   DType dtype = DType::float32;
@@ -145,6 +148,13 @@ struct GridProblem {
   portable::Band band{{}, xy_of({result.rows, result.cols})};
 };
 
+// What `spline` blends: the coefficients of the extended images, in the type `real`, with `margin`
+// more of them on every side. They continue beyond that by the images' own boundary.
+struct Spline {
+  Operand coefficients;
+  int margin = 0;
+};
+
 // The points have two planes, x and y, and the result's rows and columns. A NaN point gives NaN.
 // An infinite one gives `fill` or the edge for `constant` and `nearest`, and NaN for the
 // boundaries that repeat.
@@ -155,7 +165,9 @@ struct RemapProblem {
   Result result;
   Interpolation interpolation = Interpolation::linear;
   Extension extension;
-  int origin = 0;  // Both coordinates of the first pixel.
+  int origin = 0;             // Both coordinates of the first pixel.
+  DType real = result.dtype;  // For 64-bit integers that `nearest` keeps, it is their own type.
+  Spline spline{};
 };
 
 // Matrices are as in GridProblem. With `invert` they lead from the image to the result, and a
@@ -169,7 +181,14 @@ struct WarpProblem {
   Interpolation interpolation = Interpolation::linear;
   Extension extension;
   portable::Band band{{}, xy_of({result.rows, result.cols})};
+  DType real = result.dtype;  // As in RemapProblem.
+  Spline spline{};
+  bool is_perspective = false;  // Then the third row divides, and infinity gives `fill`.
 };
+
+// These are in picture/.
+struct PictureFilterProblem;
+struct ResizeProblem;
 
 // These are in motion.hpp, which few files need.
 struct LocateProblem;
@@ -181,8 +200,7 @@ struct DeformProblem;
 // These are in adjoint.hpp.
 struct MaskAdjointProblem;
 struct SampleAdjointProblem;
-struct MatchAdjointProblem;
-struct FoldProblem;
+struct CellProblem;
 
 // Any problem's arrays without their meaning, for code that moves or splits them.
 struct Arrays {

@@ -21,6 +21,8 @@ void run(const BoxProblem& problem);
 void run(const GridProblem& problem);
 void run(const RemapProblem& problem);
 void run(const WarpProblem& problem);
+void run(const ResizeProblem& problem);
+void run(const PictureFilterProblem& problem);
 void run(const LocateProblem& problem);
 void run(const FieldProblem& problem);
 void run(const TeamProblem& problem);
@@ -28,11 +30,15 @@ void run(const MeanProblem& problem);
 void run(const DeformProblem& problem);
 void run(const MaskAdjointProblem& problem);
 void run(const SampleAdjointProblem& problem);
-void run(const MatchAdjointProblem& problem);
-void run(const FoldProblem& problem);
+void run(const CellProblem& problem);
 
-// Reads no values.
+// These read no values. A problem that does not suit is quicker a colour at a time, or too large.
 SeparableTimes times_of(const SeparableProblem& problem);
+bool suits(const PictureFilterProblem& problem);
+
+// Copies a dense array into `to`, which has any strides. The types are equal, or float32 or float64
+// is rounded to the other.
+void scatter(const void* from, DType dtype, const View& to);
 
 // Memory for a result, aligned to 64 bytes and not initialised.
 std::shared_ptr<void> allocate(std::size_t bytes);

@@ -25,6 +25,8 @@ void run(const BoxProblem& problem, const Queue& queue);
 void run(const GridProblem& problem, const Queue& queue);
 void run(const RemapProblem& problem, const Queue& queue);
 void run(const WarpProblem& problem, const Queue& queue);
+void run(const ResizeProblem& problem, const Queue& queue);
+void run(const PictureFilterProblem& problem, const Queue& queue);
 void run(const LocateProblem& problem, const Queue& queue);
 void run(const FieldProblem& problem, const Queue& queue);
 void run(const TeamProblem& problem, const Queue& queue);
@@ -32,14 +34,14 @@ void run(const MeanProblem& problem, const Queue& queue);
 void run(const DeformProblem& problem, const Queue& queue);
 void run(const MaskAdjointProblem& problem, const Queue& queue);
 void run(const SampleAdjointProblem& problem, const Queue& queue);
-void run(const MatchAdjointProblem& problem, const Queue& queue);
-void run(const FoldProblem& problem, const Queue& queue);
+void run(const CellProblem& problem, const Queue& queue);
 
-// Reads no values.
+// These read no values. A problem that does not suit is quicker a colour at a time, or too large.
 SeparableTimes times_of(const SeparableProblem& problem, const Queue& queue);
+bool suits(const PictureFilterProblem& problem, const Queue& queue);
 
-// Copies a dense array into `to`, which has any strides. The types are equal, or float64 is
-// rounded to float32.
+// Copies a dense array into `to`, which has any strides. The types are equal, or float32 or float64
+// is rounded to the other.
 void scatter(const void* from, DType dtype, const View& to, const Queue& queue);
 
 }  // namespace tilewise::cuda

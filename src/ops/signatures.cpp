@@ -44,36 +44,45 @@ std::vector<Signature> image_records() {
   const auto shape = parameter<Size>("shape", "The rows and columns of the result");
   return {
       record(convolve, "convolve", computes, "Convolve images with masks", {images, masks},
-             sliding<FilterOptions>(), {image}),
+             sliding<FilterOptions>(), {image})
+          .with_colours(),
       record(correlate, "correlate", computes, "Slide masks over images, without flipping them",
-             {images, masks}, sliding<FilterOptions>(), {image}),
+             {images, masks}, sliding<FilterOptions>(), {image})
+          .with_colours(),
       record(weighted_sum, "weighted_sum", computes, "Add up a stack of images with weights",
-             {{"stack", Role::stack}, {"weights", Role::weights}}, std::tuple(), {image}),
+             {{"stack", Role::stack}, {"weights", Role::weights}}, std::tuple(), {image})
+          .with_colours(),
       record(dot, "dot", computes, "Sum the products of two images",
              {{"a", Role::image}, {"b", Role::image}}, std::tuple(), {{"out", Role::number}}),
       record(match, "match", computes, "Score each window of regions against templates",
              {regions, templates},
              std::tuple(parameter<Metric>("metric", "How to score a window", Metric::zncc)),
-             {image}),
+             {image})
+          .with_colours(),
       record(box_sum, "box_sum", computes, "Sum each window", {images}, sliding<BoxOptions>(size),
-             {image}),
+             {image})
+          .with_colours(),
       record(box_mean, "box_mean", computes, "Average each window", {images},
-             sliding<BoxOptions>(size), {image}),
+             sliding<BoxOptions>(size), {image})
+          .with_colours(),
       record(gaussian, "gaussian", computes, "Smooth images with a Gaussian", {images},
              extended<GaussianOptions>(
                  parameter<PerAxis>("sigma", "The standard deviation, in pixels"),
                  option("order", &GaussianOptions::order, "Of the derivative: 0, 1 or 2")),
-             {image}),
+             {image})
+          .with_colours(),
       record(affine_grid, "affine_grid", computes, "Multiply each pixel's position by matrices",
              {matrices}, std::tuple(shape), {{"out", Role::points}}),
       record(remap, "remap", computes, "Sample images at points",
-             {images, {"points", Role::points}}, sampling<RemapOptions>(), {image}),
+             {images, {"points", Role::points}}, sampling<RemapOptions>(), {image})
+          .with_colours(),
       record(
           warp_affine, "warp_affine", computes, "Move images by matrices", {images, matrices},
           sampling<WarpOptions>(
               option("shape", &WarpOptions::shape, "Of the result; by default the images'"),
               option("inverse", &WarpOptions::inverse, "The matrices lead from result to image")),
-          {image}),
+          {image})
+          .with_colours(),
   };
 }
 
@@ -115,14 +124,15 @@ int item_axes(Role role) {
   return 4;
 }
 
-Results Signature::shapes(Arguments arguments, std::optional<DType> dtype) const {
+Results Signature::shapes(Arguments arguments, std::optional<DType> dtype,
+                          std::optional<int> channel_axis) const {
   static constexpr double zero = 0;  // One value of any type, which passes every check of values.
   for (std::optional<ConstView>& input : arguments.inputs) {
     if (!input) continue;
     input = {&zero, input->dtype, Device::cpu(), input->shape, {}};
     while (input->strides.size() < input->shape.size()) input->strides.push_back(0);
   }
-  return run(arguments, {.dtype = dtype, .shapes_only = true});
+  return run(arguments, {.dtype = dtype, .shapes_only = true, .channel_axis = channel_axis});
 }
 
 }  // namespace tilewise

@@ -61,7 +61,7 @@ def test_too_many_batch_axes():
     assert tw.box_sum(images.reshape(-1, 1, 1), 1).sum() == 512
 
 
-@every(dtype=["f8", "u1", "i4"], emulated=False)
+@every(dtype=["f8", "i1", "i4"], emulated=False)
 def test_an_out_of_another_type(dtype):
     out = np.empty_like(X, dtype)
     own, other = advice(r"out of (\w+)(?:, or set dtype to (\w+))?$", tw.box_sum, X, 1, out=out)

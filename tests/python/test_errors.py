@@ -93,7 +93,7 @@ def test_bad_arguments(call, exception, parts):
 def test_bad_keywords(rng, operation):
     given = arguments(operation, rng)
     for keywords, exception, parts in [
-        ({"dtype": "float16"}, TypeError, "dtype … float16 … float32"),
+        ({"dtype": "int8"}, TypeError, "dtype … int8 … float32"),
         ({"dtype": complex}, TypeError, "dtype … complex128"),
         ({"dtype": ">f4"}, TypeError, "dtype … >f4"),
         ({"dtype": [1]}, TypeError, "dtype … [1]"),

@@ -28,7 +28,7 @@ def test_names_defaults_and_words(name):
     expected = [
         *((each.name, None if each.is_optional else empty) for each in record.inputs),
         *((each.name, empty if each.is_required else each.fallback) for each in record.options),
-        *((keyword, None) for keyword in record.keywords),
+        *((keyword, ... if keyword == "channel_axis" else None) for keyword in record.keywords),
     ]
     assert sorted(parameters) == sorted(name for name, _ in expected)
     by_position = [name for name, each in parameters.items() if each.kind != each.KEYWORD_ONLY]
@@ -81,5 +81,5 @@ def test_the_shape_query_foretells_the_results(rng, operation, dtype):
 
 def test_the_shape_query_needs_neither_memory_nor_the_device():
     huge = ((10**6, 10**6, 10**6), "bfloat16"), ((3, 3), "float64")
-    options = None, False, "linear", "constant", 0, "float64", None, "cuda:99"
+    options = None, False, "linear", "constant", 0, None, "float64", None, "cuda:99"
     assert _core.shapes("warp_affine", (*huge, *options)) == [((10**6,) * 3, "float64")]

@@ -128,6 +128,16 @@ TILEWISE_DEVICE void sine_and_cosine_of_pi_times(double angle, double& sine, dou
 TILEWISE_DEVICE void raise_to(double* global, double value) {
   atomicMax(reinterpret_cast<long long*>(global), __double_as_longlong(value));
 }
+TILEWISE_DEVICE void raise_to(float* global, float value) {
+  atomicMax(reinterpret_cast<int*>(global), __float_as_int(value));
+}
+
+// Whole numbers add up to the same in any order.
+TILEWISE_DEVICE void add_to(long long* global, long long value) {
+  atomicAdd(reinterpret_cast<unsigned long long*>(global), static_cast<unsigned long long>(value));
+}
+
+TILEWISE_DEVICE int exchange(int* global, int value) { return atomicExch(global, value); }
 
 TILEWISE_DEVICE float float_from_half(unsigned short bits) {
   float value;
@@ -135,11 +145,28 @@ TILEWISE_DEVICE float float_from_half(unsigned short bits) {
   return value;
 }
 
+// These round half to even.
+TILEWISE_DEVICE unsigned short half_from_float(float value) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+TILEWISE_DEVICE unsigned short bfloat_from_float(float value) {
+#if __CUDA_ARCH__ >= 800
+  unsigned short bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+#else
+  const unsigned bits = bits_of(value);
+  return value != value ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+#endif
+}
+
 // Stores an aligned value of 4, 8 or 16 bytes in one instruction. Left to itself, the compiler
 // sometimes splits it.
 template <class T>
 TILEWISE_DEVICE void store_whole(T* global, const T& value) {
-  unsigned words[sizeof(T) / 4];
+  unsigned words[(sizeof(T) + 3) / 4];
   memcpy(words, &value, sizeof(T));
   if constexpr (sizeof(T) == 16) {
     asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(global), "r"(words[0]),

@@ -1,7 +1,7 @@
-// Copies a dense array to one with any strides, a thread an element.
+// Copies a dense array to one with any strides and type, a thread an element.
 #pragma once
 
-#include "cuda/device/elements.cuh"
+#include "cuda/device/rounding.cuh"
 #include "cuda/scatter/parameters.hpp"
 
 using namespace tilewise;
@@ -21,5 +21,5 @@ scatter(TILEWISE_PARAMETER ScatterArguments arguments, TILEWISE_PARAMETER HostBy
     rest /= arguments.extents[axis];
   }
   static_cast<To*>(arguments.to)[offset] =
-      static_cast<To>(static_cast<const TypeOf<shape.from_type>*>(arguments.from)[index]);
+      rounded<To>(static_cast<const TypeOf<shape.from_type>*>(arguments.from)[index]);
 }

@@ -8,15 +8,19 @@
 namespace tilewise {
 namespace {
 
-DType sum_dtype(DType images, const Context& context) {
-  const bool can_be_exact = is_integer(images) && size_of(images) <= 4;
-  if (!can_be_exact) return ops::real_dtype(context, ops::natural_dtype({images}));
-  const DType dtype = context.dtype.value_or(DType::int64);
-  if (size_of(dtype) < 4 || dtype == DType::uint32 || dtype == DType::uint64) {
-    fail(Error::Kind::type, "dtype is {}; it must be int64, int32, {} or {}", describe(dtype),
-         describe(DType::float32), describe(DType::float64));
+ops::Output output_of(const Dims& shape, DType images, Size size, bool mean,
+                      const Context& context) {
+  if (mean || !is_integer(images) || size_of(images) > 4) {
+    return ops::rounded(shape, ops::natural_dtype({images}), context);
   }
-  return dtype;
+  const DType dtype = ops::asked_dtype(context, DType::int64);
+  if (dtype == DType::int32 || dtype == DType::int64) {
+    return {.shape = shape, .dtype = dtype, .allows_bands = true};
+  }
+  // A narrow result is the exact sum, rounded.
+  const bool fits_float32 =
+      size_of(images) < 4 && size.rows * size.cols <= 1 << (24 - 8 * size_of(images));
+  return ops::rounded(shape, fits_float32 ? DType::float32 : DType::float64, context);
 }
 
 void check_exact_sum(const Operand& images, Size size, const BoxOptions& options) {
@@ -43,13 +47,11 @@ void check_exact_sum(const Operand& images, Size size, const BoxOptions& options
 
 Array box(const ConstView& view, Size size, bool mean, const BoxOptions& options,
           const Context& context) {
-  const ops::Input images = ops::image_input("images", view);
+  const ops::Input images = ops::image_input("images", view, context.channel_axis);
   ops::check_size("size", size, 1);
   const ops::Sliding sliding = ops::slide(images, "size", size, options.mode);
-  const DType dtype = mean ? ops::real_dtype(context, ops::natural_dtype({view.dtype}))
-                           : sum_dtype(view.dtype, context);
-  if (is_integer(dtype)) check_exact_sum(images.item, size, options);
-  const ops::Output output{.shape = sliding.shape, .dtype = dtype, .allows_bands = true};
+  const ops::Output output = output_of(sliding.shape, view.dtype, size, mean, context);
+  if (is_integer(output.real())) check_exact_sum(images.item, size, options);
   return ops::Call({images}, {output}, context).run([&](const Arrays& arrays) {
     return BoxProblem{.batch = arrays.batch,
                       .images = arrays.inputs[0],

@@ -1,8 +1,10 @@
 #include "ops/call/call.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <span>
+#include <utility>
 
 #include "core/cutting.hpp"
 #include "core/parallel.hpp"
@@ -40,7 +42,7 @@ void check_out(const View& out, const Dims& shape, DType dtype, Inputs inputs) {
 }
 
 Result item_of(const Output& output) {
-  Result item{.dtype = output.computed_in_float64 ? DType::float64 : output.dtype};
+  Result item{.dtype = output.real()};
   for (int axis = 0; axis < output.shape.size(); ++axis) {
     (axis == 0 ? item.rows : axis == 1 ? item.cols : item.channels) *= output.shape[axis];
   }
@@ -55,20 +57,46 @@ Array allocate_result(const Dims& shape, DType dtype, Device device, const Conte
   return context.allocate_result(shape, dtype, device);
 }
 
-}  // namespace
-
-Output compared(const Dims& shape, const Input& first, const Input& second,
-                const Context& context) {
-  const DType natural = natural_dtype({first.item.dtype, second.item.dtype});
-  return {shape, real_dtype(context, natural), natural == DType::float64};
+// Moves one axis to another place, and keeps the order of the others.
+Dims moved(Dims dims, int from, int to) {
+  for (const int step = to > from ? 1 : -1; from != to; from += step) {
+    std::swap(dims[from], dims[from + step]);
+  }
+  return dims;
 }
+
+Array moved(View view, int from, int to) {
+  view.shape = moved(view.shape, from, to);
+  view.strides = moved(view.strides, from, to);
+  return Array(view);
+}
+
+// How many axes follow the colours in a result: those that did in the images and are still there.
+int axes_after_colours(const Input& images, const Output& output) {
+  const int after = images.view->shape.size() - 1 - images.channel_axis.value_or(0);
+  const int item_axes = images.view->shape.size() - 1 - images.batch_axes;
+  return std::max(std::min(after, output.shape.size()), after - item_axes + output.shape.size());
+}
+
+}  // namespace
 
 Call::Call(Inputs inputs, std::initializer_list<Output> outputs, const Context& context,
            std::string_view purpose)
     : context_(context),
       interruptible_(context.poll),
       allows_bands_(outputs.begin()->allows_bands) {
-  const Dims batch = broadcast_batches(inputs, purpose);
+  const Input& first = *inputs.begin();
+  if (context.channel_axis && !first.channel_axis) {
+    fail_value("channel_axis is set, but this operation takes none; make the colours a batch axis");
+  }
+  Dims batch = broadcast_batches(inputs, purpose);
+  batch_axes_ = batch.size();
+  if (first.colours) batch.push_back(first.colours->extent);
+  if (batch.size() > max_batch_axes) {
+    fail_value(
+        "with the colours there are {} batch axes; at most {} work, so merge some by reshaping",
+        batch.size(), max_batch_axes);
+  }
   arrays_.batch.rank = batch.size();
   std::ranges::copy(batch, arrays_.batch.extents.begin());
   for (const Input& input : inputs) substitute(arrays_.input_count++, input);
@@ -79,19 +107,58 @@ Call::Call(Inputs inputs, std::initializer_list<Output> outputs, const Context& 
   }
   if (!context.shapes_only) queue_ = working_queue(inputs, context);
 
-  const Device device = inputs.begin()->view->device;
+  const Device device = first.view->device;
   Array* result = results_.data();
   for (const Output& output : outputs) {
     Dims shape = batch;
     for (const std::int64_t extent : output.shape) shape.push_back(extent);
+    const int place = first.colours ? shape.size() - 1 - axes_after_colours(first, output) : 0;
+    if (first.colours) shape = moved(shape, batch_axes_, place);
     if (context.out) check_out(*context.out, shape, output.dtype, inputs);
-    *result++ =
+    *result =
         context.out ? Array(*context.out) : allocate_result(shape, output.dtype, device, context);
+    if (first.colours) with_colours_moved_.push_back(moved(*result, place, batch_axes_));
+    ++result;
   }
 }
 
 void Call::substitute(int index, const Input& input) {
-  arrays_.inputs.at(index) = broadcast(input, arrays_.batch.rank);
+  Operand& operand = arrays_.inputs.at(index) = broadcast(input, batch_axes_);
+  if (input.colours && input.colours->extent != 1) {
+    operand.batch_strides.at(batch_axes_) = input.colours->stride;
+  }
+}
+
+Arrays Call::pictures(int coloured) const {
+  Arrays arrays = arrays_;
+  const View& to = targets().front().view();
+  Result& result = arrays.results[0];
+  result.dtype = to.dtype;
+  const int last = arrays.batch.rank - 1;
+  if (last < 0 || to.shape[last] == 1 || std::abs(to.strides[last]) >= std::abs(to.strides[-1])) {
+    return arrays;
+  }
+  for (int i = coloured; i < arrays.input_count; ++i) {
+    if (arrays.inputs[i].batch_strides[last] != 0) return arrays;
+  }
+  result.channels = to.shape[last];
+  for (Operand& input : std::span(arrays.inputs).first(coloured)) {
+    input.planes = result.channels;
+    input.plane_stride = std::exchange(input.batch_strides[last], 0);
+  }
+  arrays.batch.rank = last;
+  return arrays;
+}
+
+Array Call::solve_pictures(int coloured, const Solver& solver) const {
+  if (!has_work()) return result(0);
+  const Arrays arrays = pictures(coloured);
+  const View& target = targets().front().view();
+  const Array to = arrays.batch.rank == arrays_.batch.rank
+                       ? Array(target)
+                       : moved(target, arrays.batch.rank, target.shape.size() - 1);
+  home().run_together([&](const Worker& worker) { solve(solver, worker, arrays, {&to, 1}); });
+  return result(0);
 }
 
 Array Call::zeros() const {
@@ -124,21 +191,25 @@ Array Call::solve(const Solver& solver) const {
 }
 
 void Call::solve(const Solver& solver, const Worker& home) const {
-  if (!has_work()) return;
+  if (has_work()) solve(solver, home, arrays_, targets());
+}
+
+void Call::solve(const Solver& solver, const Worker& home, const Arrays& arrays,
+                 std::span<const Array> to) const {
   // With an empty input there is nothing to send, and the host writes the zeros.
   const bool has_terms = std::ranges::all_of(
-      std::span(arrays_.inputs).first(arrays_.input_count),
+      std::span(arrays.inputs).first(arrays.input_count),
       [](const Operand& input) { return input.planes > 0 && input.pixels() > 0; });
   if (!queue_ || home.queue != nullptr || !has_terms) {
-    return Pieces(solver, home, allows_bands_).solve(arrays_, results_);
+    return Pieces(solver, home, allows_bands_).solve(arrays, to);
   }
-  const Solver staged = [&](const Arrays& arrays, const Worker& /*host*/) {
-    cuda::run_staged(arrays, *queue_, [&solver](const Arrays& chunk, const cuda::Queue& queue) {
+  const Solver staged = [&](const Arrays& piece, const Worker& /*host*/) {
+    cuda::run_staged(piece, *queue_, [&solver](const Arrays& chunk, const cuda::Queue& queue) {
       solver(chunk, {&queue});
     });
   };
   // Items stay whole, since each band would send its item again.
-  Pieces(staged, home, /*allows_bands=*/false).solve(arrays_, results_);
+  Pieces(staged, home, /*allows_bands=*/false).solve(arrays, to);
 }
 
 }  // namespace tilewise::ops

@@ -6,27 +6,18 @@
 #include <initializer_list>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "core/errors.hpp"
 #include "core/interrupt.hpp"
 #include "core/problem.hpp"
 #include "cuda/backend.hpp"
 #include "ops/call/inputs.hpp"
+#include "ops/call/outputs.hpp"
 #include "ops/call/pieces.hpp"
 #include "ops/call/placement.hpp"
 
 namespace tilewise::ops {
-
-// One item of a result.
-struct Output {
-  Dims shape;  // Its first two axes are Result's rows and columns, and the rest its channels.
-  DType dtype = DType::float32;
-  bool computed_in_float64 = false;  // And then rounded to `dtype`.
-  bool allows_bands = false;  // Whether the operation, with this one result, heeds `Arrays::first`.
-};
-
-// For operations that compare pixels: differences cancel, so wide pixels are not rounded first.
-Output compared(const Dims& shape, const Input& first, const Input& second, const Context& context);
 
 class Call {
  public:
@@ -59,6 +50,14 @@ class Call {
   // The same for an operation of several steps, which may be repeated.
   Array solve(const Solver& solver) const;  // NOLINT(modernize-use-nodiscard): `result` has it too.
 
+  // The same arrays for a problem of pictures, in which the one result has its own type. If its
+  // last batch axis is interleaved, that becomes its channels and the planes of the first
+  // `coloured` inputs, provided that the others stay the same along it.
+  [[nodiscard]] Arrays pictures(int coloured) const;
+
+  // As `solve`, for a solver that takes those.
+  [[nodiscard]] Array solve_pictures(int coloured, const Solver& solver) const;
+
   // The worker of the device that has the results. Calls that are solved within its `run_together`
   // compile their kernels side by side.
   [[nodiscard]] Worker home() const;
@@ -71,10 +70,19 @@ class Call {
   [[nodiscard]] Array scratch(const Dims& shape, DType dtype, Device device) const;
 
  private:
+  // The results with the axes of `arrays_`.
+  [[nodiscard]] std::span<const Array> targets() const {
+    return with_colours_moved_.empty() ? std::span<const Array>(results_) : with_colours_moved_;
+  }
+  void solve(const Solver& solver, const Worker& home, const Arrays& arrays,
+             std::span<const Array> to) const;
+
   const Context& context_;
   Interruptible interruptible_;
   Arrays arrays_;  // With every batch axis of the results, not yet merged.
   std::array<Array, Arrays::max_results> results_;
+  std::vector<Array> with_colours_moved_;
+  int batch_axes_ = 0;                // Before that of the colours.
   std::optional<cuda::Queue> queue_;  // If a GPU does the work.
   bool allows_bands_;
 };

@@ -9,13 +9,6 @@ namespace {
 
 constexpr std::int64_t side_limit = std::int64_t{1} << 30;
 
-struct Axis {
-  std::int64_t extent = 1;
-  std::int64_t stride = 0;
-};
-
-Axis axis_of(const ConstView& view, int axis) { return {view.shape[axis], view.strides[axis]}; }
-
 // Callers' strides along an axis of extent 1 are arbitrary. Dense ones let back ends see more
 // items as dense, and keep the choice of kernel independent of them.
 Operand item_of(const ConstView& view, Axis planes, Axis rows, Axis cols) {
@@ -33,19 +26,33 @@ Operand item_of(const ConstView& view, Axis planes, Axis rows, Axis cols) {
           .col_stride = cols.stride};
 }
 
-Input split(std::string_view name, const ConstView& view, int item_axes, std::string_view form) {
+Input split(std::string_view name, const ConstView& view, int item_axes, std::string_view form,
+            std::optional<int> channel_axis = {}) {
   check_view(name, view);
-  const int batch_axes = view.shape.size() - item_axes;
-  if (batch_axes < 0) {
-    fail_value("{} has shape {}, and needs at least {} {}: {}", name, describe(view.shape),
-               item_axes, item_axes == 1 ? "axis" : "axes", form);
+  const int axes = view.shape.size();
+  const int least_axes = item_axes + (channel_axis ? 1 : 0);
+  if (axes < least_axes) {
+    fail_value("{} has shape {}, and needs at least {} {}: {}{}", name, describe(view.shape),
+               least_axes, least_axes == 1 ? "axis" : "axes", form,
+               channel_axis ? ", and the colours that channel_axis names" : "");
   }
-  if (batch_axes > max_batch_axes) {
+  if (axes - item_axes > max_batch_axes) {
     fail_value("{} has shape {}, with {} batch axes; at most {} work, so merge some by reshaping",
-               name, describe(view.shape), batch_axes, max_batch_axes);
+               name, describe(view.shape), axes - item_axes, max_batch_axes);
   }
-  return {.name = name, .view = &view, .batch_axes = batch_axes, .item = {}};
+  Input input{.name = name, .view = &view, .batch_axes = axes - least_axes, .item = {}};
+  if (!channel_axis) return input;
+  if (*channel_axis < -axes || *channel_axis >= axes) {
+    fail_value("channel_axis is {}, but {} has shape {}, with only {} axes",
+               Phrase{fmt::to_string(*channel_axis), fmt::to_string(-std::int64_t{*channel_axis})},
+               name, describe(view.shape), axes);
+  }
+  input.channel_axis = (*channel_axis + axes) % axes;
+  input.colours = {view.shape[*channel_axis], view.strides[*channel_axis]};
+  return input;
 }
+
+Axis axis_of(const ConstView& view, int axis) { return {view.shape[axis], view.strides[axis]}; }
 
 }  // namespace
 
@@ -96,11 +103,20 @@ void check_fits(const Input& regions, const Input& templates) {
              is_swapped ? "the larger images come first" : "crop the templates to be the smaller");
 }
 
-Input image_input(std::string_view name, const ConstView& view) {
-  Input input = split(name, view, 2, "[..., rows, columns]");
-  check_size(name, {view.shape[-2], view.shape[-1]}, 0);
-  input.item = item_of(view, {}, axis_of(view, -2), axis_of(view, -1));
+Input image_input(std::string_view name, const ConstView& view, std::optional<int> channel_axis) {
+  Input input = split(name, view, 2, "[..., rows, columns]", channel_axis);
+  input.item = item_of(view, {}, input.axis(input.batch_axes), input.axis(input.batch_axes + 1));
+  check_size(name, {input.item.rows, input.item.cols}, 0);
   return input;
+}
+
+Input with_colours_as_planes(Input images) {
+  if (images.colours && images.colours->extent != 1) {
+    images.item.planes = images.colours->extent;
+    images.item.plane_stride = images.colours->stride;
+  }
+  images.colours.reset();
+  return images;
 }
 
 Input masks_input(const ConstView& view) {
@@ -110,10 +126,11 @@ Input masks_input(const ConstView& view) {
   return input;
 }
 
-Input stack_input(const ConstView& view) {
-  Input input = split("stack", view, 3, "[..., K, rows, columns]");
-  check_size("stack", {view.shape[-2], view.shape[-1]}, 0);
-  input.item = item_of(view, axis_of(view, -3), axis_of(view, -2), axis_of(view, -1));
+Input stack_input(const ConstView& view, std::optional<int> channel_axis) {
+  Input input = split("stack", view, 3, "[..., K, rows, columns]", channel_axis);
+  const int first = input.batch_axes;
+  input.item = item_of(view, input.axis(first), input.axis(first + 1), input.axis(first + 2));
+  check_size("stack", {input.item.rows, input.item.cols}, 0);
   return input;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <string_view>
 
 #include "core/problem.hpp"
@@ -9,19 +10,39 @@
 
 namespace tilewise::ops {
 
-// A view that must outlive it, split into its batch axes and the axes of one item.
+struct Axis {
+  std::int64_t extent = 1;
+  std::int64_t stride = 0;
+};
+
+// A view that must outlive it, split into its batch axes, the axes of one item, and its colours.
 struct Input {
   std::string_view name;
   const ConstView* view = nullptr;
   int batch_axes = 0;
   bool may_stay_on_host = false;
-  Operand item;  // Without batch strides, which depend on the other inputs.
+  Operand item;                       // Without batch strides, which depend on the other inputs.
+  std::optional<int> channel_axis{};  // Counted from the view's first.
+  std::optional<Axis> colours{};      // Unless they are the item's planes.
+
+  // Counts the axes that are not the colours', so the batch's come first.
+  [[nodiscard]] Axis axis(int index) const {
+    if (channel_axis && index >= *channel_axis) ++index;
+    return {view->shape[index], view->strides[index]};
+  }
 };
 
-Input image_input(std::string_view name, const ConstView& view);  // [..., H, W]
-Input masks_input(const ConstView& view);                         // [..., h, w], not empty
-Input stack_input(const ConstView& view);                         // [..., K, H, W]
-Input weights_input(const ConstView& view);                       // [..., K]
+// [..., H, W] and [..., K, H, W], once the colours are left out. A Call makes those the last axis
+// of its batch, and gives its results colours too.
+Input image_input(std::string_view name, const ConstView& view,
+                  std::optional<int> channel_axis = {});
+Input stack_input(const ConstView& view, std::optional<int> channel_axis = {});
+
+// For an operation that takes an image's colours together, and whose results have none.
+Input with_colours_as_planes(Input images);
+
+Input masks_input(const ConstView& view);    // [..., h, w], not empty
+Input weights_input(const ConstView& view);  // [..., K]
 Input points_input(const ConstView& view, std::string_view name = "points");  // [..., H, W, 2]
 Input matrices_input(const ConstView& view);                                  // [..., 2 or 3, 3]
 

@@ -49,7 +49,7 @@ void Pieces::solve_piece(const Arrays& arrays, std::span<const Array> to) {
 // A band is whole rows, or else a part of one.
 void Pieces::solve_in_bands(const Arrays& item, const View& to, std::int64_t most_outputs) {
   const Result& whole = item.results[0];
-  const std::int64_t most_pixels = most_outputs / whole.channels;
+  const std::int64_t most_pixels = std::max<std::int64_t>(most_outputs / whole.channels, 1);
   const std::int64_t cols = part_length(whole.cols, most_pixels);
   const std::int64_t rows = part_length(whole.rows, most_pixels / cols);
   const int row_axis = item.batch.rank;

@@ -20,8 +20,8 @@ class Pieces {
   Pieces(const Solver& solver, const Worker& worker, bool allows_bands)
       : solver_(solver), worker_(worker), allows_bands_(allows_bands) {}
 
-  // `arrays` has every batch axis of the results `to`. These have any strides, and may be float32
-  // where those of `arrays` are float64.
+  // `arrays` has every batch axis of the results `to`. These have any strides, and may have any
+  // type where those of `arrays` are float32 or float64.
   void solve(const Arrays& arrays, std::span<const Array> to);
 
  private:

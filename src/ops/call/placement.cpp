@@ -13,7 +13,9 @@ namespace tilewise::ops {
 namespace {
 
 Dims batch_shape(const Input& input) {
-  return Dims(std::span(input.view->shape.data(), input.batch_axes));
+  Dims shape;
+  for (int axis = 0; axis < input.batch_axes; ++axis) shape.push_back(input.axis(axis).extent);
+  return shape;
 }
 
 // Whether the batches broadcast once the second has `added` more axes of extent 1 at its end.
@@ -27,12 +29,14 @@ bool broadcasts(const Dims& first, const Dims& second, int added = 0) {
 
 // The input with `added` axes of extent 1 after its batch, or in MATLAB before its pages.
 Phrase with_new_axes(const Input& input, int added) {
-  std::vector<std::string_view> index(input.batch_axes, ":");
+  const bool colours_lead = input.channel_axis && *input.channel_axis < input.batch_axes;
+  const int leading = input.batch_axes + (colours_lead ? 1 : 0);
+  std::vector<std::string_view> index(leading, ":");
   index.insert(index.end(), added, "None");
   const int axes = input.view->shape.size();
   std::vector<int> order(axes + added);
   std::iota(order.begin(), order.end(), 1);
-  std::rotate(order.begin() + axes - input.batch_axes, order.begin() + axes, order.end());
+  std::rotate(order.begin() + axes - leading, order.begin() + axes, order.end());
   return {fmt::format("{}[{}]", input.name, fmt::join(index, ", ")),
           fmt::format("permute({}, [{}])", input.name, fmt::join(order, " "))};
 }
@@ -74,7 +78,7 @@ Dims broadcast_batches(Inputs inputs, std::string_view purpose) {
     }
     for (int axis = 0; axis < input.batch_axes; ++axis) {
       std::int64_t& common = shape[axis - input.batch_axes];
-      if (common == 1) common = input.view->shape[axis];
+      if (common == 1) common = input.axis(axis).extent;
     }
   }
   return shape;
@@ -84,8 +88,8 @@ Operand broadcast(const Input& input, int batch_axes) {
   Operand operand = input.item;
   const int missing_axes = batch_axes - input.batch_axes;
   for (int axis = 0; axis < input.batch_axes; ++axis) {
-    const bool is_shared = input.view->shape[axis] == 1;
-    operand.batch_strides[missing_axes + axis] = is_shared ? 0 : input.view->strides[axis];
+    const auto [extent, stride] = input.axis(axis);
+    operand.batch_strides[missing_axes + axis] = extent == 1 ? 0 : stride;
   }
   return operand;
 }

@@ -28,9 +28,11 @@ struct Worker {
     cuda::compile_together(*queue, [&steps](const cuda::Queue& own) { steps(Worker{&own}); });
   }
 
-  // Copies a dense array into `to`, which has any strides. The types are equal, or float64 is
-  // rounded to float32.
-  void scatter(const void* from, DType dtype, const View& to) const;
+  // Copies a dense array into `to`, which has any strides. The types are equal, or float32 or
+  // float64 is rounded to the other.
+  void scatter(const void* from, DType dtype, const View& to) const {
+    queue != nullptr ? cuda::scatter(from, dtype, to, *queue) : cpu::scatter(from, dtype, to);
+  }
 
   // Memory for the steps that are run while it is held.
   [[nodiscard]] std::shared_ptr<void> scratch(std::int64_t bytes) const {

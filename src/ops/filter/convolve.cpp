@@ -9,12 +9,12 @@ namespace {
 
 Array filter(const ConstView& image_view, const ConstView& mask_view, bool flip,
              const FilterOptions& options, const Context& context) {
-  const ops::Input images = ops::image_input("images", image_view);
+  const ops::Input images = ops::image_input("images", image_view, context.channel_axis);
   const ops::Input masks = ops::masks_input(mask_view);
   const ops::Sliding sliding =
       ops::slide(images, "masks", {masks.item.rows, masks.item.cols}, options.mode);
-  const DType dtype = ops::real_dtype(context, ops::natural_dtype({image_view.dtype}));
-  const ops::Output output{.shape = sliding.shape, .dtype = dtype, .allows_bands = true};
+  const ops::Output output =
+      ops::rounded(sliding.shape, ops::natural_dtype({image_view.dtype}), context);
   ops::Call call({images, masks}, {output}, context, "for a bank of masks");
   const Extension extension{options.boundary, options.fill};
   if (auto result = ops::run_if_separable(call, masks, flip, sliding, extension)) return *result;

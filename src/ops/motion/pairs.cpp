@@ -22,9 +22,9 @@ Input mask_input(const ConstView& mask, const Input& images) {
 
 Input movie_of(Input input) {
   if (input.batch_axes == 0) return input;
-  const int axis = --input.batch_axes;
-  input.item.planes = input.view->shape[axis];
-  if (input.item.planes != 1) input.item.plane_stride = input.view->strides[axis];
+  const auto [frames, stride] = input.axis(--input.batch_axes);
+  input.item.planes = frames;
+  if (frames != 1) input.item.plane_stride = stride;
   return input;
 }
 

@@ -8,9 +8,8 @@ Array affine_grid(const ConstView& matrices, Size shape, const Context& context)
   return named("affine_grid", [&] {
     const ops::Input input = ops::matrices_input(matrices);
     ops::check_size("shape", shape, 0);
-    const DType dtype = ops::real_dtype(context, ops::natural_dtype({matrices.dtype}));
-    const ops::Output output{
-        .shape = {shape.rows, shape.cols, 2}, .dtype = dtype, .allows_bands = true};
+    const ops::Output output =
+        ops::rounded({shape.rows, shape.cols, 2}, ops::natural_dtype({matrices.dtype}), context);
     const ops::Call call({input}, {output}, context);
     ops::check_affine(input, shape);
     return call.run([&](const Arrays& arrays) {

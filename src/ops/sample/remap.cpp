@@ -7,12 +7,11 @@ namespace tilewise {
 Array remap(const ConstView& images, const ConstView& points, const RemapOptions& options,
             const Context& context) {
   return named("remap", [&] {
-    const ops::Input source = ops::image_input("images", images);
+    const ops::Input source = ops::image_input("images", images, context.channel_axis);
     const ops::Input positions = ops::points_input(points);
     if (positions.item.pixels() > 0) ops::check_not_empty(source);
-    const DType dtype = ops::real_dtype(context, ops::natural_dtype({images.dtype}));
-    const ops::Output output{
-        .shape = {positions.item.rows, positions.item.cols}, .dtype = dtype, .allows_bands = true};
+    const ops::Output output = ops::rounded({positions.item.rows, positions.item.cols},
+                                            ops::natural_dtype({images.dtype}), context);
     const ops::Call call({source, positions}, {output}, context,
                          "for every set of points on every image");
     return call.run([&](const Arrays& arrays) {

@@ -7,14 +7,13 @@ namespace tilewise {
 Array warp_affine(const ConstView& images, const ConstView& matrices, const WarpOptions& options,
                   const Context& context) {
   return named("warp_affine", [&] {
-    const ops::Input source = ops::image_input("images", images);
+    const ops::Input source = ops::image_input("images", images, context.channel_axis);
     const ops::Input transforms = ops::matrices_input(matrices);
     const Size shape = options.shape.value_or(Size(source.item.rows, source.item.cols));
     ops::check_size("shape", shape, 0);
     if (shape.rows * shape.cols > 0) ops::check_not_empty(source);
-    const DType dtype = ops::real_dtype(context, ops::natural_dtype({images.dtype}));
-    const ops::Output output{
-        .shape = {shape.rows, shape.cols}, .dtype = dtype, .allows_bands = true};
+    const ops::Output output =
+        ops::rounded({shape.rows, shape.cols}, ops::natural_dtype({images.dtype}), context);
     const ops::Call call({source, transforms}, {output}, context,
                          "for every matrix on every image");
     ops::check_affine(transforms,

@@ -1,3 +1,5 @@
+#include "ops/separable/gaussian.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -28,33 +30,6 @@ void check_options(PerAxis sigma, Size order) {
   for (const std::int64_t each : {order.rows, order.cols}) {
     if (each < 0 || each > 2) fail_value("order is {}; it must be 0, 1 or 2", each);
   }
-}
-
-// The weights along an axis of `side` pixels, with that of the output's own pixel at half their
-// number. Those that always meet the same value are added, so they are at most 2 side + 1.
-std::vector<double> weights_along(std::int64_t side, double sigma, std::int64_t order,
-                                  Boundary boundary) {
-  if (sigma <= no_sigma || side == 0) return {1};
-  const auto radius = static_cast<std::int64_t>(std::floor(4 * sigma + 0.5));
-  const bool is_flat = side == 1 && boundary != Boundary::constant;
-  const std::int64_t period = is_flat ? 1 : period_of(side, boundary);
-  const std::int64_t count = std::min(2 * radius + 1, period != 0 ? period : 2 * side + 1);
-  const double variance = sigma * sigma;
-
-  std::vector<long double> sums(count);
-  long double total = 0;
-  for (std::int64_t offset = -radius; offset <= radius; ++offset) {
-    const auto x = static_cast<double>(offset);
-    const double bell = std::exp(-0.5 / variance * (x * x));
-    const double shape = order == 0 ? 1 : (order == 1 ? x : x * x / variance - 1) / variance;
-    const Boundary folding = period != 0 ? Boundary::wrap : Boundary::nearest;
-    sums[extended_index(offset + count / 2, count, folding)] += bell * shape;
-    total += bell;
-  }
-  std::vector<double> weights(count);
-  std::ranges::transform(sums, weights.begin(),
-                         [total](long double sum) { return static_cast<double>(sum / total); });
-  return weights;
 }
 
 // `weight(y, x)` gives the elements.
@@ -123,13 +98,15 @@ void run_in_pieces(const Arrays& arrays, const ops::Filtering& filtering,
 
 Array smooth(const ConstView& view, PerAxis sigma, const GaussianOptions& options,
              const Context& context) {
-  const ops::Input images = ops::image_input("images", view);
+  const ops::Input images = ops::image_input("images", view, context.channel_axis);
   check_options(sigma, options.order);
-  const DType dtype = ops::real_dtype(context, ops::natural_dtype({view.dtype}));
+  ops::Output output =
+      ops::rounded({images.item.rows, images.item.cols}, ops::natural_dtype({view.dtype}), context);
+  const DType dtype = output.real();
   const std::vector<double> column =
-      weights_along(images.item.rows, sigma.rows, options.order.rows, options.boundary);
+      ops::gaussian_weights(images.item.rows, sigma.rows, options.order.rows, options.boundary);
   const std::vector<double> row =
-      weights_along(images.item.cols, sigma.cols, options.order.cols, options.boundary);
+      ops::gaussian_weights(images.item.cols, sigma.cols, options.order.cols, options.boundary);
   const Size window{std::ssize(column), std::ssize(row)};
   const Array factors = make_mask({1, window.rows + window.cols}, dtype, [&](auto, std::int64_t i) {
     return i < window.rows ? column[i] : row[i - window.rows];
@@ -145,8 +122,7 @@ Array smooth(const ConstView& view, PerAxis sigma, const GaussianOptions& option
   const ConstView factors_view = factors;
   // Transforms beat longer factors, whose bands would also mostly read each other's rows.
   const bool is_fused = window.rows + window.cols <= max_running_weights;
-  const ops::Output output{
-      .shape = filtering.sliding.shape, .dtype = dtype, .allows_bands = is_fused};
+  output.allows_bands = is_fused;
   ops::Call call({images, ops::masks_input(factors_view)}, {output}, context);
   if (!call.has_work()) return call.result(0);
 
@@ -164,6 +140,31 @@ Array smooth(const ConstView& view, PerAxis sigma, const GaussianOptions& option
 }
 
 }  // namespace
+
+std::vector<double> ops::gaussian_weights(std::int64_t side, double sigma, std::int64_t order,
+                                          Boundary boundary) {
+  if (sigma <= no_sigma || side == 0) return {1};
+  const auto radius = static_cast<std::int64_t>(std::floor(4 * sigma + 0.5));
+  const bool is_flat = side == 1 && boundary != Boundary::constant;
+  const std::int64_t period = is_flat ? 1 : period_of(side, boundary);
+  const std::int64_t count = std::min(2 * radius + 1, period != 0 ? period : 2 * side + 1);
+  const double variance = sigma * sigma;
+
+  std::vector<long double> sums(count);
+  long double total = 0;
+  for (std::int64_t offset = -radius; offset <= radius; ++offset) {
+    const auto x = static_cast<double>(offset);
+    const double bell = std::exp(-0.5 / variance * (x * x));
+    const double shape = order == 0 ? 1 : (order == 1 ? x : x * x / variance - 1) / variance;
+    const Boundary folding = period != 0 ? Boundary::wrap : Boundary::nearest;
+    sums[extended_index(offset + count / 2, count, folding)] += bell * shape;
+    total += bell;
+  }
+  std::vector<double> weights(count);
+  std::ranges::transform(sums, weights.begin(),
+                         [total](long double sum) { return static_cast<double>(sum / total); });
+  return weights;
+}
 
 Array gaussian(const ConstView& images, PerAxis sigma, const GaussianOptions& options,
                const Context& context) {

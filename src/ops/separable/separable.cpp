@@ -64,7 +64,7 @@ std::optional<Array> run_if_separable(Call& call, const Input& masks, bool flip,
   if (times.factored == never || (times.factored >= times.multiplied && !is_plan_watched())) {
     return std::nullopt;
   }
-  const std::optional<Array> factors = find_factors(masks, flip, call.result(0).dtype());
+  const std::optional<Array> factors = find_factors(masks, flip, call.arrays().results[0].dtype);
   if (!factors || !chooses_factors(times)) return std::nullopt;
   return filtering.run(call, *factors);
 }

@@ -11,9 +11,8 @@ Array dot(const ConstView& a, const ConstView& b, const Context& context) {
       fail_value("a has shape {} and b has shape {}; their {} must be equal", describe(a.shape),
                  describe(b.shape), Phrase{"last two axes", "first two dimensions"});
     }
-    const DType dtype = ops::real_dtype(context, ops::natural_dtype({a.dtype, b.dtype}));
-    const ops::Call call({left, right}, {{{}, dtype}}, context,
-                         "for several references to each patch");
+    const ops::Output output = ops::rounded({}, ops::natural_dtype({a.dtype, b.dtype}), context);
+    const ops::Call call({left, right}, {output}, context, "for several references to each patch");
     if (left.item.pixels() == 0) return call.zeros();
     return call.run([](const Arrays& arrays) {
       return DotProblem{arrays.batch, arrays.inputs[0], arrays.inputs[1], arrays.results[0]};

@@ -44,23 +44,22 @@ Array total_weight(const ConstView& weights, DType dtype, const ops::Call& call,
 }
 
 Array sum_stack(const ConstView& stack_view, const ConstView& weight_view, const Context& context) {
-  ops::Input stack = ops::stack_input(stack_view);
+  ops::Input stack = ops::stack_input(stack_view, context.channel_axis);
   const ops::Input weights = ops::weights_input(weight_view);
   const std::int64_t terms = weights.item.cols;
   if (stack.item.planes != terms && stack.item.planes != 1) {
     fail_value("stack {} has K = {} and weights {} has K = {}; give each matrix a weight",
                describe(stack_view.shape), stack.item.planes, describe(weight_view.shape), terms);
   }
-  const DType dtype = ops::real_dtype(context, ops::natural_dtype({stack_view.dtype}));
-  const ops::Output output{
-      .shape = {stack.item.rows, stack.item.cols}, .dtype = dtype, .allows_bands = true};
+  const ops::Output output = ops::rounded({stack.item.rows, stack.item.cols},
+                                          ops::natural_dtype({stack_view.dtype}), context);
   ops::Call call({stack, weights}, {output}, context);
   if (terms == 0 || !call.has_work()) return call.zeros();
 
   const bool repeats_one_matrix = stack.item.planes == 1 || stack.item.plane_stride == 0;
   if (terms == 1 || !repeats_one_matrix) return call.run(make_problem);
 
-  const Array total = total_weight(weight_view, dtype, call, context);
+  const Array total = total_weight(weight_view, output.real(), call, context);
   const ConstView total_view = total;
   stack.item.planes = 1;
   stack.item.plane_stride = stack.item.pixels();

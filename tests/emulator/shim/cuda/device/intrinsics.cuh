@@ -82,6 +82,13 @@ Real round_down(Real position, int& whole) {
 }
 
 inline float float_from_half(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
+inline unsigned short half_from_float(float value) {
+  return __builtin_bit_cast(unsigned short, static_cast<_Float16>(value));
+}
+inline unsigned short bfloat_from_float(float value) {
+  const unsigned bits = bits_of(value);
+  return value != value ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
 
 template <class T>
 void store_whole(T* global, const T& value) {
@@ -199,5 +206,13 @@ void sine_and_cosine_of_pi_times(Real angle, Real& sine, Real& cosine) {
 }
 
 inline void raise_to(double* global, double value) { *global = fmax(*global, value); }
+inline void raise_to(float* global, float value) { *global = fmax(*global, value); }
+inline void add_to(long long* global, long long value) { *global += value; }
+
+inline int exchange(int* global, int value) {
+  const int before = *global;
+  *global = value;
+  return before;
+}
 
 }  // namespace tilewise::device
