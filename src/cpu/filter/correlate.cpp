@@ -15,21 +15,6 @@
 namespace tilewise::cpu {
 namespace {
 
-// Leaves out the weights that meet only zero padding.
-void trim_masks(CorrelateProblem& problem) {
-  const bool is_small =
-      problem.masks.rows <= problem.images.rows && problem.masks.cols <= problem.images.cols;
-  if (is_small || !is_zero(problem.extension)) return;
-  auto& [top, left] = problem.padding;
-  const Size first{std::max<std::int64_t>(top - problem.result.rows + 1, 0),
-                   std::max<std::int64_t>(left - problem.result.cols + 1, 0)};
-  problem.masks = cropped(problem.masks, first,
-                          {std::min(problem.masks.rows, top + problem.images.rows) - first.rows,
-                           std::min(problem.masks.cols, left + problem.images.cols) - first.cols});
-  top -= first.rows;
-  left -= first.cols;
-}
-
 // With zero padding, the images may as well slide over the masks.
 TransformProblem swapped(TransformProblem problem) {
   problem.padding.top += problem.images.rows - problem.masks.rows;
@@ -98,7 +83,7 @@ void correlate(const TransformProblem& problem) {
 TransformProblem simplified(const CorrelateProblem& whole) {
   TransformProblem problem = TransformProblem::of(whole);
   turn_columns_into_rows(problem);
-  trim_masks(problem);
+  drop_idle_weights(problem);
   return problem;
 }
 

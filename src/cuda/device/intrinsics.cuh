@@ -95,6 +95,19 @@ TILEWISE_DEVICE unsigned byte_distances(unsigned a, unsigned b) {
   return distances;
 }
 
+// From sm_90 on, a warp adds the product of 16 x 4 and 4 x 8 numbers to 16 x 8 sums. Lane 4 g + t
+// gives (g, t) and (g + 8, t) of the left factor and (t, g) of the right one, and has columns 2 t
+// and 2 t + 1 of the sums' rows g and g + 8.
+TILEWISE_DEVICE void add_matrix_product(double* upper, double* lower, const double* left,
+                                        double right) {
+#if __CUDA_ARCH__ >= 900
+  asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, "
+      "%2, %3};"
+      : "+d"(upper[0]), "+d"(upper[1]), "+d"(lower[0]), "+d"(lower[1])
+      : "d"(left[0]), "d"(left[1]), "d"(right));
+#endif
+}
+
 // The floor of a position under 2^31 in size, as a number and as an int.
 TILEWISE_DEVICE float round_down(float position, int& whole) {
   whole = __float2int_rd(position);

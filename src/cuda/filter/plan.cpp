@@ -266,20 +266,6 @@ Way direct_way(const TransformProblem& problem, const Limits& limits) {
           launch_nanoseconds + terms / (0.85 * terms_a_nanosecond * limits.multiprocessors)};
 }
 
-// A mask that is far larger than its image has weights that meet nothing but zero padding.
-TransformProblem without_idle_weights(TransformProblem problem) {
-  if (!problem.has_zero_padding()) return problem;
-  Padding& padding = problem.padding;
-  const Size first(std::max<std::int64_t>(padding.top - problem.result.rows + 1, 0),
-                   std::max<std::int64_t>(padding.left - problem.result.cols + 1, 0));
-  const Size size(std::min(problem.masks.rows, padding.top + problem.images.rows) - first.rows,
-                  std::min(problem.masks.cols, padding.left + problem.images.cols) - first.cols);
-  if (size.rows < 1 || size.cols < 1) return problem;
-  problem.masks = cropped(problem.masks, first, size);
-  padding = {padding.top - first.rows, padding.left - first.cols};
-  return problem;
-}
-
 }  // namespace
 
 Way chunks_way(const TransformProblem& problem, const Limits& limits) {
@@ -319,7 +305,8 @@ void transform_products(const TransformProblem& problem, const Tiling& tiling,
 
 void run(const CorrelateProblem& problem, const Queue& queue) {
   const Limits& card = limits(queue.device);
-  TransformProblem needed = without_idle_weights(TransformProblem::of(problem));
+  TransformProblem needed = TransformProblem::of(problem);
+  drop_idle_weights(needed);
   const Reachable masks(needed.batch, needed.masks, queue);
   if (may_gain_by_transform(needed.masks)) {
     const Method method = choose_method(needed, std::array{direct_way(needed, card)}, card);

@@ -55,6 +55,25 @@ EMULATOR_UNCHECKED T shuffle(T value, int from_lane, emulator::Site site = emula
   return value;
 }
 
+EMULATOR_UNCHECKED inline void add_matrix_product(double* upper, double* lower, const double* left,
+                                                  double right,
+                                                  emulator::Site site = emulator::Site::here()) {
+  const double own[3] = {left[0], left[1], right};
+  double all[3][32];
+  for (int i = 0; i < 3; ++i) {
+    const auto bits = __builtin_bit_cast(unsigned long long, own[i]);
+    __builtin_memcpy(all[i], emulator::meet_warp(bits, ~0ULL, false, site), sizeof(all[i]));
+  }
+  const int lane = thread_index() % 32;
+  for (int term = 0; term < 4; ++term) {
+    for (int j = 0; j < 2; ++j) {
+      const double factor = all[2][(lane % 4 * 2 + j) * 4 + term];
+      upper[j] = __builtin_fma(all[0][lane / 4 * 4 + term], factor, upper[j]);
+      lower[j] = __builtin_fma(all[1][lane / 4 * 4 + term], factor, lower[j]);
+    }
+  }
+}
+
 template <class T>
 T shuffle_xor(T value, int lane_mask, emulator::Site site = emulator::Site::here()) {
   return shuffle(value, thread_index() ^ lane_mask, site);
