@@ -100,8 +100,8 @@ def test_the_words_and_types_that_a_message_lists():
         for word in ast.literal_eval(words):
             assert_right(operation(*given, **{option: word}), operation, *given, **{option: word})
     for images in (X, X.astype("u1")):
-        (types,) = advice("it must be (.*)$", tw.box_sum, images, 1, dtype="u1")
-        for dtype in re.split(", | or ", types):
+        (types,) = advice("it must be (.*)$", tw.box_sum, images, 1, dtype="i1")
+        for dtype in set(re.split(", | or ", types)) - {"bfloat16"}:  # NumPy has none.
             assert tw.box_sum(images, 1, dtype=dtype).dtype == dtype
 
 
