@@ -11,11 +11,10 @@ from typing import Any
 from bench import plans, summary, verdicts
 from bench.case import Case
 from bench.machine import Ceilings
-from bench.measure import Job
+from bench.measure import make_job
 from bench.results import (
     add_common_options,
     apply_common_options,
-    loaded_versions,
     save,
     start_results,
 )
@@ -26,7 +25,7 @@ from bench.worker import open_machine
 from bench.workloads import Bar
 
 COLUMNS = "{:<20}{:>9} {:>9}{:>8}  {:<29}{:>8}  {}"
-SHARE_FOR_COMPILING = 0.45
+SHARE_FOR_FIRST_CALLS = 0.7
 
 
 def parse_options() -> argparse.Namespace:
@@ -92,7 +91,7 @@ def call_once(device: str, cases: dict[str, Case]) -> None:
     machine = open_machine(device)
     for name, case in cases.items():
         print(name, case, flush=True)
-        job = Job(machine, case)
+        job = make_job(machine, case)
         if device == "cpu":
             job.run()
             continue
@@ -129,7 +128,8 @@ def measure(options: argparse.Namespace, suites: list[Suite]) -> list[Row]:
     start = time.monotonic()
     saved: list[dict[str, Any]] = []
     with Rows(options.device) as rows:
-        rows.compile_ahead(suites, SHARE_FOR_COMPILING * options.seconds)
+        if spent := rows.rehearse(suites, SHARE_FOR_FIRST_CALLS * options.seconds):
+            print("First calls:", ", ".join(f"{k} {s:.0f} s" for k, s in spent.most_common()))
         setting = start_results(rows.worker)
         ceilings = Ceilings(**setting["ceilings"])
         print(f"{setting['machine']}: {summary.describe_ceilings(ceilings)}")
@@ -150,7 +150,7 @@ def measure(options: argparse.Namespace, suites: list[Suite]) -> list[Row]:
                 print_row(results["rows"][-1], suite.bar(name))
                 if not suite.is_quick:
                     save(saved, options.json)  # So that a run cut short keeps its rows.
-            results["versions"] = rows.worker.call(loaded_versions)
+            results["versions"] = rows.versions()
             save(saved, options.json)
     for results in saved:
         print(f"\n{results['kind']}: {verdicts.sentence(results)}")

@@ -2,7 +2,7 @@
 
 import ast
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,12 @@ import numpy as np
 Shape = tuple[int, ...]
 
 FAMILIES = {"correlate": "convolve", "box_sum": "box", "box_mean": "box"}
-KINDS = ("offset", "cropped", "windows", "turns", "zooms", "points", "waves", "picture", "psf")
+KINDS = (
+    *("offset", "cropped", "windows", "channels_last"),
+    *("turns", "zooms", "tilts", "points", "flow"),
+    *("waves", "scene", "picture", "psf", "named"),
+)
+NARROW_TYPES = ("uint8", "uint16", "int16", "float16")
 TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
 
 # With more than these, a transform saves arithmetic.
@@ -25,12 +30,17 @@ class Operand:
     offset(float32[N,H,W])             starts one element after an aligned address
     cropped(float32[N,H,W])            is a view into images with 2 more rows and 3 more columns
     windows(float32[ny,nx,h,w], step)  are overlapping windows of one frame
+    channels_last(float32[N,C,H,W])    lies in memory as [N,H,W,C], and is passed as a tensor
     turns(float32[N,2,3], H, W)        turn an H x W image by about 0.5 rad about its centre
     zooms(float32[2,3], factor)        enlarges an image by that factor
+    tilts(float32[3,3], H, W)          is a homography that tilts an H x W image
     points(float32[N,H,W,2])           are the pixel centres, turned by 0.1 rad and jittered
+    flow(float32[N,H,W,2])             are the pixel centres, moved smoothly by up to 4 pixels
     waves(float32[N,H,W], x, y)        are one smooth texture, in item i moved by (x, y) cos i
+    scene(float32[N,H,W], x, y)        is moved likewise, with detail at every scale, and noise
     picture(float32[H,W], name)        repeats a 'photograph', a star 'field' or 'stars' on black
     psf(float32[h,w])                  is a star's blur, which is no column times a row
+    named(float32[3,3], name)          is the mask 'sharpen' or 'sobel'
     """
 
     dtype: str
@@ -73,16 +83,23 @@ class Operand:
 
 @dataclass(frozen=True)
 class Case:
-    """A call such as `convolve(float32[100,1,8,8], float32[4,3,3], mode='same')`."""
+    """A call such as `convolve(float32[100,1,8,8], float32[4,3,3], mode='same')`.
+
+    `gradients(call)` is the call, and then the gradient of each operand through PyTorch.
+    The shapes of images, batches and results are those of `planar`.
+    """
 
     operation: str
     operands: tuple[Operand, ...]
     options: dict[str, Any] = field(default_factory=dict, hash=False)
+    with_gradients: bool = False
 
     @classmethod
     def parse(cls, text: str) -> Self:
         """The inverse of `str`."""
         match ast.parse(text, mode="eval").body:
+            case ast.Call(func=ast.Name(id="gradients"), args=[call]):
+                return replace(cls.parse(ast.unparse(call)), with_gradients=True)
             case ast.Call(func=ast.Name(id=operation), args=arrays, keywords=keywords):
                 options = {str(word.arg): ast.literal_eval(word.value) for word in keywords}
                 return cls(operation, tuple(map(Operand.from_syntax, arrays)), options)
@@ -90,7 +107,37 @@ class Case:
 
     def __str__(self) -> str:
         options = [f"{name}={value!r}" for name, value in self.options.items()]
-        return f"{self.operation}({', '.join([*map(str, self.operands), *options])})"
+        call = f"{self.operation}({', '.join([*map(str, self.operands), *options])})"
+        return f"gradients({call})" if self.with_gradients else call
+
+    @property
+    def planar(self) -> Self:
+        """The same work without `channel_axis=-1`: the colours are the last batch axis."""
+        if self.options.get("channel_axis") != -1:
+            return self
+        first, *others = self.operands
+        *batch, rows, cols, colours = first.shape
+        operands = [Operand(first.dtype, (*batch, colours, rows, cols), "channels_last")]
+        for each in others:
+            own, item = each.shape[: -self.item_axes[1]], each.shape[-self.item_axes[1] :]
+            operands.append(replace(each, shape=(*own, 1, *item) if own else item))
+        options = {name: value for name, value in self.options.items() if name != "channel_axis"}
+        return replace(self, operands=tuple(operands), options=options)
+
+    @property
+    def is_interleaved(self) -> bool:
+        return self.planar.operands[0].kind == "channels_last"
+
+    @property
+    def is_narrow(self) -> bool:
+        return self.options.get("dtype") in NARROW_TYPES
+
+    @property
+    def widened(self) -> Self:
+        """With the result in the type that it is computed in."""
+        if not self.is_narrow:
+            return self
+        return replace(self, options={k: v for k, v in self.options.items() if k != "dtype"})
 
     @property
     def family(self) -> str:
@@ -100,7 +147,11 @@ class Case:
     @property
     def finds_shifts(self) -> bool:
         """These operations have several results and no `out`. `result` stands for their shifts."""
-        return self.operation in ("locate", "track")
+        return self.operation in ("locate", "track", "align")
+
+    @property
+    def refine(self) -> str:
+        return str(self.options.get("refine", "deform" if self.family == "track" else "gradient"))
 
     @property
     def matching(self) -> "Case":
@@ -108,6 +159,7 @@ class Case:
         if self.operation == "locate":
             return Case("match", self.operands, {"metric": self.metric})
         window, search = self.options.get("window", 32), self.options.get("search", 8)
+        search = min(search, 8) if self.refine == "deform" else search
         region, step = window + 2 * (search + 1), self.options.get("step", window // 2)
         lattice = (*self.batch, *((side - region) // step + 1 for side in self.image))
         operands = (
@@ -136,7 +188,7 @@ class Case:
 
     @property
     def image(self) -> Shape:
-        return self.operands[0].shape[-2:]
+        return self.planar.operands[0].shape[-2:]
 
     @property
     def window(self) -> Shape:
@@ -161,10 +213,14 @@ class Case:
         ]
 
     @property
+    def item_axes(self) -> Shape:
+        """Of each operand."""
+        return {"weighted_sum": (3, 1), "remap": (2, 3)}.get(self.operation, (2, 2))
+
+    @property
     def batch(self) -> Shape:
-        core_axes = {"weighted_sum": (3, 1), "remap": (2, 3)}.get(self.operation, (2, 2))
-        batches = (each.shape[:-axes] for each, axes in zip(self.operands, core_axes, strict=False))
-        return np.broadcast_shapes(*batches)
+        operands = zip(self.planar.operands, self.item_axes, strict=False)
+        return np.broadcast_shapes(*(each.shape[:-axes] for each, axes in operands))
 
     @property
     def result_item(self) -> Shape:
@@ -177,6 +233,8 @@ class Case:
                 return ()
             case "locate" | "track":
                 return (*self.matching.batch[len(self.batch) :], 2)
+            case "align":
+                return (2,)
             case "affine_grid":
                 return (*_pair(self.options["shape"]), 2)
             case "remap":
@@ -204,12 +262,21 @@ class Case:
                 return 3
             case "locate" | "track":
                 return self.matching.terms
+            case "resize":
+                return math.prod(self.resize_taps)
         return TAPS[self.interpolation] ** 2
 
     @property
+    def resize_taps(self) -> Shape:
+        """Along each axis, the most pixels that an output of `resize` reads."""
+        scales = (max(n / m, 1) for n, m in zip(self.image, self.result_item, strict=True))
+        return tuple(math.ceil(TAPS.get(self.interpolation, 1) * scale) + 2 for scale in scales)
+
+    @property
     def bytes_moved(self) -> int:
-        """Each input read once, and each output written once."""
-        return sum(each.nbytes for each in (*self.operands, self.result))
+        """Each input read once, and each output written once, in the call and in its way back."""
+        operands, result = sum(each.nbytes for each in self.operands), self.result.nbytes
+        return 3 * operands + 2 * result if self.with_gradients else operands + result
 
     @property
     def saves_arithmetic(self) -> bool:
@@ -222,10 +289,15 @@ class Case:
     @property
     def multiply_adds(self) -> int:
         """Leaves out products with constant padding, and whatever a better algorithm avoids."""
-        if self.finds_shifts:
+        if self.with_gradients:
+            return 3 * replace(self, with_gradients=False).multiply_adds
+        if self.family in ("locate", "track") and self.refine != "deform":
             return self.matching.multiply_adds
         outputs = math.prod(self.result.shape)
-        if self.family in ("box", "affine_grid") or self.saves_arithmetic:
+        if (
+            self.family in ("box", "affine_grid", "resize", "track", "align")
+            or self.saves_arithmetic
+        ):
             return outputs
         if self.family == "weighted_sum":
             return outputs * self.operands[0].shape[-3]

@@ -36,7 +36,8 @@ class Cpu:
         generator = np.random.default_rng(seed)
         if "int" in dtype:
             return generator.integers(integer_limit(dtype), size=count, dtype=np.dtype(dtype))
-        return generator.random(count, dtype=np.dtype(dtype)) * 2 - 1
+        values = generator.random(count, dtype=np.result_type(dtype, np.float32))
+        return (values * 2 - 1).astype(dtype, copy=False)
 
     def strided(self, flat: Array, shape: Shape, strides: Shape) -> Array:
         return np.lib.stride_tricks.as_strided(flat, shape, [s * flat.itemsize for s in strides])

@@ -7,9 +7,15 @@ import numpy as np
 from bench.case import Case, Operand, Shape
 from bench.machine import Array, Machine
 
+NAMED_MASKS = {
+    "sharpen": [[0, -1, 0], [-1, 5, -1], [0, -1, 0]],
+    "sobel": [[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]],
+}
+
 
 def make_arrays(machine: Machine, case: Case) -> list[Array]:
-    return [_make(machine, operand, seed) for seed, operand in enumerate(case.operands)]
+    """In the shapes of `case.planar`."""
+    return [_make(machine, operand, seed) for seed, operand in enumerate(case.planar.operands)]
 
 
 def _make(machine: Machine, operand: Operand, seed: int) -> Array:
@@ -26,6 +32,9 @@ def _make(machine: Machine, operand: Operand, seed: int) -> Array:
             (step,), pitch = operand.arguments, operand.frame[1]
             frame = noise(operand.frame)
             return machine.strided(frame, operand.shape, (step * pitch, step, pitch, 1))
+        case "channels_last":
+            *batch, colours, rows, cols = operand.shape
+            return machine.xp.moveaxis(noise((*batch, rows, cols, colours)), -1, -3)
         case "turns":
             batch_shape = operand.shape[:-2]
             angles = (
@@ -47,14 +56,16 @@ def _make(machine: Machine, operand: Operand, seed: int) -> Array:
             for part in along_x, along_y:
                 points += machine.xp.asarray(part.astype(operand.dtype), device=machine.device)
             return points
-        case "waves" | "picture" | "psf":
-            make = {"waves": _waves, "picture": _picture, "psf": _psf}[operand.kind]
-            return machine.xp.asarray(make(operand).astype(operand.dtype), device=machine.device)
+        case "scene":
+            return _scene(machine, operand, noise(operand.shape))
+        case kind if kind in _MADE_ON_THE_HOST:
+            values = np.asarray(_MADE_ON_THE_HOST[kind](operand), operand.dtype)
+            return machine.xp.asarray(values, device=machine.device)
     return noise(operand.shape)
 
 
 def wave_shifts(operand: Operand) -> Array:
-    """The (x, y) by which each item of `waves` is moved."""
+    """The (x, y) by which each item of `waves` or `scene` is moved."""
     batch = operand.shape[:-2]
     return np.cos(np.arange(math.prod(batch))).reshape(*batch, 1) * operand.arguments
 
@@ -71,6 +82,35 @@ def _waves(operand: Operand) -> Array:
     along_y = np.exp(1j * (y[..., :, None] * down + phases))
     along_x = np.exp(1j * x[..., None, :] * across[:, None])
     return 2048 + 30 * (along_y @ along_x).real
+
+
+def _scene(machine: Machine, operand: Operand, noise: Array) -> Array:
+    """Noise whose spectrum falls as a photograph's. It repeats beyond its edges."""
+    xp, (rows, cols) = machine.xp, operand.shape[-2:]
+    down, across = 2 * np.pi * np.fft.fftfreq(rows)[:, None], 2 * np.pi * np.fft.rfftfreq(cols)
+    radii = np.hypot(down, across)
+    spectrum = np.exp(2j * np.pi * np.random.default_rng(0).random(radii.shape) - radii**2 / 4)
+    spectrum /= np.sqrt(radii + 0.05)
+    spectrum *= 300 * rows * cols / np.sqrt(2 * (abs(spectrum) ** 2).sum())
+    x, y = np.moveaxis(wave_shifts(operand)[..., None, None], -3, 0)
+    factors = spectrum, np.exp(-1j * x * across), np.exp(-1j * y * down)
+    still, along_x, along_y = (xp.asarray(f.astype("c8"), device=machine.device) for f in factors)
+    return xp.fft.irfft2(still * along_x * along_y, (rows, cols)) + 2048 + 10 * noise
+
+
+def _flow(operand: Operand) -> Array:
+    *batch, rows, cols, _ = operand.shape
+    phases = np.random.default_rng(0).uniform(0, 2 * np.pi, (2, *batch, 1, 1, 2))
+    y, x = np.ogrid[:rows, :cols]
+    centres = np.stack(np.broadcast_arrays(x, y), -1)
+    return centres + 4 * np.sin(x[..., None] / 25 + phases[0]) * np.sin(
+        y[..., None] / 20 + phases[1]
+    )
+
+
+def _tilts(operand: Operand) -> Array:
+    rows, cols = operand.arguments
+    return [[1.1, 0.1, -0.03 * cols], [0.02, 1.2, -0.02 * rows], [0.05 / cols, 0.2 / rows, 1]]
 
 
 def _picture(operand: Operand) -> Array:
@@ -100,3 +140,13 @@ def _turns(angles: Array, rows: int, cols: int) -> Array:
     x, y = (cols - 1) / 2, (rows - 1) / 2
     entries = [cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y]
     return np.stack(entries, -1).reshape(*np.shape(angles), 2, 3)
+
+
+_MADE_ON_THE_HOST = {
+    "tilts": _tilts,
+    "flow": _flow,
+    "waves": _waves,
+    "picture": _picture,
+    "psf": _psf,
+    "named": lambda operand: NAMED_MASKS[operand.arguments[0]],
+}

@@ -17,7 +17,7 @@ MOST_OUTPUTS = 40_000
 QUICK_SHARE = 0.1  # Of both, in a quick check.
 POSITION_ERROR = 1e-4  # Pixels.
 SCORE_ERROR = 1e-4
-SHIFT_ERRORS = {"none": 0.6, "quadratic": 0.15, "gradient": 0.02}  # Pixels, on `waves`.
+SHIFT_ERRORS = {"none": 0.6, "quadratic": 0.15, "gradient": 0.02, "deform": 0.02}  # Pixels.
 
 
 class WrongResult(Exception):
@@ -28,6 +28,7 @@ class Sample:
     """The expected values of the first outputs, the last ones and random ones in between."""
 
     def __init__(self, machine: Machine, case: Case, arrays: list[Array], is_quick: bool) -> None:
+        case = case.planar
         self._machine, self._xp, self._case, self._arrays = machine, machine.xp, case, arrays
         self._positions = np.unravel_index(_choose_outputs(case, is_quick), case.result.shape or 1)
         self._index = tuple(
@@ -36,7 +37,19 @@ class Sample:
         )
         self._batch, self._item = self._index[: len(case.batch)], self._index[len(case.batch) :]
         expected, bound = getattr(self, f"_{case.family}")()
+        if case.is_narrow and "int" in case.result.dtype:
+            limits = np.iinfo(case.result.dtype)
+            expected, bound = expected.clip(limits.min, limits.max), bound + 0.5
+        elif case.is_narrow:
+            half = np.finfo(np.float16)
+            bound = bound + abs(expected) * float(half.eps) / 2 + float(half.smallest_subnormal)
         self._expected, self._bound = expected.reshape(-1), bound.reshape(-1)
+
+    def weighed(self, weights: Array) -> tuple[Array, Array]:
+        """These weights of the result, zero but for the sample, and their sum of it."""
+        counts = self._xp.zeros_like(weights)
+        counts.index_put_(self._index, counts.new_ones(()), accumulate=True)
+        return weights * counts, (self._values(weights) * self._expected).sum()
 
     def check(self, result: Array) -> None:
         """Raises WrongResult unless every sampled output is within tilewise's stated bound."""
@@ -95,7 +108,7 @@ class Sample:
         return self._read_extended(y + i - top, x + j - left)
 
     def _sum(self, terms: Array) -> tuple[Array, Array]:
-        dtype = self._case.result.dtype
+        dtype = self._case.widened.result.dtype
         round_off = 0 if "int" in dtype else float(np.finfo(dtype).eps) / 2
         factor = (min(self._case.terms, 256) + 8) * round_off
         return _total(terms), factor * _total(abs(terms))
@@ -144,10 +157,24 @@ class Sample:
         shifts = np.broadcast_to(moved - fixed, (*self._case.batch, 2))
         at_outputs = shifts[(*self._positions[: len(self._case.batch)], self._positions[-1])]
         expected = self._xp.asarray(at_outputs, device=self._machine.device)
-        bound = SHIFT_ERRORS[self._case.options.get("refine", "gradient")]
+        bound = SHIFT_ERRORS[self._case.refine]
         return expected, self._xp.full_like(expected, bound)
 
     _track = _locate
+
+    def _align(self) -> tuple[Array, Array]:
+        shifts, bound = self._locate()
+        return -shifts, bound
+
+    def _resize(self) -> tuple[Array, Array]:
+        tables = (
+            self._xp.asarray(table, device=self._machine.device)[outputs[:, 0, 0]]
+            for axis, outputs in enumerate(self._item)
+            for table in _resize_taps(self._case, axis)
+        )
+        rows, down, cols, across = tables
+        pixels = self._read(0, rows[:, :, None], cols[:, None, :])
+        return self._sum(pixels * down[:, :, None] * across[:, None, :])
 
     def _affine_grid(self) -> tuple[Array, Array]:
         (y, x, row), (_, column) = self._item, self._taps(1, 3)
@@ -167,26 +194,57 @@ class Sample:
         x, y, determinant = x - c, y - f, a * e - b * d
         return self._interpolate((e * x - b * y) / determinant, (a * y - d * x) / determinant)
 
+    def _warp_perspective(self) -> tuple[Array, Array]:
+        (y, x), matrix = self._item, self._read(1, *self._taps(3, 3))
+        back = matrix if self._case.options.get("inverse") else self._xp.linalg.inv(matrix)
+        point = back[..., :1] * x + back[..., 1:2] * y + back[..., 2:]
+        return self._interpolate(point[:, :1] / point[:, 2:], point[:, 1:2] / point[:, 2:])
+
     def _interpolate(self, x: Array, y: Array) -> tuple[Array, Array]:
         xp, taps = self._xp, TAPS[self._case.interpolation]
         i, j = self._taps(taps, taps)
-        rows = xp.asarray(xp.floor(y + 1 - taps / 2), dtype=xp.int64) + i
-        cols = xp.asarray(xp.floor(x + 1 - taps / 2), dtype=xp.int64) + j
+        rows, cols = _floor(y + 1 - taps / 2) + i, _floor(x + 1 - taps / 2) + j
         pixels = self._read_extended(rows, cols)
         down, across = abs(y - rows), abs(x - cols)
         if taps == 1:  # Halfway between two pixels, either is right.
             is_tie = xp.maximum(down, across) > 0.5 - POSITION_ERROR
             return pixels, xp.where(is_tie, math.inf, xp.zeros_like(pixels))
-        values, bound = self._sum(pixels * self._weight(down) * self._weight(across))
+        values, bound = self._sum(pixels * _weight(taps, down) * _weight(taps, across))
         # Along each of two axes, the interpolant's slope is at most 3 times the largest pixel.
         return values, bound + 6 * POSITION_ERROR * abs(pixels).max()
 
-    def _weight(self, distance: Array) -> Array:
-        if self._case.interpolation == "linear":
-            return 1 - distance
-        near = 1.5 * distance**3 - 2.5 * distance**2 + 1
-        far = -0.5 * distance**3 + 2.5 * distance**2 - 4 * distance + 2
-        return self._xp.where(distance < 1, near, far)
+
+def _floor(values: Array) -> Array:
+    return (
+        (values // 1).astype(np.int64) if isinstance(values, np.ndarray) else values.floor().long()
+    )
+
+
+def _weight(taps: int, distance: Array) -> Array:
+    """Of the linear and the cubic kernel, within their reach."""
+    if taps == 2:
+        return 1 - distance
+    near = 1.5 * distance**3 - 2.5 * distance**2 + 1
+    far = -0.5 * distance**3 + 2.5 * distance**2 - 4 * distance + 2
+    return near * (distance < 1) + far * (distance >= 1)
+
+
+def _resize_taps(case: Case, axis: int) -> tuple[Array, Array]:
+    """For each output along an axis, the pixels that it may read and their weights."""
+    side, count, taps = case.image[axis], case.result_item[axis], case.resize_taps[axis]
+    scale, centres = side / count, (np.arange(count)[:, None] + 0.5) * side / count
+    pixels = _floor(centres + 0.5 - taps / 2) + np.arange(taps)
+    if case.interpolation == "nearest":
+        weights = pixels == _floor(centres)
+    elif case.interpolation == "area":
+        ends = np.minimum(pixels + 1, centres + scale / 2)
+        weights = (ends - np.maximum(pixels, centres - scale / 2)).clip(0)
+    else:
+        width = TAPS[case.interpolation]
+        stretch = max(scale, 1) if case.options.get("antialias", True) else 1
+        weights = _weight(width, (abs(pixels + 0.5 - centres) / stretch).clip(0, width / 2))
+    weights = weights * ((pixels >= 0) & (pixels < side))
+    return pixels.clip(0, side - 1), weights / weights.sum(1, keepdims=True)
 
 
 def _total(terms: Array) -> Array:

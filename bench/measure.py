@@ -1,8 +1,6 @@
 """Checks and times one case, with tilewise or with a peer."""
 
 import sys
-import time
-from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -13,13 +11,15 @@ from bench.data import make_arrays
 from bench.formulas import Sample, WrongResult
 from bench.machine import Array, Ceilings, Machine, Run
 from bench.peers import Peer
-from bench.threads import usable_cores
 
-UNWRITTEN = -(2**30)  # No case has this among its results, and every result type holds it.
 PEER_ERROR = 1e-3
+PEER_NARROW_ERROR = 1e-2
 # Peers round positions, to 1/32 pixel at worst, and their cubic kernel has a = -0.75. On white
 # noise that changes the result by several percent, and half a pixel's offset by over 50.
 PEER_INTERPOLATION_ERROR = 0.15
+INTERPOLATING = ("remap", "warp_affine", "warp_perspective", "resize", "locate", "track", "align")
+GRADIENT_ERROR = 1e-4
+BYTES_TO_KEEP = 2 << 30  # On a GPU, by each process between its tasks.
 
 
 class Job:
@@ -27,10 +27,19 @@ class Job:
 
     def __init__(self, machine: Machine, case: Case, is_quick: bool = False) -> None:
         self.machine, self.case, self.is_quick = machine, case, is_quick
-        self.arrays = make_arrays(machine, case)
-        dtype = getattr(machine.xp, case.result.dtype)
-        self.out = machine.xp.empty(case.result.shape, dtype=dtype, device=machine.device)
-        self.call = partial(getattr(tilewise, case.operation), *self.arrays, **case.options)
+        xp, shape = machine.xp, case.result.shape
+        self.arrays = arrays = make_arrays(machine, case)
+        if case.is_interleaved:
+            shape = (*shape[:-3], *shape[-2:], shape[-3])
+        self.out = xp.empty(shape, dtype=getattr(xp, case.result.dtype), device=machine.device)
+        # The same memory, with the axes of `case.planar`.
+        self.result = xp.moveaxis(self.out, -1, -3) if case.is_interleaved else self.out
+        if case.planar != case:
+            others = zip(arrays[1:], case.operands[1:], strict=True)
+            arrays = [xp.moveaxis(arrays[0], -3, -1), *(a.reshape(o.shape) for a, o in others)]
+        elif case.is_interleaved:  # Only a tensor's result has its format.
+            *arrays, self.out = _tensors(*arrays, self.result)
+        self.call = partial(getattr(tilewise, case.operation), *arrays, **case.options)
         if case.finds_shifts:
             self.call = partial(_shifts_of, self.call)
         takes_out = machine.device != "cpu" and not case.finds_shifts
@@ -42,22 +51,81 @@ class Job:
 
     def check(self) -> None:
         """Raises WrongResult unless tilewise writes every output, and the sampled ones rightly."""
-        self.out[...] = UNWRITTEN
-        self.call(out=self.out)
-        self.sample.check(self.out)
-        if (self.out == UNWRITTEN).any():
+        # No case has the last among its results. A narrow type has no such value to spare.
+        marks = (0, 1) if self.case.is_narrow else (-(2**30),)
+        is_unwritten: Any = True
+        for mark in marks:
+            self.result[...] = mark
+            self.call(out=self.out)
+            is_unwritten = (self.result == mark) & is_unwritten
+        self.sample.check(self.result)
+        if is_unwritten.any():
             raise WrongResult("some outputs were not written")
+
+    def checked_peer(self, peer: Peer) -> tuple[Run, float] | None:
+        """Its call and relative error, if it has a way to do this case."""
+        run = peer.prepare(self.case.planar, self.arrays)
+        return run and (run, check_peer(self, run()))
+
+
+class TrainingJob(Job):
+    """`run` makes the call on tensors, and takes a dense gradient of its result back through it."""
+
+    def __init__(self, machine: Machine, case: Case, is_quick: bool = False) -> None:
+        super().__init__(machine, case, is_quick)
+        upstream = machine.random(self.out.nbytes // self.out.itemsize, case.result.dtype, 2)
+        *arrays, self._upstream = _tensors(*self.arrays, upstream.reshape(self.out.shape))
+        self._leaves = [each.detach().requires_grad_() for each in arrays]
+        self._forward = partial(getattr(tilewise, case.operation), *self._leaves, **case.options)
+        self.run = partial(_gradients, self._forward, self._leaves, self._upstream)
+
+    def check(self) -> None:
+        super().check()
+        if not (error := self._gradient_error(self._forward)) <= GRADIENT_ERROR:
+            raise WrongResult(f"a gradient is off by {error:.2%}")
+
+    def checked_peer(self, peer: Peer) -> tuple[Run, float] | None:
+        if not (forward := peer.prepare(self.case, self._leaves)):
+            return None
+        error = max(check_peer(self, forward().detach()), self._gradient_error(forward))
+        return partial(_gradients, forward, self._leaves, self._upstream), _passed(self.case, error)
+
+    def _gradient_error(self, forward: Run) -> float:
+        """Of every element of each gradient, where only the sampled outputs count."""
+        from bench.gpu import Gpu
+
+        wide = [each.detach().double().requires_grad_() for each in self._leaves]
+        sample = Sample(Gpu(self.machine.device), self.case, wide, self.is_quick)
+        upstream, total = sample.weighed(self._upstream)
+        found = _gradients(forward, self._leaves, upstream)
+        pairs = zip(found, _gradients(lambda: total, wide, None), strict=True)
+        return max(float(((a - b).norm() / b.norm()).nan_to_num(1)) for a, b in pairs)
+
+
+def _tensors(*arrays: Array) -> list[Array]:
+    import torch
+
+    return list(map(torch.as_tensor, arrays))
+
+
+def _gradients(forward: Run, leaves: list[Array], upstream: Array) -> Array:
+    return sys.modules["torch"].autograd.grad(forward(), leaves, upstream)
 
 
 def _shifts_of(call: Run, out: Array = None) -> Array:
-    shifts = call().shift
+    found = call()
+    shifts = found.shift if hasattr(found, "shift") else found[..., 2]
     if out is not None:
         out[...] = shifts
     return shifts
 
 
+def make_job(machine: Machine, case: Case, is_quick: bool = False) -> Job:
+    return (TrainingJob if case.with_gradients else Job)(machine, case, is_quick)
+
+
 # A row's peers follow one another, and share its arrays.
-latest_job = lru_cache(maxsize=1)(Job)
+latest_job = lru_cache(maxsize=1)(make_job)
 
 
 def measure_tilewise(machine: Machine, case: Case, is_quick: bool = False) -> dict[str, Any]:
@@ -72,48 +140,38 @@ def measure_cpu_floor(cpu: Cpu, case: Case, ceilings: Ceilings) -> dict[str, Any
 
 def check_peer(job: Job, result: Array) -> float:
     """Gives the relative error of a peer's result, or raises WrongResult if that is large."""
-    error = job.sample.relative_error(result)
-    interpolates = job.case.family in ("remap", "warp_affine", "locate", "track")
-    if not error <= (PEER_INTERPOLATION_ERROR if interpolates else PEER_ERROR):
+    return _passed(job.case, job.sample.relative_error(result))
+
+
+def _passed(case: Case, error: float) -> float:
+    most = PEER_NARROW_ERROR if case.is_narrow else PEER_ERROR
+    if not error <= (PEER_INTERPOLATION_ERROR if case.family in INTERPOLATING else most):
         raise WrongResult(f"the peer's result is off by {error:.1%}")
     return error
 
 
 def measure_peer(machine: Machine, case: Case, peer: Peer, is_quick: bool) -> dict[str, Any]:
     """Gives nothing if the peer has no way to do this case."""
-    job = latest_job(machine, case, is_quick)
-    run = peer.prepare(case, job.arrays)
-    if run is None:
+    if not (found := latest_job(machine, case, is_quick).checked_peer(peer)):
         return {}
-    error = check_peer(job, run())
-    return {"seconds": machine.time(run, is_quick), "relative_error": error}
+    return {"seconds": machine.time(found[0], is_quick), "relative_error": found[1]}
 
 
-def compile_peer(machine: Machine, case: Case, peer: Peer) -> dict[str, Any]:
-    """Also checks the result, which loads the check's kernels while nothing is being timed."""
-    job = Job(machine, case, is_quick=True)
-    if run := peer.prepare(case, job.arrays):
-        check_peer(job, run())
-    return {}
-
-
-def compile_kernels(machine: Machine, cases: list[Case], deadline: float) -> dict[str, Any]:
-    """Makes the first calls side by side. A case that fails here fails again when measured."""
-
-    def first_call(case: Case) -> None:
-        if time.monotonic() < deadline:
-            Job(machine, case).run()
-
-    with ThreadPoolExecutor(min(12, usable_cores())) as pool:
-        wait([pool.submit(first_call, case) for case in cases])
-    machine.synchronize()
+def rehearse(machine: Machine, case: Case, peer: Peer | None) -> dict[str, Any]:
+    """A first call and its check, which compile and load all that the measurement needs."""
+    job = make_job(machine, case, is_quick=True)
+    if peer:
+        job.checked_peer(peer)
+    else:
+        job.check()
     return {}
 
 
 def release_gpu_memory(machine: Machine) -> dict[str, Any]:
-    """Several worker processes share the card, and each one's pools would keep gigabytes."""
+    """Many worker processes share the card, and each one's pools would keep gigabytes."""
     latest_job.cache_clear()
-    machine.xp.cuda.empty_cache()
+    if machine.xp.cuda.memory_reserved() > BYTES_TO_KEEP:
+        machine.xp.cuda.empty_cache()
     if cupy := sys.modules.get("cupy"):
         cupy.fft.config.get_plan_cache().clear()
         cupy.get_default_memory_pool().free_all_blocks()

@@ -16,6 +16,7 @@ LIBRARIES = {
     "numpy": "NumPy",
     "scipy": "SciPy",
     "cv2": "OpenCV",
+    "PIL": "Pillow",
     "torch": "PyTorch",
     "cupy": "CuPy",
 }
@@ -38,7 +39,7 @@ def apply_common_options(options: argparse.Namespace) -> None:
 
 def start_results(worker: Worker) -> dict[str, Any]:
     """Names the machine and measures its ceilings. Nothing else can be measured if that fails."""
-    description = worker.call(_describe, timeout=180)
+    description = worker.call(describe, timeout=180)
     if "error" in description:
         needs = (
             "" if worker.device == "cpu" else " (on a GPU, the benchmark needs PyTorch and CuPy)"
@@ -58,7 +59,7 @@ def loaded_versions(_: Machine) -> dict[str, Any]:
     return {name: str(module.__version__) for name, module in loaded.items() if module}
 
 
-def _describe(machine: Machine) -> dict[str, Any]:
+def describe(machine: Machine) -> dict[str, Any]:
     name = machine.name()
     if machine.device == "cpu":
         name += f", {tilewise.info().simd_target}"

@@ -1,31 +1,36 @@
 """Measures the cases of suites, and gives each a row of figures that JSON can hold."""
 
 import time
-from collections import deque
+from collections import Counter, defaultdict, deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from threading import Lock
 
 from bench import plans
 from bench.case import Case
 from bench.machine import Ceilings
 from bench.measure import (
-    compile_kernels,
-    compile_peer,
     measure_cpu_floor,
     measure_peer,
     measure_tilewise,
+    rehearse,
     release_gpu_memory,
 )
 from bench.peers import Peer
+from bench.results import describe, loaded_versions
 from bench.suites import Suite
 from bench.summary import Row, fastest_peer
 from bench.threads import usable_cores
-from bench.worker import Worker
+from bench.worker import Task, Worker
 
-SECONDS_FOR_TILEWISE = 20
-SECONDS_FOR_A_PEER = 20
-SECONDS_TO_COMPILE_A_PEER = 80
+SECONDS_A_TASK = 20
+SECONDS_TO_REHEARSE = 90
+MOST_WORKERS = 16  # Each holds gigabytes on the card.
 HOPELESS = 20  # A way that is thought so many times slower than the chosen one is not tried.
+# Roughly the host's seconds for a first call, which share the workers out among the libraries.
+FIRST_CALL_SECONDS = defaultdict(lambda: 0.5, {"torch.compile": 12, "CuPy": 2, "cuFFT": 1})
+
+Call = tuple[Case, Peer | None]  # With no peer, it is tilewise's.
 
 
 class Rows(ExitStack):
@@ -37,77 +42,97 @@ class Rows(ExitStack):
         self.worker = self.enter_context(Worker(device))
         self._watched = self.enter_context(Worker(device, {plans.VARIABLE: ""}))
         # Compiled code and FFT plans stay in the process that made them, which so also times them.
-        self._owners: dict[tuple[Case, Peer], Worker] = {}
-        self._failures: dict[tuple[Case, Peer], Row] = {}
+        self._owners: dict[Call, Worker] = {}
 
-    def compile_ahead(self, suites: list[Suite], seconds: float) -> None:
-        """Uses every core while nothing is timed. Kernels left over compile in their first call."""
-        if self.device == "cpu":
-            return
-        deadline = time.monotonic() + seconds
-        pairs = ((suite, name) for suite in suites for name in suite.cases)
-        tasks = [(s.cases[name], p) for s, name in pairs for p in s.peers(name) if p.starts_slowly]
-        waiting = deque(sorted(tasks, key=lambda task: not task[1].is_compiled))
-        cases = [case for suite in suites for case in suite.cases.values()]
+    def rehearse(self, suites: list[Suite], seconds: float) -> Counter[str]:
+        """Makes a GPU's first calls on every core, and gives the seconds of each library.
 
-        def compile_ours() -> None:
-            self.worker.call(compile_kernels, cases, deadline, timeout=seconds + 30)
-            self.worker.call(release_gpu_memory)
+        A worker keeps to one library, which is slow to load, while that has calls left. A call that
+        fails here, perhaps for want of memory, is made again when it is measured.
+        """
+        deadline, spent = time.monotonic() + seconds, Counter[str]()
+        queues: dict[str, deque[Call]] = defaultdict(deque)
+        direct = []
+        for suite in suites if self.device != "cpu" else ():
+            for name, case in suite.cases.items():
+                direct += [case] * name.endswith("-direct")
+                for peer in (None, *suite.peers(name)):
+                    queues[peer.library if peer else "tilewise"].append((case, peer))
+        libraries, lock = dict[Worker, str](), Lock()
 
-        def compile_theirs(worker: Worker) -> None:
-            while waiting and time.monotonic() < deadline:
-                task = waiting.popleft()
-                self._owners[task] = worker
-                if error := worker.call(compile_peer, *task, timeout=SECONDS_TO_COMPILE_A_PEER):
-                    self._failures[task] = error
-                worker.call(release_gpu_memory)
+        def backlog(library: str) -> float:
+            workers = list(libraries.values()).count(library)
+            return len(queues[library]) * FIRST_CALL_SECONDS[library] / (workers + 0.5)
 
-        count = min(len(tasks), max(usable_cores() * 3 // 4, 1))
-        compilers = [self.enter_context(Worker(self.device)) for _ in range(count)]
+        def next_call(worker: Worker) -> Call | None:
+            with lock:
+                if not queues.get(libraries.get(worker, "")):
+                    libraries[worker] = max(queues, key=backlog)
+                queue = queues[libraries[worker]]
+                return queue.popleft() if queue and time.monotonic() < deadline else None
+
+        def serve(worker: Worker) -> None:
+            if worker is self.worker:
+                worker.call(describe, timeout=SECONDS_TO_REHEARSE)
+            while call := next_call(worker):
+                start, self._owners[call] = time.monotonic(), worker
+                self._run(worker, rehearse, *call, timeout=SECONDS_TO_REHEARSE)
+                spent[libraries[worker]] += time.monotonic() - start
+
+        count = min(sum(map(len, queues.values())), usable_cores(), MOST_WORKERS)
+        workers = [
+            self.enter_context(Worker(self.device)) if i else self.worker for i in range(count)
+        ]
         with ThreadPoolExecutor(count + 1) as pool:
-            ours = pool.submit(compile_ours)
-            list(pool.map(compile_theirs, compilers))
-            ours.result()
-        for task in waiting:
-            if task[1].is_compiled:
-                self._failures[task] = {"error": "there was no time to compile it"}
+            pool.submit(lambda: [self._run(self._watched, plans.measure_direct, c) for c in direct])
+            list(pool.map(serve, workers))
+        return spent
 
     def measure(self, suite: Suite, name: str, ceilings: Ceilings, with_ways: bool) -> Row:
-        case, worker = suite.cases[name], self.worker
+        case = suite.cases[name]
         row = {"name": name, "case": str(case), "floor_seconds": ceilings.floor(case)}
         if self.device == "cpu" and not suite.is_quick:
-            row |= worker.call(measure_cpu_floor, case, ceilings)
+            row |= self.worker.call(measure_cpu_floor, case, ceilings)
         if name.endswith("-direct"):
-            row |= self._watched.call(plans.measure_direct, case, timeout=SECONDS_FOR_TILEWISE)
+            row |= self._run(self._watched, plans.measure_direct, case)
         else:
-            row |= worker.call(measure_tilewise, case, suite.is_quick, timeout=SECONDS_FOR_TILEWISE)
+            worker = self._owners.get((case, None), self.worker)
+            row |= self._run(worker, measure_tilewise, case, suite.is_quick)
         results = {p.name: self._measure_peer(case, p, suite.is_quick) for p in suite.peers(name)}
         row["peers"] = {peer: result for peer, result in results.items() if result}
-        if self.device != "cpu" and results:
-            worker.call(release_gpu_memory)
         if with_ways:
             row |= self._measure_ways(case)
         return row | _figures(row, ceilings)
 
-    def _measure_peer(self, case: Case, peer: Peer, is_quick: bool) -> Row:
-        if failure := self._failures.get((case, peer)):
-            return failure
-        worker = self._owners.get((case, peer), self.worker)
-        result = worker.call(measure_peer, case, peer, is_quick, timeout=SECONDS_FOR_A_PEER)
-        if worker is not self.worker:
+    def versions(self) -> dict[str, str]:
+        """Of the libraries that the workers have loaded."""
+        running = [each for each in {self.worker, *self._owners.values()} if each.is_running]
+        return dict(sorted(pair for each in running for pair in each.call(loaded_versions).items()))
+
+    def _run(
+        self, worker: Worker, task: Task, *arguments: object, timeout: float = SECONDS_A_TASK
+    ) -> Row:
+        result = worker.call(task, *arguments, timeout=timeout)
+        if self.device != "cpu" and worker.is_running:
             worker.call(release_gpu_memory)
         return result
 
+    def _measure_peer(self, case: Case, peer: Peer, is_quick: bool) -> Row:
+        if peer.is_compiled and (case, peer) not in self._owners:
+            return {"error": "there was no time to compile it"}
+        worker = self._owners.get((case, peer), self.worker)
+        return self._run(worker, measure_peer, case, peer, is_quick)
+
     def _measure_ways(self, case: Case) -> Row:
         """`regret` is the time of the library's own choice over that of the best forced way."""
-        listed = self._watched.call(plans.list_ways, case, timeout=SECONDS_FOR_TILEWISE)
+        listed = self._watched.call(plans.list_ways, case, timeout=SECONDS_A_TASK)
         if not listed.get("chosen"):
             return {}
         estimates = listed["estimates"]
         most = HOPELESS * max(estimates[name] for name in listed["chosen"])
         ways = {
             name: {"estimate": estimates.get(name)}
-            | self._watched.call(plans.measure_way, case, name, timeout=SECONDS_FOR_TILEWISE)
+            | self._watched.call(plans.measure_way, case, name, timeout=SECONDS_A_TASK)
             for name in ["", *(name for name in estimates if estimates[name] <= most)]
         }
         unforced = ways.pop("")

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Self
 
-from bench import ladders, pictures, sweep, wide
+from bench import ladders, photos, pictures, sweep, wide
 from bench.case import Case
 from bench.peers import Peer, peers_of
 from bench.workloads import WORKLOADS, Bar
 
 # The suites of a whole run, in their order, with their shares of its time.
-SHARES = {"workloads": 10, "pictures": 1, "cliffs": 2.5, "sweep": 6, "wide": 6}
+SHARES = {"workloads": 10, "pictures": 1, "cliffs": 2.5, "sweep": 6, "wide": 6, "photos": 3}
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Suite:
         match kind:
             case "pictures":
                 return cls(kind, device, pictures.cases(pictures.SIDES[device]), with_peers=False)
+            case "photos":  # Its peers are libraries for the CPU.
+                return cls(kind, device, photos.cases(photos.SIZES) if device == "cpu" else {})
             case "cliffs":
                 return cls(kind, device, ladders.cases(ladders.SIDES[device]), with_peers=False)
             case "sweep":  # On a GPU it is judged against the floor alone.
@@ -47,4 +49,6 @@ class Suite:
     def bar(self, name: str) -> Bar | None:
         if self.kind == "workloads":
             return WORKLOADS[name].bars.get(self.device)
-        return {"sweep": sweep.shape_bar(self.device), "wide": wide.SHAPE_BAR}.get(self.kind)
+        if self.kind in ("wide", "photos"):
+            return wide.SHAPE_BAR
+        return sweep.shape_bar(self.device) if self.kind == "sweep" else None

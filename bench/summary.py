@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from bench import wide
+from bench import photos, wide
 from bench.case import Case
 from bench.machine import Ceilings
 from bench.sweep import mean_bar, shape_bar
@@ -96,16 +96,22 @@ class Spread:
         return self.bar.is_met_by(self.mean) and self.is_every_shape_met and not self.failed
 
 
+def mean_lead_bar(results: dict[str, Any]) -> Bar | None:
+    """For the suites that are judged by their peers on both devices, and as a whole."""
+    bars = {"wide": wide.MEAN_BARS[results["device"]], "photos": photos.MEAN_BAR}
+    return bars.get(results["kind"])
+
+
 def spreads(results: dict[str, Any]) -> list[Spread]:
-    device, is_wide = results["device"], results["kind"] == "wide"
+    device, of_all = results["device"], mean_lead_bar(results)
     groups: dict[tuple[str, Bar], list[Row]] = defaultdict(list)
     for name, rows in by_prefix(results["rows"]).items():
         for row in rows.values():
             case = Case.parse(row["case"])
             is_large = device == "cpu" and name in ("remap", "warp_affine") and not case.batch
-            bar = wide.MEAN_BARS[device] if is_wide else mean_bar(case, device)
+            bar = of_all or mean_bar(case, device)
             groups[name + ", one large image" * is_large, bar].append(row)
-    least, result = wide.SHAPE_BAR if is_wide else shape_bar(device), []
+    least, result = wide.SHAPE_BAR if of_all else shape_bar(device), []
     for (name, bar), group in groups.items():
         if measured := sorted((r for r in group if bar.figure in r), key=lambda r: r[bar.figure]):
             failed = sum("error" in row for row in group)

@@ -75,7 +75,7 @@ def _sweep_sentence(results: Results) -> str:
 
 
 def _sweep_table(results: Results) -> Table:
-    least = wide.SHAPE_BAR if results["kind"] == "wide" else shape_bar(results["device"])
+    least = wide.SHAPE_BAR if summary.mean_lead_bar(results) else shape_bar(results["device"])
     return [["Family", "Geometric mean", "Range", "Bar", "Worst shape"]] + [
         [
             spread.name,
@@ -92,10 +92,7 @@ def _wide_sentence(results: Results) -> str:
     rows = sorted((row for row in results["rows"] if "lead" in row), key=lambda row: row["lead"])
     if not rows:
         return ""
-    mean, bar = (
-        statistics.geometric_mean(r["lead"] for r in rows),
-        wide.MEAN_BARS[results["device"]],
-    )
+    mean, bar = statistics.geometric_mean(r["lead"] for r in rows), summary.mean_lead_bar(results)
     under = summary.by_prefix([row for row in rows if not wide.SHAPE_BAR.is_met_by(row["lead"])])
     listing = ", ".join(f"{len(of)} of `{name}`" for name, of in under.items())
     return (
@@ -189,12 +186,14 @@ _SENTENCES = {
     "workloads": _workloads_sentence,
     "sweep": _sweep_sentence,
     "wide": _wide_sentence,
+    "photos": _wide_sentence,
     "cliffs": _cliffs_sentence,
     "pictures": _pictures_sentence,
 }
 _TABLES = {
     "sweep": _sweep_table,
     "wide": _sweep_table,
+    "photos": _sweep_table,
     "cliffs": _cliffs_table,
     "pictures": _pictures_table,
 }

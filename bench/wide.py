@@ -1,8 +1,9 @@
 """Seeded random shapes from all that the API takes, beyond the small ones of sweep.py."""
 
 import math
+from typing import Any
 
-from bench.case import Case, Operand, Shape
+from bench.case import NARROW_TYPES, Case, Operand, Shape
 from bench.sweep import MODES, Draw, Growing, draw_families
 from bench.workloads import Bar
 
@@ -13,7 +14,10 @@ LARGEST_IMAGE = {"cuda": 2048, "cpu": 512}
 MEAN_BARS = {"cuda": Bar("lead", 3), "cpu": Bar("lead", 2)}
 SHAPE_BAR = Bar("lead", 0.8)
 
-FAMILIES = ["masks", "lines", "templates", "gaussians", "sets", "pairs", "zooms", "single"]
+FAMILIES = [
+    *("masks", "lines", "templates", "gaussians", "sets", "pairs", "zooms", "single"),
+    *("colours", "narrow"),
+]
 SINGLE_CALLS = [
     "convolve({0}[64,64], {1}[3,3], mode='same')",
     "convolve({0}[64,64], {1}[9,9])",
@@ -104,6 +108,52 @@ class _WideDraw(Draw):
         }
         matrix = Operand(self.real, (2, 3), "zooms", (factor,))
         return lambda n: Case("warp_affine", (self.images(n, *image), matrix), options)
+
+    def colours(self) -> Growing:
+        dtype, colours = (
+            self.deal(["uint8", "uint8", "uint16", "float32"]),
+            self.deal([2, 3, 3, 3, 4, 8]),
+        )
+        result = self.deal([dtype, dtype, "float32"])
+        return self._picture(dtype, (colours,), {"channel_axis": -1, "dtype": result})
+
+    def narrow(self) -> Growing:
+        result = self.deal(list(NARROW_TYPES))
+        dtype = self.deal([result, result, "uint8"])
+        return self._picture(dtype, (), {"dtype": result})
+
+    def _picture(self, dtype: str, colours: Shape, options: dict[str, Any]) -> Growing:
+        (rows, cols), side = self.image, 2 * self.side(1, 5) + 1
+        edges = f"boundary={self.deal(['constant', 'nearest', 'mirror'])!r}"
+        sampling = f"interpolation={self.deal(['nearest', 'linear', 'linear', 'cubic'])!r}"
+        calls = [
+            f"correlate(psf(float32[{side},{side}]), mode='same', {edges})",
+            f"convolve(psf(float32[{side},3]), mode='same', {edges})",
+            f"gaussian(sigma={side / 4}, {edges})",
+            f"box_mean(size={side}, mode='same', {edges})",
+            f"warp_affine(turns(float32[2,3], {rows}, {cols}), {sampling})",
+            f"remap(flow(float32[{rows},{cols},2]), {sampling})",
+        ]
+        rest = Case.parse(self.deal(calls))
+        return lambda n: Case(
+            rest.operation,
+            (Operand(dtype, (n, rows, cols, *colours)), *rest.operands),
+            rest.options | options,
+        )
+
+    def resize(self) -> Growing:
+        factor = self.deal([0.11, 0.3, 0.5, 0.8, 1.5, 4])
+        interpolation = self.deal(["nearest", "linear", "linear", "cubic", "area"])
+        image = tuple(math.ceil(n / max(factor, 1)) for n in self.image)
+        if interpolation == "area":  # Peers take whole factors only.
+            factor = 1 / self.deal([2, 3, 4, 8])
+            image = tuple(n - n % 24 for n in self.image)
+        # With odd sides, no output lies halfway between two pixels.
+        image = tuple(n | (interpolation == "nearest") for n in image)
+        dtype, colours = self.deal([("uint8", (3,)), ("uint8", ()), ("float32", ())])
+        options = {"shape": tuple(round(n * factor) for n in image), "interpolation": interpolation}
+        options |= {"dtype": dtype} | ({"channel_axis": -1} if colours else {})
+        return lambda n: Case("resize", (Operand(dtype, (n, *image, *colours)),), options)
 
     def single(self) -> Case:
         """One small image a call."""

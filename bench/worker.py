@@ -51,6 +51,10 @@ class Worker:
             self.stop()
         return dict(result)
 
+    @property
+    def is_running(self) -> bool:
+        return self._child is not None
+
     def stop(self) -> None:
         if self._child:
             process, _ = self._child

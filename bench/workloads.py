@@ -41,20 +41,21 @@ class Bar:
 
 @dataclass(frozen=True)
 class Workload:
-    call: str  # The text of a Case, with {n} and perhaps {m} for sizes.
-    sizes: dict[str, list[int]]  # By device, as are the bars.
+    # By device. A call is the text of a Case, with {n} and perhaps {m} for sizes.
+    calls: dict[str, str]
+    sizes: dict[str, list[int]]
     bars: dict[str, Bar]
 
-    def sized(self, n: int, m: int = 2) -> Case:
-        return Case.parse(self.call.format(n=n, m=m))
+    def sized(self, n: int, m: int = 2, device: str = "cpu") -> Case:
+        return Case.parse(self.calls[device].format(n=n, m=m))
 
     def case(self, device: str) -> Case:
-        return self.sized(*self.sizes[device])
+        return self.sized(*self.sizes[device], device=device)
 
     def tenfold(self) -> Case:
         """The CPU's case with ten times the data."""
         n, *rest = self.sizes["cpu"]
-        is_side = "{n},{n}" in self.call.replace(" ", "")
+        is_side = "{n},{n}" in self.calls["cpu"].replace(" ", "")
         return self.sized(round(n * (10**0.5 if is_side else 10)), *rest)
 
 
@@ -63,10 +64,10 @@ def _read(path: Path) -> dict[str, Workload]:
     for line in path.read_text().splitlines():
         if line.startswith("#"):
             continue
-        name, gpu_size, cpu_size, gpu_bar, cpu_bar, call = map(str.strip, line.split("|"))
+        name, gpu_size, cpu_size, gpu_bar, cpu_bar, *calls = map(str.strip, line.split("|"))
         sizes, bars = {"cuda": gpu_size, "cpu": cpu_size}, {"cuda": gpu_bar, "cpu": cpu_bar}
         workloads[name] = Workload(
-            call,
+            {"cuda": calls[0], "cpu": calls[-1]},
             {device: list(map(int, text.split())) for device, text in sizes.items()},
             {device: Bar.parse(text) for device, text in bars.items() if text},
         )

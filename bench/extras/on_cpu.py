@@ -13,7 +13,7 @@ from bench.case import Case
 from bench.cpu import Cpu
 from bench.extras import finding, findings_of
 from bench.machine import Ceilings
-from bench.measure import Job
+from bench.measure import make_job
 from bench.summary import Row
 from bench.worker import Worker
 from bench.workloads import WORKLOADS
@@ -29,7 +29,7 @@ def call_time(worker: Worker, _: Ceilings) -> Iterator[Row]:
 def _call_time(cpu: Cpu) -> dict[str, Any]:
     from scipy.signal import convolve2d
 
-    job = Job(cpu, Case.parse("convolve(float32[8,8], float32[3,3])"))
+    job = make_job(cpu, Case.parse("convolve(float32[8,8], float32[3,3])"))
     job.check()
     ours, theirs = cpu.time(job.run), cpu.time(lambda: convolve2d(*job.arrays))
     return {"findings": [finding("an 8×8 image, a 3×3 mask", ours, "SciPy convolve2d", theirs, 1)]}
@@ -41,7 +41,7 @@ def scaling(worker: Worker, _: Ceilings) -> Iterator[Row]:
 
 
 def _scaling(cpu: Cpu, name: str) -> dict[str, Any]:
-    job = Job(cpu, WORKLOADS[name].tenfold())
+    job = make_job(cpu, WORKLOADS[name].tenfold())
     times = {}
     for threads in [1 << i for i in range((cpu.threads - 1).bit_length())] + [cpu.threads]:
         tilewise.set_num_threads(threads)
@@ -64,7 +64,9 @@ def growth(worker: Worker, ceilings: Ceilings) -> Iterator[Row]:
 def _growth(cpu: Cpu, name: str, ceilings: Ceilings) -> dict[str, Any]:
     """Takes the work and the result's pages apart. Allocators recycle pages up to sizes of their
     own, so in whole calls tilewise and the floor would start to pay for them at different sizes."""
-    jobs = [Job(cpu, case) for case in (WORKLOADS[name].case("cpu"), WORKLOADS[name].tenfold())]
+    jobs = [
+        make_job(cpu, case) for case in (WORKLOADS[name].case("cpu"), WORKLOADS[name].tenfold())
+    ]
     for job in jobs:
         job.check()
     runs = [partial(job.call, out=job.out) for job in jobs] + [jobs[1].run]
@@ -90,7 +92,7 @@ def _scratch(cpu: Cpu, name: str) -> dict[str, Any]:
         (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
         return int(kibibytes) << 10
 
-    job = Job(cpu, WORKLOADS[name].tenfold())
+    job = make_job(cpu, WORKLOADS[name].tenfold())
     job.out[...] = 0
     Path("/proc/self/clear_refs").write_text("5")  # Lowers the recorded peak to the present size.
     before = peak_resident_bytes()

@@ -14,7 +14,7 @@ from bench.case import Case
 from bench.cpu import Cpu
 from bench.extras import finding, findings_of
 from bench.machine import Ceilings, Machine, Run
-from bench.measure import Job, check_peer
+from bench.measure import Job, check_peer, make_job
 from bench.peers import peers_of
 from bench.summary import Row
 from bench.worker import Worker
@@ -38,7 +38,7 @@ def _first_calls(gpu: Machine, cache: str, state: str, limit: float) -> dict[str
     os.environ["CUDA_CACHE_PATH"] = cache  # CUDA has not started yet in this process.
     times = {}
     for name, workload in WORKLOADS.items():
-        job = Job(gpu, workload.case("cuda"))
+        job = make_job(gpu, workload.case("cuda"))
         gpu.synchronize()
         start = time.perf_counter()
         job.run()
@@ -77,8 +77,8 @@ def _call_time(gpu: Machine) -> dict[str, Any]:
         return statistics.median(bursts) / CALLS_IN_A_BURST
 
     jobs = {
-        "`convolve`, 50 images 8×8, 4 masks": Job(gpu, WORKLOADS["conv-8"].sized(50)),
-        "`match`, match-50": Job(gpu, WORKLOADS["match-50"].case("cuda")),
+        "`convolve`, 50 images 8×8, 4 masks": make_job(gpu, WORKLOADS["conv-8"].sized(50)),
+        "`match`, match-50": make_job(gpu, WORKLOADS["match-50"].case("cuda")),
     }
     images, masks = next(iter(jobs.values())).arrays
     conv2d, weight = gpu.xp.nn.functional.conv2d, masks[:, None]
@@ -114,7 +114,7 @@ def scratch(worker: Worker, _: Ceilings) -> Iterator[Row]:
 
 def _scratch(gpu: Machine, name: str) -> dict[str, Any]:
     """With PyTorch arrays, tilewise takes its scratch from PyTorch's allocator."""
-    job, cuda = Job(gpu, WORKLOADS[name].case("cuda")), gpu.xp.cuda
+    job, cuda = make_job(gpu, WORKLOADS[name].case("cuda")), gpu.xp.cuda
     cuda.reset_peak_memory_stats()
     job.run()
     held = cuda.max_memory_allocated() - cuda.memory_allocated()
@@ -131,7 +131,7 @@ def host_arrays(worker: Worker, _: Ceilings) -> Iterator[Row]:
 
 def _host_arrays(gpu: Machine, name: str) -> dict[str, Any]:
     cpu, case = Cpu(), WORKLOADS[name].case("cuda")
-    job = Job(cpu, case)
+    job = make_job(cpu, case)
     job.sample.check(job.call(device="cuda"))
     ours = cpu.time(lambda: job.call(device="cuda"))
     peer, round_trip = _pytorch_round_trip(gpu, job)

@@ -10,7 +10,7 @@ import math
 from dataclasses import dataclass
 from importlib import import_module
 
-from bench.case import Case
+from bench.case import NARROW_TYPES, Case
 from bench.machine import Array, Run
 
 
@@ -21,24 +21,34 @@ class Peer:
     # Beyond so many terms an output or in all, it is far from the fastest, and would take seconds.
     most_terms: float = math.inf
     most_work: float = math.inf
+    # It takes images of these types to the same. Other narrow results cost it a conversion.
+    narrow_types: tuple[str, ...] = ()
 
     @property
     def is_compiled(self) -> bool:
         return self.function.startswith("torch_compile.")
 
     @property
-    def starts_slowly(self) -> bool:
-        """Whether its first call on a GPU compiles kernels or plans a transform."""
-        return self.is_compiled or self.function.startswith("with_cupy.") or "fft" in self.function
+    def library(self) -> str:
+        """What a process must load for it on a GPU."""
+        return self.name.split()[0].strip(",")
 
     def suits(self, case: Case) -> bool:
         work = case.terms * math.prod(case.result.shape)
         return case.terms <= self.most_terms and work <= self.most_work
 
     def prepare(self, case: Case, arrays: list[Array]) -> Run | None:
-        module, function = self.function.split(".")
-        run: Run | None = getattr(import_module(f"{__name__}.{module}"), function)(case, *arrays)
-        return run
+        """Takes a planar case. The result may lie in memory in any order."""
+        module, name = self.function.split(".")
+        function = getattr(import_module(f"{__name__}.{module}"), name)
+        dtype = case.result.dtype
+        keeps_type = dtype in self.narrow_types and dtype == case.operands[0].dtype
+        if not case.is_narrow or keeps_type or self.is_compiled:
+            return function(case, *arrays)
+        from bench.peers.with_torch import narrowed
+
+        run = function(case.widened, *arrays)
+        return run and (lambda: narrowed(run(), dtype))
 
 
 _CPU = {
@@ -93,6 +103,11 @@ _CPU = {
     "track": [
         Peer("OpenPIV, single pass", "motion.by_openpiv"),
         Peer("OpenCV matchTemplate, parabola", "motion.by_opencv"),
+        Peer("OpenCV DIS, medium", "motion.by_dis"),
+    ],
+    "align": [
+        Peer("PyTorch FFT, whole pixels", "motion.align_by_fft"),
+        Peer("OpenCV phaseCorrelate", "motion.align_by_opencv"),
     ],
 }
 
@@ -142,9 +157,50 @@ _GPU = {
         Peer("NPP", "with_npp.warp_affine"),
     ],
     "locate": [Peer("cuFFT, parabola", "motion.by_torch")],
-    "track": [Peer("cuFFT, parabola", "motion.by_torch")],
+    "track": [
+        Peer("cuFFT, parabola", "motion.by_torch"),
+        Peer("cuFFT, one pass, whole pixels", "motion.track_by_fft"),
+    ],
+    "align": [Peer("cuFFT, whole pixels", "motion.align_by_fft")],
+}
+
+# For interleaved colours, narrow results, and the operations that only such libraries have.
+_OPENCV = Peer("OpenCV", "photos.by_opencv", narrow_types=NARROW_TYPES[:3])
+_PILLOW = Peer("Pillow", "photos.by_pillow", narrow_types=("uint8",))
+_DEPTHWISE = Peer("PyTorch conv2d", "with_torch.depthwise", 1024, narrow_types=("float16",))
+_PLANAR = Peer("PyTorch conv2d, on planes", "with_torch.depthwise_on_planes", 1024)
+_INTERPOLATE = Peer("PyTorch interpolate", "with_torch.resize", narrow_types=("uint8", "float16"))
+_PICTURES = {
+    "cpu": {
+        "convolve": [_OPENCV, _PILLOW, _DEPTHWISE, _PLANAR],
+        "gaussian": [_OPENCV, _DEPTHWISE],
+        "box": [_OPENCV, _PILLOW],
+        "remap": [_OPENCV, *_GPU["remap"]],
+        "warp_affine": [_OPENCV, _PILLOW, Peer("PyTorch grid_sample", "with_torch.warp_affine")],
+        "warp_perspective": [_OPENCV, _PILLOW],
+        "resize": [_OPENCV, _PILLOW, _INTERPOLATE],
+    },
+    "cuda": {
+        "convolve": [_GPU["convolve"][0], _DEPTHWISE, _PLANAR],
+        "gaussian": [_DEPTHWISE, _PLANAR],
+        "box": [_DEPTHWISE, _PLANAR],
+        "remap": _GPU["remap"],
+        "warp_affine": _GPU["warp_affine"][:2],
+        "resize": [_INTERPOLATE],
+    },
+}
+
+_TRAINING = {
+    "convolve": [Peer("PyTorch conv2d", "training.conv2d")],
+    "remap": [Peer("PyTorch grid_sample", "training.remap")],
+    "warp_affine": [Peer("PyTorch grid_sample", "training.warp_affine")],
 }
 
 
 def peers_of(case: Case, device: str) -> list[Peer]:
-    return [peer for peer in (_CPU if device == "cpu" else _GPU)[case.family] if peer.suits(case)]
+    table = _CPU if device == "cpu" else _GPU
+    if case.with_gradients:
+        table = _TRAINING
+    elif case.is_interleaved or case.is_narrow or case.family not in table:
+        table = _PICTURES[device]
+    return [peer for peer in table.get(case.family, []) if peer.suits(case)]

@@ -53,6 +53,7 @@ def toeplitz_matrix(case: Case, masks: Array) -> Array | None:
 def sampling_matrices(case: Case, matrices: Array) -> Array:
     """The float64 3x3 matrices that lead from a warp's result to its image."""
     square = np.zeros((*matrices.shape[:-2], 3, 3))
-    square[..., :2, :], square[..., 2, 2] = matrices, 1
+    square[..., 2, 2] = 1
+    square[..., : matrices.shape[-2], :] = matrices
     is_inverse = case.options.get("inverse") or case.operation == "affine_grid"
     return square if is_inverse else np.linalg.inv(square)

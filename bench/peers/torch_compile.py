@@ -16,6 +16,7 @@ from bench.peers.common import sampling_matrices
 from bench.peers.with_torch import (
     correlation_masks,
     extended_indices,
+    narrowed,
     result_type,
     scores,
     sums_by_cumsum,
@@ -31,7 +32,7 @@ def _compiled(function: Callable[..., Tensor], *arguments: object) -> Run:
     return partial(torch.compile(function, dynamic=False, fullgraph=True), *arguments)
 
 
-def _shifted_sums(images: Tensor, masks: Tensor, padding: Shape) -> Tensor:
+def _shifted_sums(images: Tensor, masks: Tensor, padding: Shape, dtype: str) -> Tensor:
     padded = functional.pad(images.to(masks.dtype), padding)
     height, width = masks.shape[-2:]
     rows, cols = padded.shape[-2] - height + 1, padded.shape[-1] - width + 1
@@ -39,14 +40,15 @@ def _shifted_sums(images: Tensor, masks: Tensor, padding: Shape) -> Tensor:
         padded[..., i : i + rows, j : j + cols] * masks[..., i : i + 1, j : j + 1]
         for i, j in itertools.product(range(height), range(width))
     ]
-    return sum(terms[1:], terms[0])
+    return narrowed(sum(terms[1:], terms[0]), dtype)
 
 
 def convolve(case: Case, images: Tensor, masks: Tensor) -> Run | None:
     if case.boundary != "constant":
         return None
     padding = (*case.padding[1], *case.padding[0])
-    return _compiled(_shifted_sums, images, correlation_masks(case, masks), padding)
+    masks = correlation_masks(case, masks).to(result_type(case.widened))
+    return _compiled(_shifted_sums, images, masks, padding, case.result.dtype)
 
 
 def _two_passes(images: Tensor, index: list[Tensor], weights: Tensor) -> Tensor:
@@ -119,13 +121,17 @@ def _box_by(sums: Callable[..., Tensor], case: Case, images: Tensor) -> Run | No
     return _compiled(sums, images, case.window)
 
 
+def _unrolls(case: Case) -> bool:
+    """Up to this size, shifted sums are at least 1.5 times as quick as cumulative ones."""
+    return max(case.window) <= LARGEST_UNROLLED_BOX
+
+
 def box_by_shifts(case: Case, images: Tensor) -> Run | None:
-    fits = max(case.window) <= LARGEST_UNROLLED_BOX
-    return _box_by(_sums_by_shifts, case, images) if fits else None
+    return _box_by(_sums_by_shifts, case, images) if _unrolls(case) else None
 
 
 def box_by_cumsum(case: Case, images: Tensor) -> Run | None:
-    return _box_by(sums_by_cumsum, case, images)
+    return None if _unrolls(case) else _box_by(sums_by_cumsum, case, images)
 
 
 def _grid(matrices: Tensor, rows: int, cols: int) -> Tensor:
@@ -139,24 +145,28 @@ def affine_grid(case: Case, matrices: Tensor) -> Run:
     return _compiled(_grid, matrices, *case.result_item[:2])
 
 
-def _warp(images: Tensor, matrices: Tensor, rows: int, cols: int) -> Tensor:
-    height, width = images.shape[-2:]
+def _warp(images: Tensor, matrices: Tensor, rows: int, cols: int, dtype: str) -> Tensor:
+    """Of images[N, H, W, C]."""
+    height, width = images.shape[1:3]
     x, y = _grid(matrices, rows, cols).unbind(-1)
     item = torch.arange(len(images), device=images.device)[:, None, None]
-    total = torch.zeros_like(x)
+    terms = []
     for i, j in itertools.product(range(2), range(2)):
         row, col = y.floor() + i, x.floor() + j
         inside = (row >= 0) & (row < height) & (col >= 0) & (col < width)
         pixel = images[item, row.clamp(0, height - 1).int(), col.clamp(0, width - 1).int()]
-        total = total + torch.where(inside, pixel * (1 - abs(y - row)) * (1 - abs(x - col)), 0)
-    return total
+        weight = (1 - abs(y - row)) * (1 - abs(x - col))
+        terms.append(torch.where(inside[..., None], pixel * weight[..., None], 0))
+    return narrowed(sum(terms[1:], terms[0]), dtype)
 
 
 def warp_affine(case: Case, images: Tensor, matrices: Tensor) -> Run | None:
     if case.interpolation != "linear" or case.boundary != "constant":
         return None
     inverse = sampling_matrices(case, matrices.cpu().numpy())[..., :2, :].reshape(-1, 2, 3)
-    matrices = torch.as_tensor(inverse.astype(case.result.dtype), device=images.device)
-    images, shape = images.reshape(-1, *case.image), case.result.shape
-    run = _compiled(_warp, images, matrices.expand(len(images), 2, 3), *case.result_item)
-    return lambda: run().view(shape)
+    matrices = torch.as_tensor(inverse, device=images.device).to(result_type(case.widened))
+    colours, result = case.batch[-1] if case.is_interleaved else 1, case.result
+    images = images.reshape(-1, colours, *case.image).permute(0, 2, 3, 1)
+    matrices = matrices.expand(len(images), 2, 3)
+    run = _compiled(_warp, images, matrices, *case.result_item, result.dtype)
+    return lambda: run().permute(0, 3, 1, 2).view(result.shape)

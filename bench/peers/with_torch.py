@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from bench.peers import common
 
 SAMPLING = {"nearest": "nearest", "linear": "bilinear", "cubic": "bicubic"}
 SAMPLING_PADDING = {"constant": "zeros", "nearest": "border", "reflect": "reflection"}
+PADDING = {"constant": "constant", "nearest": "replicate", "mirror": "reflect", "wrap": "circular"}
 LARGEST_BAND = 512
 LARGEST_UNPADDED_TRANSFORM = 96
 
@@ -29,6 +31,15 @@ def _converter(case: Case) -> Callable[[Array], Tensor]:
     """Views an array as a tensor, and converts it if it lacks the result's type."""
     dtype = result_type(case)
     return lambda array: torch.as_tensor(array).to(dtype)
+
+
+def narrowed(values: Array, dtype: str) -> Tensor:
+    """Rounded and saturated, in place where that saves memory."""
+    values = torch.as_tensor(values)
+    if "int" in dtype:
+        limits = torch.iinfo(getattr(torch, dtype))
+        values = values.round_().clamp_(limits.min, limits.max)
+    return values.to(getattr(torch, dtype))
 
 
 def _on_host(array: Array) -> Array:
@@ -73,6 +84,68 @@ def conv2d(case: Case, images: Array, masks: Array) -> Run:
         x = convert(images) if pads_itself else padded()
         x = x.reshape(-1, groups, *x.shape[-2:])
         return functional.conv2d(x, weight, padding=padding, groups=groups).reshape(shape)
+
+    return run
+
+
+def depthwise(
+    case: Case, images: Array, masks: Array = None, layout: Any = torch.preserve_format
+) -> Run | None:
+    """A group for each colour, which keeps them interleaved. Boxes and bells take two passes."""
+    if masks is None:
+        taps = (
+            [case.bell] * 2 if case.family == "gaussian" else [np.ones(k) / k for k in case.window]
+        )
+        passes = [_beside(images, taps[0][:, None]), _beside(images, taps[1][None])]
+    else:
+        passes = [correlation_masks(case, masks)]
+    pads = [before for before, _ in case.padding]
+    pads_itself = (
+        case.boundary == "constant" and masks is not None and case.padding == [(p, p) for p in pads]
+    )
+    if not pads_itself and case.boundary not in PADDING:
+        return None
+    dtype, shape, groups = result_type(case), case.result.shape, (1, *case.batch)[-1]
+    weights = [w.to(dtype).expand(groups, -1, -1)[:, None].contiguous() for w in passes]
+    source = torch.as_tensor(images).view(-1, groups, *case.image)
+    widths = (*case.padding[1], *case.padding[0])
+
+    def run() -> Tensor:
+        x = source.to(dtype, memory_format=layout)
+        x = x if pads_itself else functional.pad(x, widths, PADDING[case.boundary])
+        for weight in weights:
+            x = functional.conv2d(x, weight, padding=pads if pads_itself else 0, groups=groups)
+        return x.view(shape)
+
+    return run
+
+
+def depthwise_on_planes(case: Case, images: Array, masks: Array = None) -> Run | None:
+    """Where the images must be converted anyway, that can also part their colours."""
+    if not case.is_interleaved or case.operands[0].dtype == case.result.dtype:
+        return None
+    return depthwise(case, images, masks, torch.contiguous_format)
+
+
+def resize(case: Case, images: Array) -> Run | None:
+    """Its `area` is the exact mean only for whole factors."""
+    is_whole = all(n % m == 0 for n, m in zip(case.image, case.result_item, strict=True))
+    if case.interpolation == "area" and not is_whole:
+        return None
+    mode = (SAMPLING | {"nearest": "nearest-exact", "area": "area"})[case.interpolation]
+    shrinks = any(n > m for n, m in zip(case.image, case.result_item, strict=True))
+    smooths = shrinks and mode.startswith("bi") and case.options.get("antialias", True)
+    source = torch.as_tensor(images).view(-1, (1, *case.batch)[-1], *case.image)
+    shape, dtype = case.result.shape, case.result.dtype
+    lacks_type = (mode == "area" or source.is_cuda) if dtype == "uint8" else not source.is_cuda
+    converts = case.is_narrow and lacks_type and mode != "nearest-exact"
+    working_type = result_type(case.widened if converts else case)
+
+    def run() -> Tensor:
+        x = functional.interpolate(
+            source.to(working_type), shape[-2:], mode=mode, antialias=smooths
+        )
+        return (narrowed(x, dtype) if converts else x).view(shape)
 
     return run
 
@@ -253,16 +326,14 @@ def match_by_shifts(case: Case, regions: Array, templates: Array) -> Run | None:
     return run
 
 
-def _to_pixels(rows: int, cols: int) -> Array:
+def to_pixels(rows: int, cols: int) -> Array:
     """The matrix from PyTorch's coordinates, in which an image spans -1 to 1, to pixels."""
     return np.array([[cols / 2, 0, (cols - 1) / 2], [0, rows / 2, (rows - 1) / 2], [0, 0, 1]])
 
 
 def _grid(case: Case, matrices: Array, from_pixels: Array) -> Callable[[], Tensor]:
     rows, cols = case.result_item[:2]
-    theta = (
-        from_pixels @ common.sampling_matrices(case, _on_host(matrices)) @ _to_pixels(rows, cols)
-    )
+    theta = from_pixels @ common.sampling_matrices(case, _on_host(matrices)) @ to_pixels(rows, cols)
     theta = _beside(matrices, theta[..., :2, :].reshape(-1, 2, 3).astype(case.result.dtype))
     return lambda: functional.affine_grid(theta, [len(theta), 1, rows, cols], align_corners=False)
 
@@ -288,12 +359,15 @@ def _grid_sample(case: Case, images: Array, make_grid: Callable[[], Tensor]) -> 
 
 def remap(case: Case, images: Array, points: Array) -> Run | None:
     convert, item = _converter(case), case.result_item
-    from_pixels = convert(_beside(points, np.linalg.inv(_to_pixels(*case.image))))
+    from_pixels = convert(_beside(points, np.linalg.inv(to_pixels(*case.image))))
     scale, offset = from_pixels.diagonal()[:2], from_pixels[:2, 2]
-    return _grid_sample(
-        case, images, lambda: torch.addcmul(offset, convert(points), scale).reshape(-1, *item, 2)
-    )
+
+    def grid() -> Tensor:
+        return torch.addcmul(offset, convert(points), scale).reshape(-1, *item, 2)
+
+    # A network would give its flow in PyTorch's coordinates to begin with.
+    return _grid_sample(case, images, cache(grid) if case.operands[1].kind == "flow" else grid)
 
 
 def warp_affine(case: Case, images: Array, matrices: Array) -> Run | None:
-    return _grid_sample(case, images, _grid(case, matrices, np.linalg.inv(_to_pixels(*case.image))))
+    return _grid_sample(case, images, _grid(case, matrices, np.linalg.inv(to_pixels(*case.image))))

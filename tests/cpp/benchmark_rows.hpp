@@ -15,11 +15,11 @@ namespace tilewise::cuda {
 
 struct BenchmarkRow {
   std::string name;
-  std::string call;  // At the GPU's sizes.
+  std::string call;  // At the GPU's sizes, and without its gradients.
 };
 
 inline std::vector<BenchmarkRow> read_benchmark_rows(const char* path) {
-  const std::regex columns(R"((\S+) *\| (\d+) ?(\d*) *\|.*\| (.*))");
+  const std::regex columns(R"((\S+) *\| (\d+) ?(\d*) *(?:\|[^|]*){3}\| (?:gradients\()?([^|]*).*)");
   std::vector<BenchmarkRow> rows;
   std::ifstream table(path);
   for (std::string line; std::getline(table, line);) {
@@ -35,6 +35,7 @@ inline std::vector<BenchmarkRow> read_benchmark_rows(const char* path) {
 inline Value value_as_written(Signature::Option::Type type, const std::string& text) {
   using enum Signature::Option::Type;
   if (type == size) return Size(std::stoll(text));
+  if (type == flag) return text == "True";
   if (type == per_axis) return PerAxis(std::stod(text));
   return text;  // The call refuses it unless the option is a word.
 }
@@ -66,6 +67,7 @@ inline Array call_as_written(const std::string& call) {
   if (const std::string dtype = keyword("dtype"); !dtype.empty()) {
     context.dtype = parse_dtype(call, dtype);
   }
+  if (call.find("channel_axis=-1") != std::string::npos) context.channel_axis = -1;
   return signature.run(arguments, context).arrays.front();
 }
 

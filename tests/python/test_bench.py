@@ -16,7 +16,7 @@ from bench import ladders, pictures, sweep, verdicts, wide
 from bench.case import Case
 from bench.cpu import Cpu
 from bench.formulas import WrongResult
-from bench.measure import Job, check_peer, measure_tilewise
+from bench.measure import Job, make_job, measure_tilewise
 from bench.peers import peers_of
 from bench.report import PAGE, TABLES, write_report
 from bench.suites import Suite
@@ -25,6 +25,8 @@ from bench.workloads import WORKLOADS, Bar
 
 ROOT = Path(__file__).parents[2]
 SIZES = {"sum-frames": 2, "signal-255": 1, "depthwise-7": 1, "depthwise-31": 1, "search-256": 260}
+SIZES |= {"track-field": 130, "align-movie": 2, "train-affine": 1}
+SIZES |= {name: 1 for name in WORKLOADS if re.search("half|photo|flow|train-depthwise", name)}
 SMALL = {name: each.sized(SIZES.get(name, 67)) for name, each in WORKLOADS.items()}
 SWEEP = sweep.draw_cases(seed=0, least_bytes=20_000)
 
@@ -47,13 +49,15 @@ def check_with_peers(job):
     job.check()
     for peer in peers_of(job.case, "cpu"):
         is_at_hand = peer.function.startswith(("with_numpy", "with_scipy"))
-        if is_at_hand and (run := peer.prepare(job.case, job.arrays)):
-            assert check_peer(job, run()) < 1e-5, peer.name
+        if is_at_hand and (found := job.checked_peer(peer)):
+            assert found[1] < 1e-5, peer.name
+        elif peer.function.startswith(("photos", "training", "motion.by_dis", "motion.align")):
+            job.checked_peer(peer)
 
 
 @pytest.mark.parametrize("name", SMALL)
-def test_workload_and_its_numpy_and_scipy_peers_match_the_formula(cpu, name):
-    check_with_peers(Job(cpu, SMALL[name]))
+def test_workload_and_its_peers_match_the_formula(cpu, name):
+    check_with_peers(make_job(cpu, SMALL[name]))
 
 
 @pytest.mark.parametrize("family", wide.FAMILIES)
@@ -87,8 +91,9 @@ def test_sweep_matches_the_formulas_and_its_text_reproduces_it(cpu, family):
 @pytest.mark.parametrize("position", [0, -1])
 def test_check_notices_one_wrong_output(cpu, name, position):
     job = Job(cpu, SMALL[name])
-    result = job.run()
-    result.flat[position] += 1 + abs(result.flat[position]) / 100
+    job.check()
+    result, right = job.result, float(job.result.flat[position])
+    result.flat[position] = right + (1 + abs(right) / 100) * (-2 if right > 100 else 2)
     with pytest.raises(WrongResult, match="^1 of"):
         job.sample.check(result)
 
@@ -109,6 +114,8 @@ def test_check_notices_an_unwritten_output_outside_its_sample(cpu):
         ("convolve(float32[10,1,8,8], float32[4,3,3])", 4 * (640 + 36 + 4000), 40 * 64 * 9),
         ("convolve(uint8[4,4], float32[3,3], mode='same')", 16 + 4 * (9 + 16), 10 * 10),
         ("convolve(float32[20,20], float32[12,12], mode='same')", 4 * (400 + 144 + 400), 400),
+        ("gradients(remap(float32[2,4,4], float32[4,4,2]))", 4 * (3 * 64 + 2 * 32), 3 * 32 * 4),
+        ("resize(uint8[8,8,3], shape=4, channel_axis=-1, dtype='uint8')", 192 + 48, 48),
         ("box_sum(int16[6,6], size=5)", 2 * 36 + 8 * 4, 4),
         ("match(windows(float64[2,2,4,4], 1), float64[2,2])", 8 * (25 + 4 + 36), 36 * 4),
     ],
