@@ -13,53 +13,80 @@ from dask.array.utils import meta_from_array
 
 from tilewise import _core
 from tilewise._dispatch import naming
-from tilewise._footprint import Footprint, footprints, inputs_of
+from tilewise._footprint import (
+    LAYOUTS,
+    Footprint,
+    by_name,
+    colour_axis,
+    colour_axis_of_result,
+    footprints,
+    in_order,
+    inputs_of,
+)
 from tilewise._frameworks import framework_of, refuse_loss
+from tilewise._runs import CHUNK_BYTES, align_run, even_runs, from_sums, sums_of_run
 from tilewise._types import Array, DType
+
+_Given = dict[str, Any]  # A call's arguments, by name.
 
 
 def lazily(operation: str, arguments: tuple[Any, ...], function: Callable[..., Any]) -> Any:
     """What `function` gives for the arguments of `_core.run`, computed a chunk at a time."""
-    signature = _core.signatures[operation]
-    settings = arguments[len(signature.inputs) :]
-    if "out" in signature.keywords and settings[-2] is not None:
+    signature, given, specs = _core.signatures[operation], by_name(operation, arguments), {}
+    if given.get("out") is not None:
         raise TypeError(f"{operation}: out cannot take a lazy result; use dask.array.store")
-    given = zip(signature.inputs, arguments, strict=False)
-    arrays, specs = zip(*(_as_dask(operation, *each) for each in given), strict=True)
-    shapes = _core.shapes(operation, (*specs, *settings))
-    on_chunks = functools.partial(_on_chunks, function, settings)
-    if operation == "weighted_sum":
-        return _weighted_sum(on_chunks, arrays[0], arrays[1], shapes[0][1])
-    reach = footprints(operation, (*specs, *settings))
-    if reach and signature.inputs[0].role == "image" and arrays[0].numblocks[-2:] != (1, 1):
-        return _sliding(operation, on_chunks, arrays, reach, *shapes[0])
+    for each in signature.inputs:
+        given[each.name], specs[each.name] = _as_dask(operation, each, given[each.name])
+    shapes = _core.shapes(operation, in_order(operation, given | specs))
+    first = given[signature.inputs[0].name]
+    # The whole has passed, so no chunk is refused for looking like a photograph.
+    axis = given["channel_axis"] = colour_axis(given.get("channel_axis"), first.ndim)
+    inputs = inputs_of(operation, given)
+    if axis is not None and axis not in LAYOUTS:
+        coloured = [each.name for each in inputs if each.is_coloured and specs[each.name]]
+        given |= {name: da.moveaxis(given[name], axis, -3) for name in coloured}
+        found = lazily(operation, in_order(operation, given | {"channel_axis": -3}), function)
+        is_picture = "dtype" in signature.keywords
+        return (
+            da.moveaxis(found, -3, colour_axis_of_result(operation, axis)) if is_picture else found
+        )
 
-    # A block holds all results.
-    indexed: list[Any] = []
-    batch: list[str] = []
-    for each, array in zip(inputs_of(operation, arguments), arrays, strict=True):
-        if array is None:
-            indexed += None, None
-            continue
-        own = _batch_axes(array, each.item_axes)
-        item = range(len(own), array.ndim)
-        indexed += _joined(array, each.item_axes), [*own, *(f"{each.name}{i}" for i in item)]
-        batch = max(batch, own, key=len)
-    meta = np.empty((0,) * len(batch), object)
-    blocks = da.blockwise(on_chunks, batch, *indexed, token=operation, meta=meta, concatenate=True)
-    results = [_part(blocks, i, *each, arrays[0]) for i, each in enumerate(shapes)]
+    settings = in_order(operation, given)[len(inputs) :]
+    on_chunks = functools.partial(_on_chunks, function, settings)
+    reach = footprints(operation, given | specs)
+    is_cut = any(first.numblocks[axis] > 1 for axis in _plane(first, given)) if reach else False
+    if reach and is_cut and inputs[0].role == "image":
+        return _sliding(operation, on_chunks, given, reach, *shapes[0])
+    if inputs[0].role == "stack":
+        return _summed(operation, on_chunks, given, *shapes[0])
+    if operation == "align" and given["reference"] is None:
+        blocks = _aligned_movie(on_chunks, given, inputs[0].item_axes)
+    else:
+        blocks = _blocks(operation, on_chunks, given)
+    results = [_part(blocks, i, *each, first) for i, each in enumerate(shapes)]
     if all(result.has_batch for result in signature.results):
         return results[0] if len(results) == 1 else tuple(results)
 
     # What follows from shapes alone comes from an empty batch. Only the workers need the device.
     empty = [
         spec and np.empty((0, *spec[0][-each.item_axes :]), spec[1])
-        for each, spec in zip(signature.inputs, specs, strict=True)
+        for each, spec in zip(inputs, specs.values(), strict=True)
     ]
     fixed = list(function(*empty, *settings[:-1], None))
     for i, result in enumerate(signature.results):
         fixed[i] = results[i] if result.has_batch else da.from_array(fixed[i])
     return tuple(fixed)
+
+
+def _blocks(operation: str, function: Any, given: _Given) -> Array:
+    """Of the batch, with whole items. A block holds all results."""
+    indexed: list[Any] = []
+    batch: list[str] = []
+    for each in inputs_of(operation, given):
+        indexed += _whole(given[each.name], each.item_axes, each.name)
+        batch = max(batch, _batch_axes(given[each.name], each.item_axes), key=len)
+    meta = np.empty((0,) * len(batch), object)
+    return da.blockwise(function, batch, *indexed, token=operation, meta=meta, concatenate=True)
 
 
 def _as_dask(operation: str, described: Any, array: Array) -> tuple[Array, Any]:
@@ -82,7 +109,21 @@ def _as_dask(operation: str, described: Any, array: Array) -> tuple[Array, Any]:
 
 
 def _batch_axes(array: Array, item_axes: int) -> list[str]:
-    return [f"batch{axis}" for axis in range(item_axes - array.ndim, 0)]
+    return [f"batch{axis}" for axis in range(item_axes - np.ndim(array), 0)]
+
+
+def _plane(images: Array, given: _Given) -> tuple[int, int]:
+    """The axes of their rows and columns."""
+    last = images.ndim - 1 - (given["channel_axis"] == -1)
+    return last - 1, last
+
+
+def _whole(array: Array, item_axes: int, name: str) -> tuple[Array, list[str] | None]:
+    """For `blockwise`, as whole items."""
+    if array is None:
+        return None, None
+    batch = _batch_axes(array, item_axes)
+    return _joined(array, item_axes), batch + [f"{name}{i}" for i in range(len(batch), array.ndim)]
 
 
 def _joined(array: Array, item_axes: int) -> Array:
@@ -100,7 +141,7 @@ def _joined(array: Array, item_axes: int) -> Array:
 def _sliding(
     operation: str,
     function: Any,
-    arrays: tuple[Array, ...],
+    given: _Given,
     reach: list[Footprint],
     shape: tuple[int, ...],
     dtype: DType,
@@ -109,10 +150,9 @@ def _sliding(
 
     The halo ends at the true edges, where the library's own boundary therefore applies.
     """
-    images, *others = arrays
-    axes = images.ndim - 2, images.ndim - 1
-    depths, boundaries, crops = {}, {}, []
-    for axis, along, outputs in zip(axes, reach, shape[-2:], strict=True):
+    images, *others = (given[each.name] for each in _core.signatures[operation].inputs)
+    depths, boundaries, crops = {}, {}, {}
+    for axis, along in zip(_plane(images, given), reach, strict=True):
         depth = max(along.size // 2, along.lead * along.wraps)
         least = min(depth + 1, images.shape[axis])
         sides = ensure_minimum_chunksize(least, images.chunks[axis])
@@ -120,24 +160,27 @@ def _sliding(
         depths[axis] = depth if len(sides) > 1 else 0
         boundaries[axis] = "periodic" if along.wraps and depths[axis] else "none"
         starts = np.cumsum([0, *sides[:-1]]).tolist()
-        cuts = [0, *(start - along.offset for start in starts[1:]), outputs]
+        cuts = [0, *(start - along.offset for start in starts[1:]), shape[axis - images.ndim]]
         origins = [start - depths[axis] * bool(start or along.wraps) for start in starts]
-        crops.append([slice(cuts[i] - at, cuts[i + 1] - at) for i, at in enumerate(origins)])
+        crops[axis + len(shape) - images.ndim] = [
+            slice(cuts[i] - at, cuts[i + 1] - at) for i, at in enumerate(origins)
+        ]
 
-    pieces = overlap(images, depths, boundaries)
-    indexed = [pieces, [*_batch_axes(images, 2), "y", "x"]]
+    item = LAYOUTS[given["channel_axis"]]
+    indexed = [overlap(images, depths, boundaries), [*_batch_axes(images, len(item)), *item]]
     for other in others:
-        indexed += _joined(other, 2), [*_batch_axes(other, 2), "row", "column"]
-    every = [*(f"batch{axis}" for axis in range(2 - len(shape), 0)), "y", "x"]
+        indexed += _whole(other, 2, "mask")
+    every = [*(f"batch{axis}" for axis in range(len(item) - len(shape), 0)), *item]
     meta = meta_from_array(images, len(shape), dtype)
     whole = da.blockwise(function, every, *indexed, token=operation, meta=meta, concatenate=True)
-    sides = [tuple(crop.stop - crop.start for crop in along) for along in crops]
-    cropped = functools.partial(_cropped, *crops)
-    return whole.map_blocks(cropped, chunks=(*whole.chunks[:-2], *sides), meta=meta)
+    kept = {axis: tuple(crop.stop - crop.start for crop in along) for axis, along in crops.items()}
+    chunks = tuple(kept.get(axis, own) for axis, own in enumerate(whole.chunks))
+    return whole.map_blocks(functools.partial(_cropped, crops), chunks=chunks, meta=meta)
 
 
-def _cropped(rows: list[slice], columns: list[slice], results: Any, block_id: Any = None) -> Array:
-    return results[0][..., rows[block_id[-2]], columns[block_id[-1]]]
+def _cropped(crops: dict[int, list[slice]], results: Any, block_id: Any = None) -> Array:
+    key = (crops[axis][i] if axis in crops else slice(None) for axis, i in enumerate(block_id))
+    return results[0][tuple(key)]
 
 
 def _part(blocks: Array, index: int, shape: tuple[int, ...], dtype: DType, like: Array) -> Array:
@@ -148,22 +191,80 @@ def _part(blocks: Array, index: int, shape: tuple[int, ...], dtype: DType, like:
     return da.blockwise(pick, [*batch, *item], blocks, batch, meta=meta, new_axes=item)
 
 
-def _weighted_sum(function: Any, stack: Array, weights: Array, dtype: DType) -> Array:
-    """Pixels do not mix, so images may stay in pieces. Dask adds up the chunks of K as a tree."""
-    batches = _batch_axes(stack, 3), _batch_axes(weights, 1)
-    inputs = stack, [*batches[0], *"kyx"], weights, [*batches[1], "k"]
-    axes = [*max(batches, key=len), *"kyx"]
-    meta = meta_from_array(stack, len(axes), dtype)
-    partial_sums = functools.partial(_with_k_axis, function)
-    return da.blockwise(
-        partial_sums, axes, *inputs, token="weighted_sum", meta=meta, adjust_chunks={"k": 1}
-    ).sum(-3)
+def _in_runs(movie: Array, item_axes: int) -> Array:
+    """With whole frames, in chunks that follow from their size alone, as the result then does."""
+    k = movie.ndim - item_axes
+    frame_bytes = math.prod(movie.shape[k + 1 :]) * movie.itemsize
+    runs = even_runs(movie.shape[k], CHUNK_BYTES // max(frame_bytes, 1))
+    if len(runs) == 1:
+        return _joined(movie, item_axes)
+    return movie.rechunk(
+        (*[1] * k, tuple(run.stop - run.start for run in runs), *movie.shape[k + 1 :])
+    )
+
+
+def _aligned_movie(function: Any, given: _Given, item_axes: int) -> Array:
+    """As `_blocks`, with the frames as the last batch axis."""
+    movie = _in_runs(given["images"], item_axes)
+    batch, frame = _batch_axes(movie, item_axes), LAYOUTS[given["channel_axis"]]
+    k, count = len(batch), movie.shape[len(batch)]
+    middle = given["images"][(slice(None),) * k + (slice(count // 2, count // 2 + 1),)]
+    numbers = da.arange(-(count // 2), count - count // 2, chunks=(movie.chunks[k],))
+    indexed = [movie, [*batch, "k", *frame], *_whole(middle, item_axes, "middle"), numbers, "k"]
+    indexed += _whole(given["mask"], 2, "mask")
+    axes = [*max(batch, _batch_axes(given["mask"], 2), key=len), "k"]
+    meta = np.empty((0,) * len(axes), object)
+    on_run = functools.partial(_align_run, function, k)
+    return da.blockwise(on_run, axes, *indexed, token="align", meta=meta, concatenate=True)
+
+
+def _align_run(
+    function: Any, k: int, run: Array, middle: Array, numbers: Array, mask: Array
+) -> Any:
+    return tuple(align_run(lambda movie: function(movie, None, mask), run, middle, numbers[0], k))
+
+
+def _summed(
+    operation: str, function: Any, given: _Given, shape: tuple[int, ...], dtype: str
+) -> Array:
+    """Dask adds up the runs of K as a tree. `weighted_sum` mixes no pixels, so takes any chunks."""
+    inputs, frame = inputs_of(operation, given), LAYOUTS[given["channel_axis"]]
+    images, k = given[inputs[0].name], -inputs[0].item_axes
+    if operation == "stack":
+        images = _in_runs(images, -k)
+        if images.numblocks[k] == 1:
+            return _part(_blocks(operation, function, given), 0, shape, dtype, images)
+    indexed = [images, [*_batch_axes(images, -k), "k", *frame]]
+    for each in inputs[1:]:
+        array, own = given[each.name], ["k", "row", "column"][: each.item_axes]
+        if array is None:
+            indexed += None, None
+            continue
+        array = array[(None,) * (len(own) - array.ndim)]
+        chunks = dict.fromkeys(range(1 - len(own), 0), -1)
+        if array.shape[-len(own)] == images.shape[k]:
+            chunks[-len(own)] = images.chunks[k]
+        indexed += array.rechunk(chunks), [*_batch_axes(array, len(own)), *own]
+    axes = [*(f"batch{axis}" for axis in range(len(frame) - len(shape), 0)), "k", *frame, "sum"]
+    settings = in_order(operation, given)[len(inputs) :]
+    sums = da.blockwise(
+        functools.partial(_sums_with_k_axis, operation, settings, k - 1),
+        axes,
+        *indexed,
+        token=operation,
+        meta=meta_from_array(images, len(axes), "float64"),
+        adjust_chunks={"k": 1},
+        new_axes={"sum": 2 if operation == "stack" else 1},
+        concatenate=True,
+    ).sum(k - 1)
+    meta = meta_from_array(images, len(shape), dtype)
+    return sums.map_blocks(from_sums, dtype, drop_axis=len(shape), meta=meta)
+
+
+def _sums_with_k_axis(operation: str, settings: tuple[Any, ...], k: int, *chunks: Array) -> Array:
+    return np.expand_dims(sums_of_run(operation, by_name(operation, chunks + settings)), k)
 
 
 def _on_chunks(function: Any, settings: tuple[Any, ...], *chunks: Array) -> tuple[Any, ...]:
     results = function(*chunks, *settings)
     return results if isinstance(results, tuple) else (results,)
-
-
-def _with_k_axis(function: Any, *chunks: Array) -> Array:
-    return function(*chunks)[0][..., None, :, :]

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from tilewise import _core
-from tilewise._footprint import footprints, inputs_of
+from tilewise._footprint import by_name, colour_axis, colour_axis_of_result, footprints, inputs_of
 from tilewise._types import Array
 
 # The axes of an item that no input has a name for. None stands for one of the images' own.
@@ -18,41 +18,52 @@ _ITEM_DIMS = {
     "matrices": ("matrix_row", "matrix_column"),
     "points": (None, None, "xy"),
     "field": (None, None, "xy"),
+    "tensors": (None, None, "xy", "by"),
 }
 
 
 def with_labels(operation: str, arguments: tuple[Any, ...], function: Callable[..., Any]) -> Any:
     """What `function` gives for the arguments of `_core.run`, of the first input's kind."""
-    signature = _core.signatures[operation]
-    inputs, settings = arguments[: len(signature.inputs)], arguments[len(signature.inputs) :]
-    labelled = [
-        (each, array)
-        for each, array in zip(inputs_of(operation, inputs), inputs, strict=True)
-        if isinstance(array, xr.DataArray)
-    ]
+    signature, given = _core.signatures[operation], by_name(operation, arguments)
+    first = given[signature.inputs[0].name]
+    found = function(*(each.data if isinstance(each, xr.DataArray) else each for each in arguments))
+
+    # The labels are found as for grey images, and the colours' are then put back.
+    axis = colour_axis(given.get("channel_axis"), np.ndim(first))
+    labelled = []
+    coloured = {
+        each.name
+        for each in inputs_of(operation, given | {"channel_axis": axis})
+        if each.is_coloured
+    }
+    for each in inputs_of(operation, given | {"channel_axis": None}):
+        if isinstance(array := given[each.name], xr.DataArray):
+            grey = {array.dims[axis]: 0} if each.name in coloured else {}
+            labelled.append((each, array.isel(grey, drop=True)))
     _refuse_crossed_dims(operation, labelled)
-    data = [each.data if isinstance(each, xr.DataArray) else each for each in inputs]
-    found = function(*data, *settings)
-    first = inputs[0]
-    has_out = "out" in signature.keywords and settings[-2] is not None
-    if has_out or not isinstance(first, xr.DataArray):
+    if given.get("out") is not None or not isinstance(first, xr.DataArray):
         return found
-    labelled[0] = signature.inputs[0], first  # A movie's frames are a batch axis of its results.
+    labelled[0] = signature.inputs[0], labelled[0][1]  # A movie's frames are a batch of results.
 
     results = list(found) if isinstance(found, tuple) else [found]
     for i, (result, array) in enumerate(zip(signature.results, results, strict=False)):
-        plane = _plane(signature.inputs[0], first)
+        is_picture = result.role == "image" and len(signature.results) == 1
+        place = array.ndim + colour_axis_of_result(operation, axis) if axis and is_picture else None
+        shape = tuple(side for each, side in enumerate(array.shape) if each != place)
+        plane = _plane(*labelled[0])
         item = [name or plane.pop(0) for name in _ITEM_DIMS[result.role]]
         if operation == "windows":
             item += [f"{name}_in_window" for name in item]
-        dims, coords = _batch_labels(labelled, array.shape[: array.ndim - len(item)])
-        if "xy" in item:
-            coords["xy"] = ["x", "y"]
-        is_picture = result.role == "image" and len(signature.results) == 1
+        dims, coords = _batch_labels(labelled, shape[: len(shape) - len(item)])
+        coords |= {name: ["x", "y"] for name in ("xy", "by") if name in item}
         if is_picture and operation != "windows":
-            item, on_grid = _grid_labels(operation, inputs, settings, labelled, array.shape[-2:])
+            item, on_grid = _grid_labels(operation, given, labelled, shape[-2:])
             coords |= on_grid
-        results[i] = xr.DataArray(array, coords, _distinct([*dims, *item]))
+        dims += item
+        if place is not None:
+            dims.insert(place, first.dims[axis])
+            coords |= {k: c.variable for k, c in first.coords.items() if c.dims == (dims[place],)}
+        results[i] = xr.DataArray(array, coords, _distinct(dims))
         if is_picture and operation != "match":  # Its values are still of the images' quantity.
             results[i] = results[i].assign_attrs(first.attrs)
         results[i].name = first.name if is_picture else None
@@ -105,15 +116,19 @@ def _batch_labels(
 
 def _grid_labels(
     operation: str,
-    inputs: tuple[Any, ...],
-    settings: tuple[Any, ...],
+    given: dict[str, Any],
     labelled: list[tuple[Any, Array]],
     shape: tuple[int, ...],
 ) -> tuple[list[Hashable], dict[Hashable, Any]]:
     """An output has the coordinates of the pixel that it stands on, if each stands on one."""
     described, source = labelled[-1] if labelled[-1][0].role == "points" else labelled[0]
     plane = _plane(described, source)
-    reach = footprints(operation, (*((np.shape(each), None) for each in inputs), *settings))
+    if operation == "resize":
+        return plane, _resized(source, dict(zip(plane, shape, strict=True)))
+    specs = {
+        each.name: (np.shape(given[each.name]),) for each in _core.signatures[operation].inputs
+    }
+    reach = footprints(operation, given | specs)
     kept = dict.fromkeys(plane, slice(None)) if described.role == "points" else {}
     for name, along, count in zip(plane, reach or (), shape, strict=False):
         if along.offset >= 0 and (along.size % 2 or count == source.sizes[name]):
@@ -124,6 +139,24 @@ def _grid_labels(
         for name, coord in coords
         if coord.dims and {*coord.dims} <= {*kept}
     }
+
+
+def _resized(images: Array, sides: dict[Hashable, int]) -> dict[Hashable, Any]:
+    """Evenly spaced numbers along rows or columns, spread between the same outer edges."""
+    coords = {}
+    for name, coord in images.coords.items():
+        if coord.ndim != 1 or coord.dims[0] not in sides:
+            continue
+        count = sides[coord.dims[0]]
+        if count == coord.size:
+            coords[name] = coord.variable
+        elif coord.size > 1 and coord.dtype.kind in "iuf":
+            values = coord.values.astype(float)
+            step = (values[-1] - values[0]) / (coord.size - 1)
+            if np.allclose(np.diff(values), step, 1e-2, 0):
+                places = (np.arange(count) + 0.5) * coord.size / count - 0.5
+                coords[name] = xr.Variable(coord.dims, values[0] + step * places, coord.attrs)
+    return coords
 
 
 def _distinct(dims: list[Hashable]) -> list[Hashable]:

@@ -46,6 +46,14 @@ class Command:
         assert re.fullmatch(r"(tilewise: vectors: [\w, ]+\n)?", done.stderr)
         return done.stdout
 
+    def peak_memory(self, *words):
+        """In bytes. A process inherits its parent's peak, so a small one starts it."""
+        starter = "import os, sys; print(*os.wait4(os.spawnv(1, sys.argv[1], sys.argv[1:]), 0)[1:])"
+        line = [sys.executable, "-Sc", starter, self.path, *words, "--threads", "2"]
+        ending = subprocess.check_output(line, text=True)
+        assert ending.startswith("0 ")
+        return int(re.search(r"maxrss=(\d+)", ending)[1]) << 10
+
     def array(self, *words):
         self(*words, "-o", "result.npy")
         return np.load("result.npy")

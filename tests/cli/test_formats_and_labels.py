@@ -63,6 +63,26 @@ def test_parts_of_hdf5_and_zarr(tilewise, stack):
     assert "holds no values" in tilewise.unreadable("a.h5:promised")
 
 
+def test_gaps_read_as_fill_but_a_recording_that_broke_off_is_refused(tilewise, stack):
+    stack[3:6] = stack[9:] = 0
+    with h5py.File("a.h5", "w") as file:
+        for name, options in {"cut": {}, "sparse": {"fillvalue": 0}}.items():
+            dataset = file.create_dataset(name, stack.shape, "u1", chunks=(3, 6, 7), **options)
+            dataset[:3], dataset[6:9] = stack[:3], stack[6:9]
+    assert "only 9 of the 12 pages" in tilewise.refusal("info", "a.h5:cut")
+    assert_same(tilewise.read("a.h5:cut:0:9:"), stack[:9])
+    assert_same(tilewise.read("a.h5:sparse"), stack)
+
+    array = zarr.create_array("a.zarr", shape=stack.shape, dtype="u1", chunks=(3, 6, 7))
+    assert "holds no values" in tilewise.unreadable("a.zarr")
+    array[:] = stack
+    assert_same(tilewise.read("a.zarr"), stack)
+    os.truncate("a.zarr/c/2/0/0", 20)
+    assert "truncated or damaged" in tilewise.unreadable("a.zarr")
+    tilewise("convolve", "0", "1", "-o", "zero.zarr")
+    assert tilewise.read("zero.zarr") == 0
+
+
 @pytest.mark.parametrize("name", ["out.h5", "out.zarr"])
 def test_containers_hold_all_that_is_measured(tilewise, rng, name):
     np.save("a.npy", rng.random((2, 64, 64)))

@@ -1,6 +1,7 @@
-"""`align` without a reference and `stack`, whose calls see all frames at once."""
+"""`align` without a reference and `stack`, whose results depend on all frames."""
 
-import resource
+import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,9 @@ import tifffile
 from numpy.testing import assert_allclose
 from scipy import ndimage
 
-from peers import load
+import tilewise as library
+from peers import assert_same, load
+from tilewise._command import stream
 
 SHIFTS = np.array([[2, -1], [-3, 4], [0, 0], [1, 1], [4, 0]])
 MATRICES = [np.c_[np.eye(2), -shift] for shift in SHIFTS]
@@ -38,24 +41,56 @@ def test_colours_are_not_taken_for_frames(tilewise, movie):
     tifffile.imwrite("colour.tif", colour, photometric="rgb")
     np.save("m.npy", MATRICES)
     assert "colours" in tilewise.refusal("align", "colour.tif")
-    assert "--axis 0" in tilewise.refusal("stack", "colour.tif", "m.npy")
     mean = tilewise.array("stack", "colour.tif", "m.npy", "--axis", 0)
     assert_allclose(mean, np.moveaxis(colour[2], -1, 0), atol=1e-12)
 
 
+def test_stack_reads_the_table_that_align_writes(tilewise, movie):
+    np.save("two.npy", [movie, movie[::-1]])
+    for name in "movie.tif", "two.npy":
+        tilewise("align", name, "-o", "m.csv")
+        assert_same(tilewise.read("m.csv"), tilewise.array("align", name))
+        assert abs(tilewise.array("stack", name, "m.csv") - movie[2])[..., 2:-2, 2:-2].max() < 2e-3
+    clean, matrices = Path("m.csv").read_text(), tilewise.read("m.csv")
+    Path("m.csv").write_text(clean.replace(",", ";").replace(".", ","), "utf-8-sig", newline="\r\n")
+    assert_same(tilewise.read("m.csv"), matrices)
+    heading, first, second, *rest = clean.splitlines()
+    for lines in [heading, second, *rest], [heading, second, first, *rest]:
+        Path("m.csv").write_text("\n".join(lines))
+        assert "order of their images" in tilewise.unreadable("m.csv")
+
+
+@pytest.mark.parametrize("frames_in_a_chunk", [1, 2, 3])
+def test_runs_of_frames_give_what_the_whole_movie_does(
+    tilewise, movie, rng, monkeypatch, frames_in_a_chunk
+):
+    movie[:, 30:40, 30:40] = np.where(rng.random((5, 10, 10)) < 0.6, np.nan, 1)
+    matrices = np.add(MATRICES, rng.uniform(-0.02, 0.02, (5, 2, 3)))
+    matrices[3], weights = np.nan, rng.random((2, 5))
+    mask = np.ones(movie.shape[1:], bool)
+    mask[30:40, 30:40] = False
+    for name, array in {"a": movie, "m": matrices, "w": weights, "mask": mask}.items():
+        np.save(name, array)
+    monkeypatch.setattr(stream, "CHUNK_BYTES", int((frames_in_a_chunk + 1.5) * movie[0].nbytes))
+    assert_allclose(tilewise.array("align", "a.npy", "--mask", "mask.npy"), MATRICES, atol=0.02)
+    for words, expected in {
+        "m.npy": library.stack(movie, matrices),
+        "m.npy --weights w.npy": library.stack(movie, matrices, weights),
+        "m.npy:0 --interpolation linear": library.stack(movie, matrices[0], None, "linear"),
+    }.items():
+        assert np.isnan(expected).any()
+        assert_allclose(tilewise.array("stack", "a.npy", *words.split()), expected, atol=1e-12)
+
+
 def test_a_movie_beyond_the_memory_limit(tilewise, rng):
-    """Big-endian, so that it cannot be used where it lies."""
-    limit, shape = 300 << 20, (640, 256, 256)
-    movie = np.lib.format.open_memmap("movie.npy", "w+", ">f8", shape)
-    scene = ndimage.gaussian_filter(rng.random(shape[1:]), 1.5, mode="wrap")
-    for i in range(len(SHIFTS)):
-        movie[i::5] = np.roll(scene, SHIFTS[i], (1, 0))
-    movie.flush()
-    options = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))}
-    words = ["--threads", 2, "-o"]
-    tilewise("align", "movie.npy", "--aligned", "steady.npy", *words, "m.npy", **options)
-    middle = movie[320, 8:-8, 8:-8]
-    for frame in np.load("steady.npy", "r"):
-        assert abs(frame[8:-8, 8:-8] - middle).max() < 2e-3
-    tilewise("stack", "movie.npy", "m.npy", *words, "mean.npy", **options)
-    assert_allclose(load("mean.npy")[8:-8, 8:-8], middle, atol=2e-3)
+    """A folder of links to five frames. Resident memory also counts what is mapped."""
+    scene = ndimage.gaussian_filter(rng.random((256, 256)), 1.5, mode="wrap")
+    os.mkdir("movie")
+    for i, shift in enumerate(SHIFTS):
+        np.save(f"{i}.npy", np.roll(scene, shift, (1, 0)))
+    for i in range(605):
+        os.link(f"{i % 5}.npy", f"movie/{i}.npy")
+    for words in "align movie -o m.csv", "stack movie m.csv --interpolation linear -o mean.npy":
+        assert tilewise.peak_memory(*words.split()) < 605 * scene.nbytes * 0.8
+    assert_allclose(tilewise.read("m.csv"), MATRICES * 121, atol=0.02)
+    assert_allclose(load("mean.npy")[1:-1, 1:-1], scene[1:-1, 1:-1], atol=2e-3)

@@ -90,3 +90,13 @@ def test_a_stacked_movie_keeps_its_grid(movie):
     matrices = tw.align(movies)
     assert matrices.dims[:2] == ("well", "time")
     xr.testing.assert_allclose(tw.stack(movies, matrices.round(2)), movies[:, 0].drop_vars("time"))
+
+
+@every(place=[0, 1, 3], emulated=False)
+def test_colours_keep_their_place_and_labels(movie, place):
+    photos = (movie * xr.DataArray([1, 2, 3], {"band": list("rgb")})).rename("heat")
+    photos = photos.transpose(*movie.dims[:place], "band", *movie.dims[place:])
+    gains = xr.DataArray(np.ones((3, 1, 1)), {"time": movie.time}, ("time", "i", "j"))
+    xr.testing.assert_equal(tw.convolve(photos, gains, channel_axis=place), photos)
+    first = tw.weighted_sum(photos, [1, 0, 0], channel_axis=place)
+    xr.testing.assert_equal(first, photos.isel(time=0, drop=True))

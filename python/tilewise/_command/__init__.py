@@ -1,8 +1,8 @@
 """The command.
 
-`arguments` reads the command line, `job` turns it into calls of the library, and `stream` makes
-those a chunk at a time, from the sources of `inputs` to `outputs`. The rules of shapes and types
-are the library's alone.
+`arguments` reads the command line, `inputs` opens its arrays and `operands` arranges them. `job`
+turns those into calls of the library, and `stream` makes the calls a chunk at a time, for
+`outputs`. The rules of shapes and types are the library's alone.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ from tilewise._command.failure import Failure
 from tilewise._command.inputs import open_source
 from tilewise._command.job import make_job
 from tilewise._command.outputs import open_outputs, show
-from tilewise._command.stream import stream
+from tilewise._command.stream import chunks_of
 from tilewise._command.tally import Tally
 
 _EXIT_UNALIGNED = 2  # Unlike after an error, every output has been written.
@@ -73,8 +73,8 @@ def _operate(given: Namespace) -> int:
         tilewise.set_num_threads(given.threads)
     job = make_job(given)
     tally = Tally(job)
-    with open_outputs(given, job) as (writers, prints):
-        chunks = stream(job, shows_progress=not (prints and sys.stdout.isatty()))
+    with open_outputs(job) as (writers, prints):
+        chunks = chunks_of(job, shows_progress=not (prints and sys.stdout.isatty()))
         with contextlib.closing(chunks):
             for key, arrays in chunks:
                 for write in (*writers, tally.note):

@@ -28,6 +28,7 @@ _ROLES = {
     "weights": ("[..., K]", '"[1 4 6 4 1] / 16"'),
     "matrices": ("[..., 2, 3] or [..., 3, 3]", '"1 0 2.5; 0 1 -4"'),
     "points": ("[..., H, W, 2]", "points.npy"),
+    "field": ("An earlier field [..., ny, nx, 2], a shift, or align's matrices", "field.npy"),
 }
 _EXAMPLES = {"masks": '"1 2 1; 2 4 2; 1 2 1"', "templates": "patch.npy", "reference": "a.png"}
 
@@ -148,6 +149,10 @@ def _add_own(parser: _Parser, name: str, signature: Any) -> None:
     """The options that the library does not have."""
     add = parser.add_argument
     parser.set_defaults(axis=None, bank=False, has_bank=False, pairs=False, aligned=None, plot=None)
+    parser.set_defaults(channel_axis=None)
+    if "channel_axis" in signature.keywords:
+        about = "Of the colours, which the other arrays then share: -1, -3 or none"
+        add("--channel-axis", metavar="AXIS", type=axis_or_none, help=about)
     if signature.inputs[0].role == "stack":
         add("--axis", type=int, help="Which of the stack's axes is K, counting from 0")
     elif name in ("track", "align"):
@@ -160,16 +165,26 @@ def _add_own(parser: _Parser, name: str, signature: Any) -> None:
         add("--bank", action="store_true", help=f"Pair each of {first} with each of {second}")
     if name == "track":
         add("--pairs", action="store_true", help="Take each frame against the one before")
-        add("--show", choices=["arrows", "speed"], default="arrows", help="What --plot draws")
+        add(
+            "--show",
+            choices=["arrows", "speed", "strain", "vorticity"],
+            default="arrows",
+            help="What --plot draws",
+        )
     if measures(signature):
         add("--plot", metavar="FILE", help="Draw the motion, as .png, .pdf or .svg")
     formats = ".npy, .mat, .tif, .png, .fits, .h5, .zarr or .csv (default: print the result)"
     add("-o", "--output", metavar="FILE", help=formats)
     about_7_3 = "Write .mat as version 7.3 (default: only from 2 GB on)"
     add("--v7.3", dest="mat_7_3", action="store_true", help=about_7_3)
-    add("--dtype", metavar="TYPE", help="Of the result, such as float32 or float64")
+    add("--dtype", metavar="TYPE", help="Of the result, such as float64, uint8, uint16 or float16")
     add("--device", metavar="NAME", help="cpu (default), cuda, or such as cuda:1")
     add("--threads", type=int, metavar="N", help="On the CPU (default: every core)")
+
+
+def axis_or_none(text: str) -> int | str:
+    """argparse puts this name in its message."""
+    return "none" if text.lower() == "none" else int(text)
 
 
 def _pair(kind: type, text: str) -> tuple[Any, Any]:

@@ -6,8 +6,6 @@ import re
 import stat
 from pathlib import Path
 
-import numpy as np
-
 from tilewise._command import formats
 from tilewise._command.failure import Failure, concerning
 from tilewise._command.source import Key, Source, of_array, of_pages
@@ -33,7 +31,9 @@ def open_source(argument: str) -> Source:
         frames = _frames(path)
     source = _series(frames, variable) if frames else _file(path, variable)
     with concerning(path):
-        return _selected(source, selectors) if selectors else source
+        source = _selected(source, selectors) if selectors else source
+    source[(slice(-1, None),) * len(source.shape)]  # A recording that broke off fails at its end.
+    return source
 
 
 def _file(path: str, variable: str) -> Source:
@@ -87,7 +87,7 @@ def _series(paths: list[str], variable: str) -> Source:
     series = of_pages((len(paths),), first.shape, first.dtype, read_frame)
     axes = first.labels.axes
     axes = ("Q" if "T" in axes else "T") + axes if len(axes) == len(first.shape) - 2 else ""
-    whole = first.but(shape=series.shape, read=series.read, files=tuple(paths), is_mapped=False)
+    whole = first.but(shape=series.shape, read=series.read, files=tuple(paths))
     return whole.relabelled(axes=axes)
 
 
@@ -108,26 +108,4 @@ def _selected(source: Source, selectors: list[str]) -> Source:
             raise Failure(f"':{text}' is not one of its pages, which count from 0 to {last}")
         page = source.pages(range(int(text), int(text) + 1))
         source = page.arranged(range(1, len(source.shape)))
-    return source
-
-
-def in_role(source: Source, role: str, axis: int | None) -> Source:
-    """With its axes where the library expects them."""
-    shape = source.shape
-    if role == "stack":
-        source = source.arranged([None, 0, 1]) if len(shape) == 2 else source
-        last = len(source.shape) - 3
-        if axis is not None and not 0 <= axis <= last:
-            raise Failure(
-                f"--axis is {axis}, but the stack of shape {shape} has the batch axes 0 to {last}"
-            )
-        return source if axis is None else source.moved(axis, -3)
-    if source.has_any_shape:
-        return source
-    if role == "weights" and shape and shape.count(1) >= len(shape) - 1:
-        return source.arranged([int(np.argmax(np.not_equal(shape, 1)))])
-    # tifffile saves points [rows, columns, 2] as pages that are 2 wide.
-    if role == "points" and len(shape) >= 3 and shape[-3] == 2:
-        is_in_order = shape[-1] == 2 and source.labels.axes[-1:] not in ("S", "")
-        return source if is_in_order else source.moved(-3, -1)
     return source

@@ -7,7 +7,6 @@ import re
 import shutil
 import stat
 import sys
-from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
@@ -32,8 +31,9 @@ def show(words: str) -> None:
 
 
 @contextlib.contextmanager
-def open_outputs(given: Namespace, job: Job) -> Iterator[tuple[list[Write], bool]]:
+def open_outputs(job: Job) -> Iterator[tuple[list[Write], bool]]:
     """Writers that take a piece of all the job's parts, and whether one of them prints."""
+    given = job.given
     measured = [part for part in job.parts if part.name != "aligned"]
     if job.main.role == "matrices":  # They stand alone, so that another operation can take them.
         measured = [job.main]
@@ -56,9 +56,9 @@ def open_outputs(given: Namespace, job: Job) -> Iterator[tuple[list[Write], bool
 
             for argument, parts in asked:
                 if argument is not None:
-                    add(*_plan(argument, parts, given, job))
+                    add(*_plan(argument, parts, job))
             if given.plot:
-                add(given.plot, job.parts, lambda draft: write_plot(draft, given, job))
+                add(given.plot, job.parts, lambda draft: write_plot(draft, job))
             if not drafts:
                 write = (
                     text.table(show, measured) if job.main.columns else text.rows(show, job.main)
@@ -72,7 +72,7 @@ def open_outputs(given: Namespace, job: Job) -> Iterator[tuple[list[Write], bool
 
 
 def _plan(
-    argument: str, parts: list[Part], given: Namespace, job: Job
+    argument: str, parts: list[Part], job: Job
 ) -> tuple[str, list[Part], Callable[[str], _Writer]]:
     found = re.fullmatch(r"(.*\.(?:mat|h5|hdf5|zarr)):([^:]*)", argument, re.I)
     path, variable = found.groups() if found else (argument, "")
@@ -86,7 +86,7 @@ def _plan(
             for name in formats.variables(path):
                 if name not in (part.name for part in named):
                     raise Failure(f"writing it would lose its variable '{name}'; {_ELSEWHERE}")
-        return formats.writer(path, draft, named, given.mat_7_3)
+        return formats.writer(path, draft, named, job.given.mat_7_3)
 
     return path, parts, start
 

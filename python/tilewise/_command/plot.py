@@ -1,7 +1,6 @@
 """`--plot`: a field over its image, or the drift of a series."""
 
 import contextlib
-from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,8 +15,8 @@ from tilewise._types import Array
 
 
 @contextlib.contextmanager
-def write_plot(draft: str, given: Namespace, job: Job) -> Iterator[Write]:
-    if extension(given.plot) not in (".png", ".pdf", ".svg"):
+def write_plot(draft: str, job: Job) -> Iterator[Write]:
+    if extension(job.given.plot) not in (".png", ".pdf", ".svg"):
         raise Failure("its extension must choose a format: .png, .pdf or .svg")
     if 0 in job.main.shape:
         raise Failure("there is nothing to draw in an empty result")
@@ -25,15 +24,15 @@ def write_plot(draft: str, given: Namespace, job: Job) -> Iterator[Write]:
 
     figure = Figure(figsize=(8, 6), layout="constrained")
     axes = figure.subplots()
-    name = vars(given)[next(iter(job.operands))]
+    name = vars(job.given)[next(iter(job.operands))]
     axes.set_title("".join(filter(str.isprintable, name))[-80:], parse_math=False)
-    with (_field if job.main.role == "field" else _drift)(axes, given, job) as write:
+    with (_field if job.main.role == "field" else _drift)(axes, job) as write:
         yield write
-    figure.savefig(draft, format=extension(given.plot)[1:], dpi=150)
+    figure.savefig(draft, format=extension(job.given.plot)[1:], dpi=150)
 
 
 @contextlib.contextmanager
-def _field(axes: Any, given: Namespace, job: Job) -> Iterator[Write]:
+def _field(axes: Any, job: Job) -> Iterator[Write]:
     """The mean of the good vectors, if there is a batch of fields."""
     item = job.main.item
     centres, total, count = np.zeros(item), np.zeros(item), np.zeros(item)
@@ -52,7 +51,7 @@ def _field(axes: Any, given: Namespace, job: Job) -> Iterator[Write]:
     axes.imshow(
         reference.source[(slice(0, 1),) * len(reference.batch)].reshape(reference.item), "gray"
     )
-    if given.show == "speed":
+    if job.given.show == "speed":
         drawn = axes.pcolormesh(x, y, np.hypot(dx, dy), shading="nearest")
     else:
         drawn = axes.quiver(x, y, dx, dy, np.hypot(dx, dy), angles="xy", cmap="autumn")
@@ -61,7 +60,7 @@ def _field(axes: Any, given: Namespace, job: Job) -> Iterator[Write]:
 
 
 @contextlib.contextmanager
-def _drift(axes: Any, given: Namespace, job: Job) -> Iterator[Write]:
+def _drift(axes: Any, job: Job) -> Iterator[Write]:
     """Of matrices, it is how far the reference's centre has moved in each image."""
     main = job.main
     found = np.empty(main.shape)

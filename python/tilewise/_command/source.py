@@ -5,20 +5,16 @@ import functools
 import itertools
 import math
 import os
-import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from tilewise._command.failure import Failure, concerning
+from tilewise._command.failure import Failure
 from tilewise._types import Array
 
 Shape = tuple[int, ...]
 Key = tuple[slice, ...]
-
-# Of inputs and results together. It is fixed, so that results do not depend on the machine.
-CHUNK_BYTES = 64 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,8 +70,6 @@ class Source:
     """Whether it is all that those files hold."""
     has_any_shape: bool = False
     """If not, a vector is a row or a column, and points may be two planes."""
-    is_mapped: bool = False
-    """Whether the library can take what `read` gives where it lies, in the file."""
 
     def __post_init__(self) -> None:
         kinds = {"c": "complex numbers", "O": "objects", "V": "structs", "M": "dates", "m": "dates"}
@@ -95,14 +89,14 @@ class Source:
     def relabelled(self, **changes: Any) -> "Source":
         return self.but(labels=dataclasses.replace(self.labels, **changes))
 
-    def pages(self, chosen: range) -> "Source":
-        """Some entries of the first axis."""
-        step = {"T": "finterval", "Z": "spacing"}.get(self.labels.axes[:1])
+    def pages(self, chosen: range, axis: int = 0) -> "Source":
+        """Some entries of an axis."""
+        step = {"T": "finterval", "Z": "spacing"}.get(self.labels.axes[axis : axis + 1])
         apart = step and getattr(self.labels, step)
         return self.but(
-            shape=(len(chosen), *self.shape[1:]),
-            read=lambda key: self.read((_as_slice(chosen[key[0]]), *key[1:])),
-            is_whole=self.is_whole and len(chosen) == self.shape[0],
+            shape=(*self.shape[:axis], len(chosen), *self.shape[axis + 1 :]),
+            read=lambda k: self.read((*k[:axis], _as_slice(chosen[k[axis]]), *k[axis + 1 :])),
+            is_whole=self.is_whole and len(chosen) == self.shape[axis],
         ).relabelled(**({step: apart * chosen.step} if step and apart else {}))
 
     def arranged(self, order: Sequence[int | None]) -> "Source":
@@ -120,31 +114,11 @@ class Source:
         axes = "".join(letters.get(axis, "Q") for axis in order[:-2]) * bool(letters)
         return self.but(shape=shape, read=read).relabelled(axes=axes)
 
-    def converted(self, dtype: str) -> "Source":
-        if self.dtype == dtype:
-            return self
-        return self.but(
-            dtype=np.dtype(dtype), read=lambda key: self.read(key).astype(dtype), is_mapped=False
-        )
+    def expanded(self, axis: int, count: int = 1) -> "Source":
+        return self.arranged([*range(axis), *[None] * count, *range(axis, len(self.shape))])
 
-    def spooled(self, key: Key, folder: str) -> Array:
-        """For stacks that one call must see whole. Long ones are mapped from a temporary file."""
-        key += tuple(slice(0, side) for side in self.shape[len(key) :])
-        shape, dtype = shape_of(key), self.dtype.newbyteorder("=")
-        if self.is_mapped or len(shape) < 3 or math.prod(shape) * dtype.itemsize <= CHUNK_BYTES:
-            return self[key]
-        *outer, frames = _ranges(key[:-2])
-        step = max(CHUNK_BYTES // (math.prod(shape[-2:]) * dtype.itemsize), 1)
-        with concerning("a temporary copy of the stack", "write"):
-            file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        for *index, start in itertools.product(*outer, range(0, len(frames), step)):
-            some = (*(slice(i, i + 1) for i in index), _as_slice(frames[start : start + step]))
-            piece = np.ascontiguousarray(self[some + key[-2:]], dtype)
-            with concerning("a temporary copy of the stack", "write"):
-                file.write(piece.data)
-                file.flush()
-        with file:
-            return np.memmap(file, dtype, "r", shape=shape)
+    def converted(self, dtype: str) -> "Source":
+        return self.but(dtype=np.dtype(dtype), read=lambda key: np.asarray(self.read(key), dtype))
 
     def moved(self, axis: int, place: int) -> "Source":
         order = list(range(len(self.shape)))
@@ -178,7 +152,6 @@ def of_bytes(path: str, offset: int, shape: Shape, dtype: Any, order: Any = "C")
         shape,
         np.dtype(dtype),
         lambda key: np.asarray(np.memmap(path, dtype, "r", offset, shape, order)[key]),
-        is_mapped=np.dtype(dtype).isnative and offset % max(np.dtype(dtype).itemsize, 1) == 0,
     )
     if min(shape, default=0) < 0:
         raise Failure(f"the file is damaged: it claims the shape {shape}")

@@ -9,42 +9,38 @@ from collections.abc import Callable, Generator, Iterator
 import numpy as np
 
 from tilewise._command.failure import concerning
-from tilewise._command.job import Job, Operand
-from tilewise._command.source import CHUNK_BYTES, Key, Shape, shape_of
+from tilewise._command.job import Job
+from tilewise._command.operands import Operand
+from tilewise._command.source import Key, Shape, shape_of
+from tilewise._runs import CHUNK_BYTES, even_runs, from_sums, sums_of_run
 from tilewise._types import Array
 
 
-def stream(job: Job, shows_progress: bool) -> Generator[tuple[Key, list[Array]], None, None]:
+def chunks_of(job: Job, shows_progress: bool) -> Generator[tuple[Key, list[Array]], None, None]:
     """Each chunk's place in the batch and its results, in row order."""
     batch: Shape = np.broadcast_shapes(*(each.batch for each in job.operands.values()))
-    extents = _chunk_extents(job, batch)
-    along = [_slices(n, extent) for n, extent in zip(batch, extents, strict=True)]
-    terms = _terms(job)
-    steps = math.prod(map(len, along)) * max(len(terms), 1)
+    along = list(map(even_runs, batch, _chunk_extents(job, batch)))
+    runs = _runs_of_k(job)
     held: dict[str, Key] = {}  # Masks and references serve many chunks.
     pieces: dict[str, Array] = {}
-    with _progress(steps, shows_progress) as advance:
+    with _progress(math.prod(map(len, along)) * len(runs), shows_progress) as advance:
         for key in itertools.product(*along):
-            if len(terms) > 1:
-                yield key, [_sum_in_pieces(job, key, terms, advance)]
+            if len(runs) > 1:
+                yield key, [_sum_in_runs(job, key, runs, advance)]
                 continue
             for name, operand in job.operands.items():
-                if held.get(name) != (own := _own(operand, key)):
+                if held.get(name) != (own := _own(operand.batch, key)):
                     pieces[name] = None  # Frees its memory for the next.
-                    held[name], pieces[name] = own, operand.load(own)
+                    held[name], pieces[name] = own, operand.source[own]
             results = job.compute(pieces)
             yield key, results
             results.clear()
             advance()
 
 
-def _slices(count: int, step: int) -> list[slice]:
-    return [slice(i, min(i + step, count)) for i in range(0, max(count, 1), max(step, 1))]
-
-
-def _own(operand: Operand, key: Key) -> Key:
-    """The operand's share of a chunk."""
-    shared = zip(operand.batch, key[len(key) - len(operand.batch) :], strict=True)
+def _own(batch: Shape, key: Key) -> Key:
+    """An operand's share of a chunk."""
+    shared = zip(batch, key[len(key) - len(batch) :], strict=True)
     return tuple(slice(0, 1) if extent == 1 else each for extent, each in shared)
 
 
@@ -53,8 +49,14 @@ def _chunk_extents(job: Job, batch: Shape) -> list[int]:
 
     def size() -> int:
         key = tuple(slice(0, extent) for extent in extents)
-        arrays = [(shape_of(_own(o, key)) + o.item, o.source.dtype) for o in job.operands.values()]
-        arrays += [((*extents, *p.item), np.dtype(p.dtype)) for p in job.parts if p.has_batch]
+        arrays = [
+            (shape_of(_own(o.batch, key)) + o.item, o.source.dtype) for o in job.operands.values()
+        ]
+        arrays += [
+            ((*extents, *p.shape[len(batch) :]), np.dtype(p.dtype))
+            for p in job.parts
+            if p.has_batch
+        ]
         return sum(math.prod(shape) * dtype.itemsize for shape, dtype in arrays)
 
     extents = list(batch)
@@ -65,25 +67,33 @@ def _chunk_extents(job: Job, batch: Shape) -> list[int]:
     return extents
 
 
-def _terms(job: Job) -> list[slice]:
-    """The pieces of K in which to take a weighted sum."""
-    if job.operation != "weighted_sum":
-        return []
-    count = job.operands["stack"].item[0]
-    size = sum(math.prod(o.item[1:]) * o.source.dtype.itemsize for o in job.operands.values())
-    return _slices(count, CHUNK_BYTES // size)
+def _runs_of_k(job: Job) -> list[slice]:
+    """The pieces in which to take the frames that make one result."""
+    if job.given.operation not in ("weighted_sum", "stack"):
+        return [slice(None)]
+    first, *_ = operands = job.operands.values()
+    size = sum(math.prod(o.item[1:]) * o.source.dtype.itemsize for o in operands)
+    if job.given.operation == "stack":  # Its samples, and which of them are missing.
+        size += math.prod(first.item[1:]) * (np.dtype(job.main.dtype).itemsize + 2)
+    return even_runs(first.item[0], CHUNK_BYTES // size)
 
 
-def _sum_in_pieces(job: Job, key: Key, terms: list[slice], advance: Callable[[], object]) -> Array:
-    # Wider than the result, so that its accuracy does not depend on the number of pieces.
-    wider = np.longdouble if job.main.dtype == "float64" else np.float64
-    total: Array = np.zeros(shape_of(key) + job.main.item, wider)
-    for some in terms:
-        pieces = {name: o.source[(*_own(o, key), some)] for name, o in job.operands.items()}
-        total += job.compute(pieces, dtype="float64")[0]
-        del pieces
+def _sum_in_runs(job: Job, key: Key, runs: list[slice], advance: Callable[[], object]) -> Array:
+    def piece(operand: Operand, run: slice) -> Array:
+        with_k = operand.batch + operand.item[:1]
+        if len(operand.item) == 2:  # One matrix for all frames.
+            return operand.source[()]
+        return operand.source[_own(with_k, (*key, run))]
+
+    # Wider than the result, so that its accuracy does not depend on the number of runs.
+    total: Array = np.zeros(1, np.longdouble if job.main.dtype == "float64" else np.float64)
+    for run in runs:
+        given = vars(job.given) | {name: piece(o, run) for name, o in job.operands.items()}
+        sums = sums_of_run(job.given.operation, given)
+        total = np.add(total, sums, out=total if total.ndim > 1 else None)
+        del given, sums
         advance()
-    return total.astype(job.main.dtype)
+    return from_sums(total, job.main.dtype)
 
 
 @contextlib.contextmanager

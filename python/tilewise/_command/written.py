@@ -10,6 +10,7 @@ import numpy as np
 from tilewise._command.failure import Failure
 from tilewise._types import Array
 
+MATRIX_COLUMNS = ("m00", "m01", "m02", "m10", "m11", "m12")
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 _DEEPEST = 12
 _NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf(inity)?|nan)", re.I | re.A)
@@ -33,10 +34,23 @@ def parse_matrix(text: str) -> Array:
 
 
 def parse_table(contents: bytes) -> Array:
-    """A text file. Where tabs, semicolons or quotes set cells apart, a comma is a decimal point."""
+    """A text file, with a matrix or with the matrices that `align` wrote."""
     is_wide = contents.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = contents.decode("utf-16" if is_wide else "utf-8-sig", "replace").translate(_PLAIN)
     lines = [line for line in text.split("\n") if not re.match(r'\s*("?[#%]|"?sep=|$)', line)]
+    headings = re.findall(r"\w+", "".join(lines[:1]))
+    if tuple(headings[-6:]) != MATRIX_COLUMNS:
+        return _cells(lines)
+    indices, entries = np.split(_cells(lines[1:]), [-6], 1)
+    batch = [len({*column}) for column in indices.T]
+    is_whole = math.prod(batch) == len(entries) and len(batch) + 6 == len(headings)
+    if not is_whole or not np.array_equal(indices, list(np.ndindex(*batch))):
+        raise Failure("its matrices must stand in the order of their images, with none left out")
+    return entries.reshape(*batch, 2, 3)
+
+
+def _cells(lines: list[str]) -> Array:
+    """Where tabs, semicolons or quotes set cells apart, a comma is a decimal point."""
     text = "\n".join(lines)
     delimiter = next((each for each in "\t;" if each in text), "," if '"' in text else None)
     if delimiter is None or re.search(r"[\[({]|[\d,] +[\d+.-]", text):

@@ -16,6 +16,8 @@ from tilewise._command.source import Key, Labels, Shape, Source, choose, of_arra
 from tilewise._types import Array
 
 _ZARR_CHUNK = 1 << 20  # Values.
+_ZARR_DESCRIPTIONS = {"zarr.json", ".zarray", ".zattrs"}
+_USER_DEFINED = 2  # H5D_FILL_VALUE_USER_DEFINED.
 
 
 def _hdf5_arrays(path: str) -> dict[str, Any]:
@@ -40,27 +42,46 @@ def variables(path: str) -> list[str]:
     return list(_zarr_arrays(path) if os.path.isdir(path) else _hdf5_arrays(path))
 
 
-def _as_source(array: Any, is_whole: bool) -> Source:
+def _labelled(source: Source, array: Any, is_whole: bool) -> Source:
     labels = Labels.of(array.attrs, array.shape)
-    return of_array(array, labels=labels, is_whole=is_whole, has_any_shape=True)
+    return source.but(labels=labels, is_whole=is_whole, has_any_shape=True)
 
 
 def read_hdf5(path: str, variable: str) -> Source:
     arrays = _hdf5_arrays(path)
-    name = choose(arrays, variable.strip("/"), path)
-    return _as_source(written(arrays[name]), len(arrays) == 1)
+    dataset = arrays[choose(arrays, variable.strip("/"), path)]
+    return _labelled(of_dataset(dataset), dataset, len(arrays) == 1)
 
 
-def written(dataset: Any) -> Any:
-    """Refuse an HDF5 dataset that is only declared."""
+def of_dataset(dataset: Any) -> Source:
+    """Gaps read as the fill value. Pages after the last one written are a recording that broke off,
+    unless the writer chose that value."""
     if dataset.size != 0 and dataset.id.get_storage_size() == 0 and not dataset.is_virtual:
         raise Failure(f"'{dataset.name}' claims the shape {dataset.shape}, but holds no values")
-    return dataset
+    ends: list[int] = []
+    is_fill_chosen = dataset.id.get_create_plist().fill_value_defined() == _USER_DEFINED
+    if dataset.chunks and dataset.ndim > 2 and not is_fill_chosen:
+        dataset.id.chunk_iter(lambda chunk: ends.append(chunk.chunk_offset[0] + dataset.chunks[0]))
+    end = max(ends, default=math.inf)
+
+    def read(key: Key) -> Array:
+        if key and key[0].stop > end:
+            raise Failure(
+                f"the file is truncated: only {end} of the {len(dataset)} pages of "
+                f"'{dataset.name}' were written; to take those, add :0:{end}:"
+            )
+        return np.asarray(dataset[key])
+
+    return Source(dataset.shape, dataset.dtype, read)
 
 
 def read_zarr(path: str, variable: str) -> Source:
+    """Zarr stores no chunk that is all fill, so a missing one is no sign of damage."""
     arrays = _zarr_arrays(path)
-    return _as_source(arrays[choose(arrays, variable.strip("/"), path)], len(arrays) == 1)
+    array = arrays[name := choose(arrays, variable.strip("/"), path)]
+    if array.size and {*os.listdir(os.path.join(path, array.path))} <= _ZARR_DESCRIPTIONS:
+        raise Failure(f"'{name}' claims the shape {array.shape}, but holds no values")
+    return _labelled(of_array(array), array, len(arrays) == 1)
 
 
 def reserve(file: Any, name: str, shape: Shape, dtype: str) -> Any:
@@ -100,8 +121,8 @@ def write_zarr(path: str, parts: list[Part]) -> Iterator[Write]:
         batch[-1:] = np.clip(part.batch[-1:], 1, max(_ZARR_CHUNK // math.prod(item), 1))
         layout = {"shape": part.shape, "dtype": part.dtype, "chunks": (*batch.tolist(), *item)}
         name = None if part.name == "result" else part.name
-        attributes = part.labels.attributes()
-        targets.append(zarr.create_array(path, name=name, attributes=attributes, **layout))
+        rest = {"attributes": part.labels.attributes(), "config": {"write_empty_chunks": True}}
+        targets.append(zarr.create_array(path, name=name, **layout, **rest))
 
     def write(key: Key, arrays: list[Array]) -> None:
         for part, target, array in zip(parts, targets, arrays, strict=True):

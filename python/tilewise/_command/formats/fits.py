@@ -54,7 +54,7 @@ def write(path: str, parts: list[Part]) -> Iterator[Write]:
 
     [part] = parts
     labels = part.labels
-    if part.dtype not in ("uint8", "int16", "int32", "int64", "float32", "float64"):
+    if part.dtype not in ("uint8", "uint16", "int16", "int32", "int64", "float32", "float64"):
         raise Failure(f".fits cannot hold {part.dtype} values; use .tif, .npy or .h5")
     values = np.broadcast_to(np.zeros((), part.dtype), part.shape or (1,))
     unit = fits.PrimaryHDU(values, labels.header)
@@ -67,4 +67,6 @@ def write(path: str, parts: list[Part]) -> Iterator[Write]:
         offset = file.write(unit.header.tostring().encode("ascii"))
         file.truncate(offset + math.ceil(values.nbytes / _BLOCK) * _BLOCK)
     with filling(path, [offset], parts, ">") as write_values:
-        yield write_values
+        # FITS has no uint16, but int16 and the BZERO of 32768 that astropy has noted.
+        is_offset = part.dtype == "uint16"
+        yield lambda key, arrays: write_values(key, [arrays[0] ^ 0x8000] if is_offset else arrays)

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from tilewise._command.failure import Failure
-from tilewise._command.formats.containers import reserve, written
+from tilewise._command.formats.containers import of_dataset, reserve
 from tilewise._command.formats.plain import filling
 from tilewise._command.part import Part, Write
 from tilewise._command.source import Key, Source, choose, of_array, require
@@ -111,7 +111,7 @@ def _read_7_3(path: str, name: str) -> Source:
     _check_class(name, "complex" if array.dtype.names else kind)
     if array.attrs.get("MATLAB_empty"):  # Its values are then its sides.
         return of_array(np.empty(array[()][::-1], _CLASSES[kind]))
-    return of_array(written(array))
+    return of_dataset(array)
 
 
 def _read_older(path: str, name: str) -> Source:
@@ -182,6 +182,8 @@ def write(path: str, parts: list[Part], as_7_3: bool) -> Iterator[Write]:
         if not re.fullmatch(r"[A-Za-z]\w{0,62}", part.name, re.A):
             rule = "use a letter, then letters, digits and _"
             raise Failure(f"MATLAB cannot name a variable '{part.name}'; {rule}")
+        if part.dtype == "float16":
+            raise Failure(".mat cannot hold float16 values; use .tif, .npy or .h5")
         as_7_3 |= math.prod(part.shape) * np.dtype(part.dtype).itemsize > _MOST_BYTES_IN_VERSION_5
 
     def stored(part: Part, array: Array) -> Array:

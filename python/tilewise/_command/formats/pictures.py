@@ -70,19 +70,28 @@ def write_png(path: str, parts: list[Part]) -> Iterator[Write]:
     depth = np.dtype(part.dtype) if part.dtype in ("uint8", "uint16") else part.depth
     if depth is None or depth.kind == "f":
         raise Failure(f".png cannot hold {part.dtype} values; use .tif, .npy or .mat")
-    is_colour = part.labels.axes == "S" and part.batch[0] <= 4
-    if len(part.item) != 2 or not (is_colour or np.prod(part.batch) == 1):
+    is_interleaved = len(part.item) == 3
+    colours = (
+        part.item[-1] if is_interleaved else part.batch[-1] if part.labels.axes[-1:] == "S" else 1
+    )
+    if (
+        part.role != "image"
+        or colours > 4
+        or np.prod(part.shape) != colours * np.prod(part.item[:2])
+    ):
         raise Failure(f".png holds one picture, and the result has shape {part.shape}; use .tif")
-    pixels = np.empty(part.shape, np.uint8 if depth.itemsize == 1 else np.uint16)
+    pixels = np.empty((*part.item[:2], colours), np.uint8 if depth.itemsize == 1 else np.uint16)
+    target = (pixels if is_interleaved else np.moveaxis(pixels, -1, 0)).reshape(part.shape)
     most = 256**pixels.itemsize - 1
 
     def write(key: Key, arrays: list[Array]) -> None:
-        rounded = np.rint(arrays[0])
-        if not 0 <= rounded.min() <= rounded.max() <= most:
-            found = f"{arrays[0].min():g} to {arrays[0].max():g}"
-            raise Failure(f"values from {found} would clip, as it holds 0 to {most}; use .tif")
-        pixels[key] = rounded
+        rounded = np.rint(arrays[0]) if arrays[0].dtype.kind == "f" else arrays[0]
+        if not 0 <= float(rounded.min()) <= float(rounded.max()) <= most:
+            raise Failure(
+                f"values from {arrays[0].min():g} to {arrays[0].max():g} would clip, as it holds "
+                f"0 to {most}; use .tif, or --dtype {pixels.dtype} to clip them"
+            )
+        target[key] = rounded
 
     yield write
-    interleaved = np.moveaxis(pixels.reshape(-1, *part.item), 0, -1)
-    Path(path).write_bytes(imagecodecs.png_encode(interleaved.copy()))
+    Path(path).write_bytes(imagecodecs.png_encode(pixels))

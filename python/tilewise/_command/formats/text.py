@@ -42,7 +42,9 @@ def rows(put: Callable[[str], object], part: Part) -> Write:
 
 
 def table(put: Callable[[str], object], parts: list[Part]) -> Write:
-    """A line for each measurement, after the index of its image."""
+    """A line for each measurement, after the index of its image. It ends with their status."""
+    names = [part.name for part in parts]
+    parts = parts[: names.index("status") + 1] if "status" in names else parts
     last = parts[-1]
     per_item = math.prod(last.item) // len(last.columns)
     indices = ["image"] if len(last.batch) == 1 else [f"image_{i}" for i in range(len(last.batch))]
@@ -52,6 +54,7 @@ def table(put: Callable[[str], object], parts: list[Part]) -> Write:
 
     def write(key: Key, arrays: list[Array]) -> None:
         nonlocal done, header
+        arrays = arrays[: len(parts)]
         put(header)
         header = ""
         count = arrays[-1].size // len(last.columns)

@@ -213,8 +213,15 @@ def write(path: str, parts: list[Part]) -> Iterator[Write]:
         )
     noted = labels.attributes()
     options: dict[str, Any] = {"photometric": "minisblack", "metadata": noted}
-    if len(part.item) == 3:
-        options |= {"planarconfig": "contig", "extrasamples": ["unspecified"]}
+    is_interleaved = len(part.item) == 3
+    colours = shape[-1] if is_interleaved else shape[-3] if labels.axes.endswith("S") else 1
+    is_rgb = part.role == "image" and colours in (3, 4) and part.dtype in ("uint8", "uint16")
+    if is_rgb or (is_interleaved and colours > 1):
+        options["planarconfig"] = "contig" if is_interleaved else "separate"
+        options["photometric"] = "rgb" if is_rgb else "minisblack"
+        options["extrasamples"] = (
+            ["unassalpha"] * (colours - 3) if is_rgb else ["unspecified"] * (colours - 1)
+        )
     if labels.pixel_size and all(1e-9 < size < 1e9 for size in labels.pixel_size):
         options["resolution"] = [1 / size for size in labels.pixel_size[::-1]]
         options["resolutionunit"] = {name: n for n, name in _UNITS.items()}.get(labels.unit, 1)
@@ -222,7 +229,7 @@ def write(path: str, parts: list[Part]) -> Iterator[Write]:
         noted.pop("unit", None)
     axes = labels.axes.replace("S", "C") if "C" not in labels.axes else labels.axes
     is_labelled = labels.pixel_size or {*labels.axes} & {*"TZC"}
-    is_hyperstack = re.fullmatch("T?Z?C?", axes) and len(axes) == len(part.batch)
+    is_hyperstack = re.fullmatch("T?Z?C?", axes) and len(axes) == len(part.batch) and not is_rgb
     most_directory_bytes = 512
     size = math.prod(shape) * np.dtype(part.dtype).itemsize
     is_big = size + math.prod(part.batch) * most_directory_bytes >= 2**32 - 2**20
@@ -239,7 +246,11 @@ def write(path: str, parts: list[Part]) -> Iterator[Write]:
         options |= {"imagej": True, "truncate": is_big}
     else:
         noted.pop("axes", None)
-        noted |= {"axes": labels.axes.replace("S", "C") + "YX"} if labels.axes else {}
+        noted |= (
+            {"axes": (labels.axes if is_rgb else labels.axes.replace("S", "C")) + "YX"}
+            if labels.axes
+            else {}
+        )
         options["bigtiff"] = is_big
         if shape[-1] == 1:  # tifffile would take one column for one colour.
             options |= {"metadata": None, "description": json.dumps({"shape": shape} | noted)}
