@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs the last commit in every supported way, outside the checkout, and runs an example from
 # each. Start it with `./dev installs`, which passes the interpreter. It needs the package index.
+# With a second argument, `wheel`, it stops once the wheel has run the manual's examples.
 set -euo pipefail
 
 python=$1
@@ -49,6 +50,10 @@ pip_install with-files "${wheel}[files]"
 say "The command's examples"
 with-files/bin/pip install -q --disable-pip-version-check pytest
 TILEWISE_COMMAND=$work/with-files/bin/tilewise with-files/bin/pytest -q source/tests/cli -k example
+say "The manual's examples in Python"
+with-files/bin/pip install -q --disable-pip-version-check 'dask[array]' scikit-image xarray
+with-files/bin/pytest -q source/tests/python/test_docs.py
+[[ ${2:-} != wheel ]] || exit 0
 
 for major in 12 13; do
   pip_install "with-cuda$major" "${wheel}[cuda$major]"

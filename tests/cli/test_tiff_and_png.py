@@ -42,6 +42,17 @@ def test_colours_become_a_batch_axis(tilewise, rng, layout, planes):
     assert_same(tilewise.read("a.tif:1:2"), stack[1, 2])
 
 
+@pytest.mark.parametrize("order", "<>")
+def test_pages_between_their_directories(tilewise, rng, order):
+    """The third's description breaks their even spacing."""
+    stack = pixels(rng, (7, 5, 3), "float32")
+    with tifffile.TiffWriter("a.tif", byteorder=order) as file:
+        for i, page in enumerate(stack):
+            file.write(page, metadata=None, description="long" * 99 if i == 2 else None)
+    assert_same(tilewise.read("a.tif"), stack)
+    assert_same(tilewise.read("a.tif:2::2"), stack[2::2])
+
+
 def test_jpeg_in_tiff_gives_rgb(tilewise):
     y, x = np.mgrid[:37, :41]
     tifffile.imwrite("a.tif", np.dstack([5 * x, 6 * y, x + y]).astype("u1"), compression="jpeg")

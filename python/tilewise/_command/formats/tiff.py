@@ -12,7 +12,7 @@ import numpy as np
 from tilewise._command.failure import Failure
 from tilewise._command.formats.plain import filling
 from tilewise._command.part import Part, Write
-from tilewise._command.source import Labels, Shape, Source, of_bytes, of_pages, require
+from tilewise._command.source import Key, Labels, Shape, Source, of_bytes, of_pages, require
 from tilewise._types import Array
 
 _ORIENTATION_TAG, _METAMORPH_TAG = 274, 33629
@@ -38,19 +38,30 @@ def read(path: str) -> Source:
     shape, stored = _shape(first), first.dtype.newbyteorder(file.byteorder)
 
     def read_page(number: int) -> Array:
-        if offset := starts.get(numbers[number]):  # This saves parsing it again, and a copy.
-            return np.asarray(np.memmap(path, stored, "r", offset, shape))
+        if starts[number]:  # This saves parsing it again.
+            return np.asarray(np.memmap(path, stored, "r", starts[number], shape))
         page = file.pages[numbers[number]]
         try:
             return _upright(page, page.asarray())
         except (RuntimeError, ValueError) as error:
             raise Failure(f"page {number}: its pixels are damaged: {error}") from error
 
+    def read_pages(key: Key) -> Array:
+        """Plain pages that are evenly spaced need no copy."""
+        offsets = starts[key[0]] if len(batch) == 1 else []
+        steps = {*np.diff(offsets).tolist()}
+        if not all(offsets) or len(steps) != 1 or min(steps) < first.nbytes:
+            return paged.read(key)
+        span = np.memmap(path, "u1", "r", offsets[0], offsets[-1] - offsets[0] + first.nbytes)
+        strides = (*steps, shape[1] * stored.itemsize, stored.itemsize)
+        return np.ndarray((len(offsets), *shape), stored, span, 0, strides)[:, key[1], key[2]]
+
     if start is not None:
         source = of_bytes(path, start, batch + first.shape, stored)
         source = source.moved(-1, -3) if first.axes == "YXS" else source
     else:
-        source = of_pages(batch, shape, first.dtype, read_page)
+        paged = of_pages(batch, shape, first.dtype, read_page)
+        source = paged.but(read=read_pages)
     noted["axes"] = axes + "S" * (first.samplesperpixel > 1) + "YX"
     labels = Labels.of(noted | _scale(first, noted), source.shape)
     return source.but(labels=labels)
@@ -87,8 +98,8 @@ def _start_of_run(file: Any) -> int | None:
     return start if last.dataoffsets[0] == start + (len(file.pages) - 1) * first.nbytes else None
 
 
-def _find_pages(file: Any, path: str, is_run: bool) -> tuple[Sequence[int], dict[int, int]]:
-    """Each one's directory, and where the pixels start of those that are plain and grey.
+def _find_pages(file: Any, path: str, is_run: bool) -> tuple[Sequence[int], list[int]]:
+    """Each one's directory, and where its pixels start if it is plain and grey, or else 0.
 
     Of a run only the ends are read, as a directory takes 0.1 ms.
     """
@@ -118,7 +129,7 @@ def _find_pages(file: Any, path: str, is_run: bool) -> tuple[Sequence[int], dict
         if kind != first:
             both = f"page {min(kinds)} is {first} and page {number} is {kind}"
             raise Failure(f"its pages differ in size or type: {both}")
-    return every if is_run else list(kinds), starts
+    return every if is_run else list(kinds), [starts.get(number, 0) for number in kinds]
 
 
 def _check_page(page: Any, number: int, path: str) -> None:
