@@ -35,6 +35,12 @@ target_compile_definitions(tilewise PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 target_sources(tilewise PRIVATE ${sources})
 
+# These take half of most files' time to compile. A compiler cache does better without this.
+if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  target_precompile_headers(tilewise PRIVATE <algorithm> <array> <cmath> <functional> <memory>
+                            <optional> <span> <string> <vector> <fmt/format.h>)
+endif()
+
 # NVRTC compiles the kernels at run time, so the library holds their text.
 file(GLOB kernels CONFIGURE_DEPENDS src/cuda/*/*.cuh src/cuda/*/*parameters.hpp src/core/portable/*.hpp
      src/core/portable/*/*.hpp include/tilewise/enums.hpp)

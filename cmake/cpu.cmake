@@ -8,4 +8,5 @@ target_compile_definitions(tilewise PRIVATE "HWY_DISABLED_TARGETS=(~(${simd_targ
 
 # These let the compiler vectorise roots and selections, and change no value.
 set_source_files_properties(src/cpu/transform/conversions.cpp src/cpu/motion/teams.cpp
-                            PROPERTIES COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")
+                            PROPERTIES COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math"
+                                       SKIP_PRECOMPILE_HEADERS ON)

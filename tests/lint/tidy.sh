@@ -4,6 +4,13 @@
 set -euo pipefail
 jobs=$1
 
+# CMake's precompiled header is GCC's. Clang looks for one of its own beside that.
+header=build/CMakeFiles/tilewise.dir/cmake_pch.hxx
+if [[ -e $header ]]; then
+  clang++-22 -std=c++20 -w -O3 -DNDEBUG -DFMT_SHARED -fPIC -fpch-instantiate-templates \
+    -x c++-header "$header" -o "$header.pch"
+fi
+
 # Highway would have each kernel parsed once for every SIMD target.
 git ls-files --cached --others --exclude-standard '*.cpp' |
   grep -Fxf <(sed -n "s|^ *\"file\": \"$(pwd -P)/\([^\"]*\)\".*|\1|p" build/compile_commands.json) |
