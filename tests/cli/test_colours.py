@@ -70,6 +70,14 @@ def test_colour_pages_share_their_matrix(tilewise, photo):
     assert_same(gains, np.moveaxis(pages * [1, 2, 3], -1, 1))
 
 
+def test_colours_survive_a_tiff_of_floats_but_inks_are_no_colours(tilewise, photo):
+    tilewise("convolve", "a.png", "1", "-o", "b.tif")
+    tilewise("convolve", "b.tif", "1", "--dtype", "uint8", "-o", "b.png")
+    assert_same(picture("b.png"), photo)
+    Image.fromarray(photo).convert("CMYK").save("a.jpg")
+    assert "one picture" in tilewise.refusal("convolve", "a.jpg", "1", "-o", "b.png")
+
+
 def test_dtype_asks_for_clipping(tilewise, photo):
     words = ["convolve", "a.png", "1.5", "-o", "b.png"]
     assert "or --dtype uint8" in tilewise.refusal(*words)

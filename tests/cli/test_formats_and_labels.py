@@ -54,6 +54,8 @@ def test_parts_of_hdf5_and_zarr(tilewise, stack):
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("scan/0", data=stack.astype(">u2"), compression="gzip")
         file.create_dataset("promised", (10**6, 10**6), "f8", chunks=(9, 9))
+        file.create_dataset("begun", (10**5, 10**5), "f8", chunks=(9, 9))[0, 0] = 1
+        file["latest"] = h5py.SoftLink("/scan/0")
     group = zarr.open_group("a.zarr")
     group["scan/0"], group["dark"] = stack, stack[0]
     for name in ["a.h5", "a.zarr"]:
@@ -61,6 +63,10 @@ def test_parts_of_hdf5_and_zarr(tilewise, stack):
         assert_same(tilewise.read(f"{name}:scan/0:2:10:2"), stack[2:10:2])
     assert "would lose" in tilewise.refusal("convolve", "a.zarr/dark", "1", "-o", "a.zarr")
     assert "holds no values" in tilewise.unreadable("a.h5:promised")
+    assert "holds only 1 of its chunks" in tilewise.unreadable("a.h5:begun")
+    zarr.create_array("b.zarr", shape=(10**12, 6, 7), dtype="u1", chunks=(1, 6, 7))[0] = 1
+    assert "holds only 1 of its chunks" in tilewise.unreadable("b.zarr")
+    assert_same(tilewise.read("a.h5:latest"), stack)
 
 
 def test_gaps_read_as_fill_but_a_recording_that_broke_off_is_refused(tilewise, stack):

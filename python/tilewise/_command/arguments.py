@@ -12,7 +12,8 @@ from tilewise._command.failure import Failure
 OPERATIONS = {
     name.replace("_", "-"): signature
     for name, signature in _core.signatures.items()
-    if signature.keywords and all(option.type != "lattice" for option in signature.options)
+    if signature.keywords
+    and not any(o.type == "lattice" and o.is_required for o in signature.options)
 }
 _ABOUT_INFO = "Describe this machine, or how an array is read"
 _ABOUT_ARRAYS = """Arrays:
@@ -114,7 +115,8 @@ def _add_record(parser: _Parser, signature: Any) -> None:
         else:
             parser.add_argument(each.name, help=shape)
     for option in signature.options:
-        _add_option(parser, option)
+        if option.type != "lattice":
+            _add_option(parser, option)
     for result in signature.results:
         if result.has_batch and result is not main_result(signature):
             about = f"Write the {result.name}"

@@ -51,6 +51,10 @@ def make_operands(given: Namespace) -> tuple[list[Source], Operands]:
             raise Failure("--pairs takes one array of two frames or more, and no reference")
         sources["images"] = frames.pages(range(1, frames.shape[0]))
         sources["reference"] = frames.pages(range(frames.shape[0] - 1))
+    if given.dtype == "bfloat16":
+        raise Failure(
+            "--dtype is bfloat16, which none of the formats holds; use float16 or float32"
+        )
     if given.dtype and "dtype" not in signature.keywords:  # These work in their images' type.
         if given.dtype in ("float32", "float64"):
             sources[first] = sources[first].converted(given.dtype)

@@ -48,9 +48,8 @@ def _field(axes: Any, job: Job) -> Iterator[Write]:
     x, y = np.moveaxis(centres, -1, 0)
     dx, dy = np.moveaxis(total / np.where(count, count, np.nan), -1, 0)
     reference = job.operands["reference"]
-    axes.imshow(
-        reference.source[(slice(0, 1),) * len(reference.batch)].reshape(reference.item), "gray"
-    )
+    image = reference.source[(slice(0, 1),) * len(reference.batch)].reshape(reference.item)
+    axes.imshow(image.mean(job.given.channel_axis) if image.ndim > 2 else image, "gray")
     if job.given.show == "speed":
         drawn = axes.pcolormesh(x, y, np.hypot(dx, dy), shading="nearest")
     else:
@@ -67,7 +66,7 @@ def _drift(axes: Any, job: Job) -> Iterator[Write]:
     yield lambda key, arrays: found.__setitem__(key, arrays[job.parts.index(main)])
     drift = found
     if main.role == "matrices":
-        centre = (np.array(job.operands["images"].source.shape[:-3:-1]) - 1) / 2
+        centre = (np.array(job.operands["images"].plane[::-1]) - 1) / 2
         drift = np.linalg.solve(found[..., :2], centre[:, None] - found[..., 2:])[..., 0] - centre
     drift = drift.reshape(*main.batch[:1] or (1,), -1, 2)
     for axis, name in enumerate("xy"):

@@ -109,7 +109,10 @@ def writer(
     if kind == ".mat":
         return mat.write(draft, parts, mat_7_3)
     if kind in (".jpg", ".jpeg", ".bmp"):
-        raise Failure(f"{kind} cannot hold {parts[0].dtype} values; use .tif, .npy, .mat or .png")
+        cause = (
+            "is only read" if parts[0].dtype == "uint8" else f"cannot hold {parts[0].dtype} values"
+        )
+        raise Failure(f"{kind} {cause}; use .tif, .npy, .mat or .png")
     if kind not in _WRITERS:
         raise Failure(f"its extension must choose a format: .mat, {', '.join(_WRITERS)}")
     if parts[0].role == "matrices" and kind in (".tif", ".tiff", ".png"):

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -16,7 +16,7 @@ from tilewise._command.source import Key, Labels, Shape, Source, choose, of_arra
 from tilewise._types import Array
 
 _ZARR_CHUNK = 1 << 20  # Values.
-_ZARR_DESCRIPTIONS = {"zarr.json", ".zarray", ".zattrs"}
+_MOST_CHUNKS_FOR_ONE_STORED = 10_000
 _USER_DEFINED = 2  # H5D_FILL_VALUE_USER_DEFINED.
 
 
@@ -48,21 +48,27 @@ def _labelled(source: Source, array: Any, is_whole: bool) -> Source:
 
 
 def read_hdf5(path: str, variable: str) -> Source:
+    import h5py
+
     arrays = _hdf5_arrays(path)
-    dataset = arrays[choose(arrays, variable.strip("/"), path)]
+    dataset = h5py.File(path).get(variable or "/")  # The listing follows no links.
+    if not isinstance(dataset, h5py.Dataset):
+        dataset = arrays[choose(arrays, variable.strip("/"), path)]
     return _labelled(of_dataset(dataset), dataset, len(arrays) == 1)
 
 
 def of_dataset(dataset: Any) -> Source:
     """Gaps read as the fill value. Pages after the last one written are a recording that broke off,
     unless the writer chose that value."""
-    if dataset.size != 0 and dataset.id.get_storage_size() == 0 and not dataset.is_virtual:
-        raise Failure(f"'{dataset.name}' claims the shape {dataset.shape}, but holds no values")
+    if dataset.shape is None:
+        raise Failure(f"'{dataset.name}' holds no values")
     ends: list[int] = []
-    is_fill_chosen = dataset.id.get_create_plist().fill_value_defined() == _USER_DEFINED
-    if dataset.chunks and dataset.ndim > 2 and not is_fill_chosen:
+    if dataset.chunks:
         dataset.id.chunk_iter(lambda chunk: ends.append(chunk.chunk_offset[0] + dataset.chunks[0]))
-    end = max(ends, default=math.inf)
+    stored = ends or range(bool(dataset.id.get_storage_size() or dataset.is_virtual))
+    _require_chunks(dataset.name, dataset.shape, dataset.chunks or dataset.shape, stored)
+    is_fill_chosen = dataset.id.get_create_plist().fill_value_defined() == _USER_DEFINED
+    end = max(ends) if ends and dataset.ndim > 2 and not is_fill_chosen else math.inf
 
     def read(key: Key) -> Array:
         if key and key[0].stop > end:
@@ -79,9 +85,18 @@ def read_zarr(path: str, variable: str) -> Source:
     """Zarr stores no chunk that is all fill, so a missing one is no sign of damage."""
     arrays = _zarr_arrays(path)
     array = arrays[name := choose(arrays, variable.strip("/"), path)]
-    if array.size and {*os.listdir(os.path.join(path, array.path))} <= _ZARR_DESCRIPTIONS:
-        raise Failure(f"'{name}' claims the shape {array.shape}, but holds no values")
+    files = (each for _, _, names in os.walk(os.path.join(path, array.path)) for each in names)
+    stored = (each for each in files if each not in ("zarr.json", ".zarray", ".zattrs"))
+    _require_chunks(name, array.shape, array.shards or array.chunks, stored)
     return _labelled(of_array(array), array, len(arrays) == 1)
+
+
+def _require_chunks(name: str, shape: Shape, chunk: Shape, stored: Iterable[object]) -> None:
+    """A sparse array is legal, but one with next to nothing in it is only a claim."""
+    needed = math.ceil(math.prod(shape) / max(math.prod(chunk), 1) / _MOST_CHUNKS_FOR_ONE_STORED)
+    if (count := sum(1 for _ in zip(range(needed), stored, strict=False))) < needed:
+        held = f"only {count} of its chunks" if count else "no values"
+        raise Failure(f"'{name}' claims the shape {shape}, but holds {held}")
 
 
 def reserve(file: Any, name: str, shape: Shape, dtype: str) -> Any:

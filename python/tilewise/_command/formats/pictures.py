@@ -35,7 +35,7 @@ def _as_source(pixels: Array, image: Any) -> Source:
         pixels = pixels[2:]
     if len(pixels) == 1:
         return of_array(pixels[0])
-    return of_array(pixels, labels=Labels("S"))
+    return of_array(pixels, labels=Labels("" if image.mode == "CMYK" else "S"))
 
 
 def read_picture(path: str) -> Source:
@@ -71,9 +71,8 @@ def write_png(path: str, parts: list[Part]) -> Iterator[Write]:
     if depth is None or depth.kind == "f":
         raise Failure(f".png cannot hold {part.dtype} values; use .tif, .npy or .mat")
     is_interleaved = len(part.item) == 3
-    colours = (
-        part.item[-1] if is_interleaved else part.batch[-1] if part.labels.axes[-1:] == "S" else 1
-    )
+    is_colour = part.labels.axes.endswith("S" if part.batch[-1:] != (3,) else ("S", "C"))
+    colours = part.item[-1] if is_interleaved else part.batch[-1] if is_colour else 1
     if (
         part.role != "image"
         or colours > 4
