@@ -158,13 +158,18 @@ def measure_peer(machine: Machine, case: Case, peer: Peer, is_quick: bool) -> di
 
 
 def rehearse(machine: Machine, case: Case, peer: Peer | None) -> dict[str, Any]:
-    """A first call and its check, which compile and load all that the measurement needs."""
+    """A first call on a GPU and its check, which compile and load all that a measurement needs."""
     job = make_job(machine, case, is_quick=True)
-    if peer:
-        job.checked_peer(peer)
-    else:
+    # cuDNN's search is disturbed by the other processes. With this flag set, it is not remembered
+    # for the measurement, which searches again on a quiet card.
+    machine.xp.backends.cudnn.deterministic = True
+    try:
+        if peer:
+            return {"declines": not job.checked_peer(peer)}
         job.check()
-    return {}
+        return {}
+    finally:
+        machine.xp.backends.cudnn.deterministic = False
 
 
 def release_gpu_memory(machine: Machine) -> dict[str, Any]:
@@ -172,7 +177,8 @@ def release_gpu_memory(machine: Machine) -> dict[str, Any]:
     latest_job.cache_clear()
     if machine.xp.cuda.memory_reserved() > BYTES_TO_KEEP:
         machine.xp.cuda.empty_cache()
-    if cupy := sys.modules.get("cupy"):
-        cupy.fft.config.get_plan_cache().clear()
+    cupy = sys.modules.get("cupy")
+    if cupy and cupy.get_default_memory_pool().total_bytes() > BYTES_TO_KEEP / 2:
+        cupy.fft.config.get_plan_cache().clear()  # This takes 0.1 s or more.
         cupy.get_default_memory_pool().free_all_blocks()
     return {}

@@ -4,6 +4,7 @@ import time
 from collections import Counter, defaultdict, deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import chain
 from threading import Lock
 
 from bench import plans
@@ -28,7 +29,7 @@ SECONDS_TO_REHEARSE = 90
 MOST_WORKERS = 16  # Each holds gigabytes on the card.
 HOPELESS = 20  # A way that is thought so many times slower than the chosen one is not tried.
 # Roughly the host's seconds for a first call, which share the workers out among the libraries.
-FIRST_CALL_SECONDS = defaultdict(lambda: 0.5, {"torch.compile": 12, "CuPy": 2, "cuFFT": 1})
+FIRST_CALL_SECONDS = defaultdict(lambda: 0.4, {"torch.compile": 10, "CuPy": 1, "tilewise": 1})
 
 Call = tuple[Case, Peer | None]  # With no peer, it is tilewise's.
 
@@ -42,7 +43,7 @@ class Rows(ExitStack):
         self.worker = self.enter_context(Worker(device))
         self._watched = self.enter_context(Worker(device, {plans.VARIABLE: ""}))
         # Compiled code and FFT plans stay in the process that made them, which so also times them.
-        self._owners: dict[Call, Worker] = {}
+        self._owners: dict[Call, Worker | None] = {}  # None if the peer has no way.
 
     def rehearse(self, suites: list[Suite], seconds: float) -> Counter[str]:
         """Makes a GPU's first calls on every core, and gives the seconds of each library.
@@ -51,40 +52,46 @@ class Rows(ExitStack):
         fails here, perhaps for want of memory, is made again when it is measured.
         """
         deadline, spent = time.monotonic() + seconds, Counter[str]()
-        queues: dict[str, deque[Call]] = defaultdict(deque)
-        direct = []
-        for suite in suites if self.device != "cpu" else ():
-            for name, case in suite.cases.items():
-                direct += [case] * name.endswith("-direct")
-                for peer in (None, *suite.peers(name)):
-                    queues[peer.library if peer else "tilewise"].append((case, peer))
+        if self.device == "cpu":
+            return spent
+        queues = _queues(suites)
         libraries, lock = dict[Worker, str](), Lock()
 
         def backlog(library: str) -> float:
             workers = list(libraries.values()).count(library)
-            return len(queues[library]) * FIRST_CALL_SECONDS[library] / (workers + 0.5)
+            return sum(map(len, queues[library])) * FIRST_CALL_SECONDS[library] / (workers + 0.5)
 
-        def next_call(worker: Worker) -> Call | None:
+        def next_calls(worker: Worker) -> list[Call]:
             with lock:
                 if not queues.get(libraries.get(worker, "")):
                     libraries[worker] = max(queues, key=backlog)
                 queue = queues[libraries[worker]]
-                return queue.popleft() if queue and time.monotonic() < deadline else None
+                return queue.popleft() if queue and time.monotonic() < deadline else []
 
         def serve(worker: Worker) -> None:
             if worker is self.worker:
+                libraries[worker] = "CuPy"
                 worker.call(describe, timeout=SECONDS_TO_REHEARSE)
-            while call := next_call(worker):
-                start, self._owners[call] = time.monotonic(), worker
-                self._run(worker, rehearse, *call, timeout=SECONDS_TO_REHEARSE)
+            for call in chain.from_iterable(iter(lambda: next_calls(worker), [])):
+                start = time.monotonic()
+                found = self._run(worker, rehearse, *call, timeout=SECONDS_TO_REHEARSE)
+                self._owners[call] = None if found.get("declines") else worker
                 spent[libraries[worker]] += time.monotonic() - start
+
+        def serve_direct() -> None:
+            for name, case in chain.from_iterable(suite.cases.items() for suite in suites):
+                if name.endswith("-direct"):
+                    self._run(
+                        self._watched, plans.measure_direct, case, timeout=SECONDS_TO_REHEARSE
+                    )
 
         count = min(sum(map(len, queues.values())), usable_cores(), MOST_WORKERS)
         workers = [
-            self.enter_context(Worker(self.device)) if i else self.worker for i in range(count)
+            self.worker,
+            *(self.enter_context(Worker(self.device)) for _ in range(count - 1)),
         ]
         with ThreadPoolExecutor(count + 1) as pool:
-            pool.submit(lambda: [self._run(self._watched, plans.measure_direct, c) for c in direct])
+            pool.submit(serve_direct)
             list(pool.map(serve, workers))
         return spent
 
@@ -96,7 +103,7 @@ class Rows(ExitStack):
         if name.endswith("-direct"):
             row |= self._run(self._watched, plans.measure_direct, case)
         else:
-            worker = self._owners.get((case, None), self.worker)
+            worker = self._owners.get((case, None)) or self.worker
             row |= self._run(worker, measure_tilewise, case, suite.is_quick)
         results = {p.name: self._measure_peer(case, p, suite.is_quick) for p in suite.peers(name)}
         row["peers"] = {peer: result for peer, result in results.items() if result}
@@ -106,7 +113,9 @@ class Rows(ExitStack):
 
     def versions(self) -> dict[str, str]:
         """Of the libraries that the workers have loaded."""
-        running = [each for each in {self.worker, *self._owners.values()} if each.is_running]
+        running = [
+            each for each in {self.worker, *self._owners.values()} if each and each.is_running
+        ]
         return dict(sorted(pair for each in running for pair in each.call(loaded_versions).items()))
 
     def _run(
@@ -121,7 +130,7 @@ class Rows(ExitStack):
         if peer.is_compiled and (case, peer) not in self._owners:
             return {"error": "there was no time to compile it"}
         worker = self._owners.get((case, peer), self.worker)
-        return self._run(worker, measure_peer, case, peer, is_quick)
+        return self._run(worker, measure_peer, case, peer, is_quick) if worker else {}
 
     def _measure_ways(self, case: Case) -> Row:
         """`regret` is the time of the library's own choice over that of the best forced way."""
@@ -142,6 +151,18 @@ class Rows(ExitStack):
             return found
         best = min(times, key=times.__getitem__)
         return found | {"best": best, "regret": unforced["seconds"] / times[best]}
+
+
+def _queues(suites: list[Suite]) -> dict[str, deque[list[Call]]]:
+    """Each library's calls. Those that share their kernels stay together, for one worker."""
+    groups: dict[str, dict[str, list[Call]]] = defaultdict(lambda: defaultdict(list))
+    for suite in suites:
+        for name, case in suite.cases.items():
+            group = name.split("-")[0] if suite.kind in ("cliffs", "pictures") else name
+            groups["tilewise"][f"{suite.kind} {group}"].append((case, None))
+            for peer in suite.peers(name):
+                groups[peer.library][f"{suite.kind} {name}"].append((case, peer))
+    return {library: deque(of.values()) for library, of in groups.items()}
 
 
 def _figures(row: Row, ceilings: Ceilings) -> dict[str, float]:
