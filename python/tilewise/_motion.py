@@ -10,7 +10,17 @@ from tilewise import _core
 from tilewise._dispatch import is_labelled, is_lazy, naming, run
 from tilewise._frameworks import _numpy, dtype_name, framework_of
 from tilewise._frameworks._shared import not_real
-from tilewise._types import Array, Device, DType, Interpolation, Metric, Model, Refine, Size
+from tilewise._types import (
+    Array,
+    ChannelAxis,
+    Device,
+    DType,
+    Interpolation,
+    Metric,
+    Model,
+    Refine,
+    Size,
+)
 
 
 class Status(enum.IntEnum):
@@ -166,6 +176,7 @@ def align(
     search: Size | None = None,
     mask: Array | None = None,
     return_score: bool = False,
+    channel_axis: ChannelAxis = ...,
 ) -> Any:
     """Give the matrices[..., 2, 3] with which `warp_affine` lays images on their reference.
 
@@ -176,13 +187,14 @@ def align(
 
     Without a reference, the last batch axis is a movie, whose frames are laid on the middle one.
     With `return_score` the result is a pair: the matrices, and each image's correlation[...].
+    The colours along `channel_axis` move together, and the mask has none.
 
     >>> import numpy as np
     >>> reference = np.random.default_rng(0).random((100, 100))
     >>> align(np.roll(reference, (2, 15), axis=(0, 1)), reference).round(3).tolist()
     [[1.0, 0.0, -15.0], [0.0, 1.0, -2.0]]
     """
-    found = run("align", images, reference, mask, model, search, device)
+    found = run("align", images, reference, mask, model, search, channel_axis, device)
     return found if return_score else found[0]
 
 
@@ -192,6 +204,7 @@ def stack(
     weights: Array | None = None,
     interpolation: Interpolation = "cubic",
     *,
+    channel_axis: ChannelAxis = ...,
     dtype: DType | None = None,
     out: Array | None = None,
     device: Device | None = None,
@@ -206,4 +219,4 @@ def stack(
     >>> stack(np.array([[[1.0, 2, 3]], [[4, 5, 6]]]), matrices, interpolation="nearest").tolist()
     [[1.0, 3.0, 4.0]]
     """
-    return run("stack", images, matrices, weights, interpolation, dtype, out, device)
+    return run("stack", images, matrices, weights, interpolation, channel_axis, dtype, out, device)

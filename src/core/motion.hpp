@@ -6,6 +6,7 @@
 #include <functional>
 #include <variant>
 
+#include "core/portable/motion/bands.hpp"
 #include "core/portable/motion/field.hpp"
 #include "core/portable/motion/fit.hpp"
 #include "core/portable/motion/peak.hpp"
@@ -52,28 +53,32 @@ struct LocateProblem {
 struct FieldProblem {
   // cuda/motion/field_step.cuh lists them in the same order.
   std::variant<portable::MarkOutliers, portable::DropFailures, portable::FillGaps,
-               portable::SpreadVectors, portable::ApplyMask, portable::Clean, portable::Halve,
-               portable::ClearRulings, portable::Publish>
+               portable::SpreadVectors, portable::ApplyMask, portable::ClearRulings,
+               portable::Publish>
       step;
   DType real = DType::float32;
 };
 
-// A step that a team takes for each item.
+// A step that a team takes for each item. Bands takes many teams.
 struct TeamProblem {
   // cuda/motion/team_step.cuh lists them in the same order.
-  std::variant<portable::Expose, portable::CutSurvey, portable::ReadSurvey, portable::Fit,
-               portable::Score>
+  std::variant<portable::Expose, portable::Survey, portable::FitOf<2>, portable::FitOf<6>,
+               portable::Score, portable::Draft, portable::Bands>
       step;
   std::int64_t items = 0;
   DType real = DType::float32;
 };
 
-// The weights have a column for each frame. They may be on the host.
+// The weighted mean of the planes of `images` as a WarpProblem would move them, less the samples
+// that are NaN or reach outside. The matrices have a plane for each, and the weights a column. Both
+// may be on the host, and have a stride of 0 there.
 struct MeanProblem {
   Batch batch;
+  Operand images;
+  Operand matrices;
   Operand weights;
-  portable::RunningMean mean;
-  DType real = DType::float32;
+  Result result;
+  Interpolation interpolation = Interpolation::linear;
 };
 
 }  // namespace tilewise

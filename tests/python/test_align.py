@@ -166,6 +166,20 @@ def test_movies_are_laid_on_their_middle_frames(device, rng, scene, bar):
     assert drift_error(matrices, shifts - shifts[:, 3:4]) <= bar
 
 
+@large
+@every(axis=[-1, -3])
+def test_colours_move_together(device, rng, axis):
+    scene, shifts = texture(rng, (64, 80)), np.array([(2.3, -1), (0, 0), (-3, 0.4)])
+    grey = frames_of(lambda shift: shifted(scene, shift), shifts)
+    planes = np.stack([0 * grey, grey, 2 * grey + 1, np.flip(grey, 0)], axis)
+    frames = np.moveaxis(np.moveaxis(planes, axis, 0)[:3], 0, axis)  # As without an alpha.
+    for reference in [], [frames[1]]:
+        matrices = device.run(tw.align, frames, *reference, channel_axis=axis)
+        assert drift_error(matrices, shifts) <= 0.02
+    mean = np.moveaxis(device.run(tw.stack, frames, matrices, channel_axis=axis), axis, 0)
+    assert_allclose(mean, tw.stack(np.moveaxis(frames, axis, 0), matrices), 0, 1e-5)
+
+
 @pytest.mark.emulated
 def test_a_small_masked_movie(device, rng):
     scene, shifts = 128 + 30 * texture(rng, (40, 44)), np.array([(2.3, -1), (0, 0), (-3, 0.4)])
@@ -203,7 +217,7 @@ def test_stack_leaves_out_what_is_missing(device, rng, interpolation):
 
 @large
 @every(weights=[None, [2.0], np.arange(21.0)])
-def test_stack_of_more_frames_than_it_warps_at_once(device, rng, weights):
+def test_stack_of_many_large_frames(device, rng, weights):
     images = rng.integers(0, 255, (21, 500, 600), "u1")
     matrices = np.eye(2, 3) + rng.uniform(-9, 9, (21, 2, 1)) * [0, 0, 1]
     found = device.run(tw.stack, images, matrices, weights)
@@ -239,6 +253,10 @@ def test_lazy_and_labelled_movies(rng):
         (lambda: tw.stack([X] * 3, [np.eye(3)] * 2), "stack: .* K = 3 and matrices .* K = 2"),
         (lambda: tw.stack([X] * 3, np.eye(3), [1, 2]), "stack: .* K = 3 and weights .* K = 2"),
         (lambda: tw.stack(np.zeros((0, 4, 4)), np.eye(3)), "stack: .* at least one image"),
+        (lambda: tw.stack([X], np.eye(3), None, "area"), "stack: interpolation .*'cubic'"),
+        (lambda: tw.stack([X], np.eye(3), None, "spline"), "stack: interpolation .*'cubic'"),
+        (lambda: tw.locate(X, X[2:], refine="deform"), "locate: refine .*'gradient'"),
+        (lambda: tw.align(np.zeros((2, 0, 40, 40)), channel_axis=1), "align: .* no colour"),
     ],
 )
 def test_errors(call, message):

@@ -13,8 +13,8 @@ constexpr FieldShape shape = TILEWISE_CONSTANTS;
 
 // In the order of FieldProblem's variant.
 using Step = Pick<shape.step, portable::MarkOutliers, portable::DropFailures, portable::FillGaps,
-                  portable::SpreadVectors, portable::ApplyMask, portable::Clean, portable::Halve,
-                  portable::ClearRulings, portable::Publish>::Type;
+                  portable::SpreadVectors, portable::ApplyMask, portable::ClearRulings,
+                  portable::Publish>::Type;
 
 TILEWISE_KERNEL(FieldShape::threads, 1)
 field_step(TILEWISE_PARAMETER Step step, TILEWISE_PARAMETER HostBytes<0>) {

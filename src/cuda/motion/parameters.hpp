@@ -1,8 +1,9 @@
 #pragma once
 
-#include "core/portable/motion/frames.hpp"
+#include "core/portable/motion/bands.hpp"
 #include "core/portable/motion/gradient.hpp"
 #include "cuda/match/parameters.hpp"
+#include "cuda/sample/parameters.hpp"
 
 namespace tilewise::device {
 
@@ -85,25 +86,68 @@ struct FieldShape {
 };
 
 struct TeamShape {
+  static constexpr int sums_bytes = 2048;  // At the start of shared memory.
+  static constexpr int chunk_bits = 12;    // A transform keeps so many points there, after them.
+  static constexpr int chunk_pitch = 9 << (chunk_bits - 3);
+
   int step = 0;
   int real = types::float32;
+  int transforms = 0;
+  int cell_width = 2;  // How many columns of a cell a thread takes.
   Bounds bounds{.threads = 512};
 
-  [[nodiscard]] static constexpr int shared_bytes() { return team_bytes; }
+  [[nodiscard]] constexpr int shared_bytes() const {
+    return sums_bytes + transforms * 2 * chunk_pitch * 4;
+  }
 };
 
-struct MeanArguments {
-  Source weights{};
-  portable::RunningMean mean{};
-  Long outputs = 0;
+struct BandsArguments {
+  portable::Bands step{};
+  Long warps = 0;
+  int strips = 0;  // Side by side in an image.
+  int segments = 0;
+  int segment_rows = 0;  // Even.
+  int stores_packs = 0;  // Whether four columns of a result are one aligned pack.
 };
 
-struct MeanShape {
-  Access weights{};
+struct BandsShape {
+  static constexpr int lane_cols = 4;
+  static constexpr int strip_cols = warp_size * lane_cols - 2 * portable::band_reach;
+
   int real = types::float32;
-  Bounds bounds{.threads = 256};
+  Bounds bounds{};
 
   [[nodiscard]] static constexpr int shared_bytes() { return 0; }
+};
+
+struct StackArguments {
+  Source images{};
+  Source small{};  // The matrices for stack_warps, and the weights for stack.
+  portable::Warp* warps = nullptr;
+  void* result = nullptr;
+  int items = 0;
+  int frames = 0;
+  int rows = 0;
+  int cols = 0;
+  int tile_rows = 0;  // A power of two.
+  Divisor tiles_across{};
+  Divisor tiles_down{};
+};
+
+struct StackWarpsShape {
+  Access matrices{};
+  int matrix_rows = 2;
+  Bounds bounds{.threads = 128};
+
+  [[nodiscard]] static constexpr int shared_bytes() { return 0; }
+};
+
+struct StackShape : SampleShape {
+  static constexpr int warps = 8;
+
+  Access weights{};
+
+  [[nodiscard]] static constexpr int shared_bytes() { return warps * warp_size * 16; }
 };
 
 }  // namespace tilewise::device

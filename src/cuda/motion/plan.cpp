@@ -93,16 +93,87 @@ Plan plan(const FieldProblem& problem) {
 }
 
 Plan plan(const TeamProblem& problem) {
-  const device::TeamShape shape{static_cast<int>(problem.step.index()), code_of(problem.real)};
-  return make_plan("team_step", shape, problem.items);
+  device::TeamShape shape{static_cast<int>(problem.step.index()), code_of(problem.real)};
+  shape.transforms = std::holds_alternative<portable::Survey>(problem.step) ? 1 : 0;
+  // These mostly wait for memory.
+  if (std::holds_alternative<portable::Expose>(problem.step) ||
+      std::holds_alternative<portable::Score>(problem.step)) {
+    shape.bounds.threads = 1024;
+  }
+  Plan plan = make_plan("team_step", shape, problem.items);
+  plan.starts_early = true;
+  return plan;
 }
 
-Job<device::MeanArguments> plan_mean(const MeanProblem& problem, const Limits& /*limits*/) {
-  const device::MeanShape shape{pixel_access(problem.batch, problem.weights),
-                                code_of(problem.real)};
-  const std::int64_t outputs = problem.batch.count() * problem.mean.pixels;
-  return {make_plan("running_mean", shape, divide_up(outputs, shape.bounds.threads)),
-          {describe(problem.batch, problem.weights).source, problem.mean, outputs}};
+// A segment reads ten rows more than it writes, so they are short only to fill the card.
+Job<device::BandsArguments> plan_bands(const portable::Bands& step, const TeamProblem& problem,
+                                       const Limits& limits) {
+  using device::BandsShape;
+  constexpr int block_warps = 4;
+  const auto [cols, rows] = step.frames.size;
+  BandsShape shape{code_of(problem.real)};
+  shape.bounds = bounds(limits, block_warps * warp_size, 0, 96 + 32 * words_of(shape.real));
+  device::BandsArguments arguments{.step = step, .strips = divide_up(cols, BandsShape::strip_cols)};
+  const std::int64_t strips = problem.items * arguments.strips;
+  const std::int64_t at_once = block_warps * shape.bounds.resident_blocks * limits.multiprocessors;
+  const int longest = narrow(std::clamp<std::int64_t>(divide_up(strips * rows, at_once), 2, 64));
+  arguments.segment_rows = round_up(part_length(rows, longest), 2);
+  arguments.segments = divide_up(rows, arguments.segment_rows);
+  arguments.warps = strips * arguments.segments;
+  const auto takes_packs = [&](const float* result) {
+    return pack_width(result, DType::float32, cols) == BandsShape::lane_cols;
+  };
+  arguments.stores_packs = takes_packs(step.cleaned) && takes_packs(step.bands) ? 1 : 0;
+  Job job{make_plan("bands", shape, divide_up(arguments.warps, block_warps)), arguments};
+  job.plan.starts_early = true;
+  return job;
+}
+
+device::StackArguments describe_arguments(const MeanProblem& problem, const Operand& small,
+                                          void* warps) {
+  return {.images = describe(problem.batch, problem.images).source,
+          .small = describe(problem.batch, small).source,
+          .warps = static_cast<portable::Warp*>(warps),
+          .result = problem.result.data,
+          .items = narrow(problem.batch.count()),
+          .frames = narrow(problem.images.planes),
+          .rows = narrow(problem.images.rows),
+          .cols = narrow(problem.images.cols)};
+}
+
+Job<device::StackArguments> plan_warps(const MeanProblem& problem, void* warps) {
+  const device::StackWarpsShape shape{pixel_access(problem.batch, problem.matrices),
+                                      narrow(problem.matrices.rows)};
+  return {make_plan("stack_warps", shape,
+                    divide_up(problem.batch.count() * problem.images.planes, shape.bounds.threads)),
+          describe_arguments(problem, problem.matrices, warps)};
+}
+
+// Where pixels are too few to fill the card, tiles are lower, and warps share the frames.
+Job<device::StackArguments> plan_stack(const MeanProblem& problem, void* warps,
+                                       const Limits& limits) {
+  using device::StackShape;
+  StackShape shape;
+  shape.images = pixel_access(problem.batch, problem.images);
+  shape.weights = pixel_access(problem.batch, problem.weights);
+  shape.real = code_of(problem.result.dtype);
+  shape.interpolation = code_of(problem.interpolation);
+  shape.boundary = boundaries::constant;
+  shape.bounds = bounds(limits, StackShape::warps * warp_size, StackShape::shared_bytes(),
+                        64 * words_of(shape.real));
+  device::StackArguments arguments = describe_arguments(problem, problem.weights, warps);
+  arguments.tiles_across = divisor(divide_up(arguments.cols, warp_size));
+  const auto blocks = [&] {
+    return problem.batch.count() * arguments.tiles_across.value *
+           divide_up(arguments.rows, arguments.tile_rows);
+  };
+  arguments.tile_rows = StackShape::warps;
+  while (arguments.tile_rows > 1 &&
+         blocks() < std::int64_t{shape.bounds.resident_blocks} * limits.multiprocessors) {
+    arguments.tile_rows /= 2;
+  }
+  arguments.tiles_down = divisor(divide_up(arguments.rows, arguments.tile_rows));
+  return {make_plan("stack", shape, blocks()), arguments};
 }
 
 void find_peaks(const LocateProblem& problem, const Queue& queue) {
@@ -137,11 +208,23 @@ void run(const FieldProblem& problem, const Queue& queue) {
 }
 
 void run(const TeamProblem& problem, const Queue& queue) {
+  if (const auto* const step = std::get_if<portable::Bands>(&problem.step))
+    return launch(plan_bands(*step, problem, limits(queue.device)), queue);
   std::visit([&](const auto& step) { launch(plan(problem), &step, nullptr, queue); }, problem.step);
 }
 
 void run(const MeanProblem& problem, const Queue& queue) {
-  run_with(problem, &MeanProblem::weights, plan_mean, queue);
+  const std::shared_ptr<void> warps = allocate_scratch(
+      problem.batch.count() * problem.images.planes * sizeof(portable::Warp), queue);
+  run_with(
+      problem, &MeanProblem::matrices,
+      [&](const MeanProblem& own, const Limits&) { return plan_warps(own, warps.get()); }, queue);
+  run_with(
+      problem, &MeanProblem::weights,
+      [&](const MeanProblem& own, const Limits& card) {
+        return plan_stack(own, warps.get(), card);
+      },
+      queue);
 }
 
 }  // namespace tilewise::cuda

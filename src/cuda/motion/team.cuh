@@ -26,6 +26,29 @@ struct Team {
     return total;
   }
 
+  // A block needs a float of shared memory for each term and warp.
+  template <int count>
+  TILEWISE_DEVICE static void add_up(float (&terms)[count]) {
+    static_assert(count <= warp_size);
+    TILEWISE_UNROLL
+    for (int i = 0; i < count; ++i) terms[i] = sum_over_lanes<warp_size>(terms[i]);
+    if constexpr (threads > warp_size) {
+      float* const slots = shared_at<float>(0);
+      if (thread_index() % warp_size == 0) {
+        TILEWISE_UNROLL
+        for (int i = 0; i < count; ++i) slots[thread_index() / warp_size * count + i] = terms[i];
+      }
+      sync_block();
+      float total = 0;
+      TILEWISE_UNROLL
+      for (int warp = 0; warp < threads / warp_size; ++warp)
+        total += slots[warp * count + smaller(thread_index() % warp_size, count - 1)];
+      TILEWISE_UNROLL
+      for (int i = 0; i < count; ++i) terms[i] = shuffle(total, i);
+      sync_block();
+    }
+  }
+
   template <class Real>
   TILEWISE_DEVICE static portable::Candidate<Real> best(portable::Candidate<Real> own) {
     own = best_in_warp(own);

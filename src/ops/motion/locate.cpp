@@ -44,6 +44,9 @@ Location locate(const ConstView& regions, const ConstView& templates, const Loca
           describe(templates.shape), describe(regions.shape));
     }
     ops::check_metric(options.metric);
+    if (options.refine == Refine::deform) {
+      fail_value("refine is 'deform', which needs a whole field; use 'gradient', or call track");
+    }
     const auto call_with = [&](ops::Inputs inputs) {
       return ops::Call(inputs,
                        {ops::compared({2}, region, pattern, context),

@@ -30,7 +30,11 @@ Input movie_of(Input input) {
 
 void convert(const Batch& batch, const Operand& images, const Result& to, const Worker& worker) {
   static constexpr float one = 1;
-  worker.run(WeightedSumProblem{batch, images, {.data = &one}, to});
+  worker.run(WeightedSumProblem{
+      batch,
+      images,
+      {.data = &one, .cols = images.planes, .col_stride = images.planes > 1 ? 0 : 1},
+      to});
 }
 
 Operand dense_images(const void* data, DType dtype, Size size, const Worker& worker) {

@@ -28,7 +28,7 @@ Input movie_of(Input input);
 // Whether all items have the same one.
 inline bool is_shared(const Operand& images) { return images.batch_strides == BatchStrides{}; }
 
-// Writes the images densely, as float32 or float64.
+// Writes the sums of the images' planes densely, as float32 or float64.
 void convert(const Batch& batch, const Operand& images, const Result& to, const Worker& worker);
 
 // Dense images in the worker's memory, along one batch axis.

@@ -72,12 +72,14 @@ std::vector<Signature> motion_records() {
              std::tuple(option("model", &AlignOptions::model, "The motion to fit"),
                         option("search", &AlignOptions::search,
                                "The largest shift to find; by default any")),
-             {{"matrices", Role::matrices}, {"score", Role::number}}),
+             {{"matrices", Role::matrices}, {"score", Role::number}})
+          .with_colours(),
       record(stack, "stack", computes, "Average images as their matrices move them",
              {{"images", Role::stack}, matrices, {"weights", Role::weights, /*is_optional=*/true}},
              std::tuple(parameter<Interpolation>("interpolation", "How to read between pixels",
                                                  Interpolation::cubic)),
-             {image}),
+             {image})
+          .with_colours(),
   };
 }
 

@@ -18,6 +18,8 @@ struct Motion {
     return {linear(first.by_x), linear(first.by_y), at(first.offset)};
   }
 
+  static Motion none() { return {nowhere<double>(), nowhere<double>(), nowhere<double>()}; }
+
   // About a point, by the angle that has this sine, and then a shift.
   static Motion turn(double sine, const Xy<double>& centre, const Xy<double>& shift) {
     const double cosine = sqrt(1 - sine * sine);
@@ -27,7 +29,7 @@ struct Motion {
   }
 
   // How far apart two motions take a corner of an image, at most.
-  [[nodiscard]] double distance(const Motion& other, const Xy<int>& size) const {
+  [[nodiscard]] TILEWISE_APART double distance(const Motion& other, const Xy<int>& size) const {
     double most = 0;
     for (int i = 0; i < 4; ++i) {
       const Xy<double> corner{i % 2 == 0 ? 0.0 : size.x, i < 2 ? 0.0 : size.y};
@@ -93,16 +95,13 @@ struct Plane {
 
 // The band-passed pyramids of a batch of pairs. Each level holds all items, one after the other.
 struct Pyramids {
-  static constexpr int most_levels = 16;
-
   Xy<int> size{};
   int levels = 0;
   Long items = 0;
   Long reference_items = 0;  // 1 if it is shared.
   const float* images = nullptr;
-  const float* references = nullptr;
-  const float* spiky_references = nullptr;  // For the images that keep their spikes.
-  const Exposure* exposures = nullptr;      // Of the images.
+  const float* references = nullptr;    // Each level has them twice: see Bands.
+  const Exposure* exposures = nullptr;  // Of the images.
 
   [[nodiscard]] Xy<int> size_at(int level) const { return {size.x >> level, size.y >> level}; }
   [[nodiscard]] Long pixels_at(int level) const {
@@ -110,6 +109,7 @@ struct Pyramids {
   }
   [[nodiscard]] Long pixels_before(int level) const {
     Long pixels = 0;
+    TILEWISE_ROLLED
     for (int finer = 0; finer < level; ++finer) pixels += pixels_at(finer);
     return pixels;
   }
@@ -118,9 +118,9 @@ struct Pyramids {
     return {images + items * pixels_before(level) + item * pixels_at(level), size_at(level)};
   }
   [[nodiscard]] Plane reference(Long item, int level) const {
-    return {(exposures[item].keeps_spikes ? spiky_references : references) +
-                reference_items * pixels_before(level) +
-                (reference_items > 1 ? item : 0) * pixels_at(level),
+    const Long index =
+        (exposures[item].keeps_spikes ? reference_items : 0) + (reference_items > 1 ? item : 0);
+    return {references + 2 * reference_items * pixels_before(level) + index * pixels_at(level),
             size_at(level)};
   }
 };
@@ -151,6 +151,9 @@ struct Rulings {
 
   Ruling& operator[](Long item) const { return first[item * stride]; }
   [[nodiscard]] Rulings from(Long item) const { return {first + item * stride, stride}; }
+  [[nodiscard]] Skips settled() const {
+    return {&first->is_settled, stride * Long{sizeof(Ruling)}};
+  }
 };
 
 // A step as in field.hpp, with one cell an item.
@@ -176,42 +179,65 @@ void apply(const Score& step, const Team& team, Long item) {
   const Ruling ruling = step.rulings[item];
   if (!ruling.lacks_score) return;
   const Exposure own = step.frames.exposure(item);
-  const auto pixel = [&](const Frames& frames, int y, int x) {
+  const auto reader_of = [&](const Frames& frames) {
     const Exposure& exposure = frames.exposure(item);
-    const Real value = Frame<Real>(frames, item)
-                           .cleaned(y, x, static_cast<Real>(exposure.noise),
-                                    own.keeps_spikes || own.has_only_still_spikes);
-    return (value - exposure.mean) * exposure.gain;
+    return [frame = Frame<Real>(frames, item), noise = static_cast<Real>(exposure.noise),
+            mean = static_cast<Real>(exposure.mean), gain = static_cast<Real>(exposure.gain),
+            keeps_spikes = own.keeps_spikes || own.has_only_still_spikes](int y, int x) {
+      return scaled_pixel(frame.cleaned(y, x, noise, keeps_spikes), mean, gain);
+    };
   };
+  const auto image = reader_of(step.frames);
+  const auto reference = reader_of(step.references);
   const Xy<int> size = step.frames.size;
-  Mean a;
-  Mean b;
-  Mean aa;
-  Mean bb;
-  Mean ab;
-  sample_pixels(team, size, 1 << 13, [&](int y, int x) {
+  enum { n, a, b, aa, bb, ab, terms };
+  float sums[terms] = {};
+  sample_pixels(team, size, 1 << 12, [&](int y, int x) {
     const Xy<double> p = ruling.motion.at({1.0 * x, 1.0 * y});
     if (!(p.x >= 0 && p.y >= 0 && p.x < size.x - 1 && p.y < size.y - 1)) return;
     const Xy<int> corner{static_cast<int>(p.x), static_cast<int>(p.y)};
-    double moved = 0;
-    for (int i = 0; i < 4; ++i) {
-      const Xy<int> tap{corner.x + i % 2, corner.y + i / 2};
-      moved += (1 - fabs(p.x - tap.x)) * (1 - fabs(p.y - tap.y)) * pixel(step.frames, tap.y, tap.x);
-    }
-    const double fixed = pixel(step.references, y, x);
+    const Xy<float> share{static_cast<float>(p.x - corner.x), static_cast<float>(p.y - corner.y)};
+    const auto along = [&](int row) {
+      return image(row, corner.x) * (1 - share.x) + image(row, corner.x + 1) * share.x;
+    };
+    const float moved = along(corner.y) * (1 - share.y) + along(corner.y + 1) * share.y;
+    const float fixed = reference(y, x);
     if (isnan(moved + fixed)) return;
-    a.add(moved);
-    b.add(fixed);
-    aa.add(moved * moved);
-    bb.add(fixed * fixed);
-    ab.add(moved * fixed);
+    const float products[] = {1, moved, fixed, moved * moved, fixed * fixed, moved * fixed};
+    for (int i = 0; i < terms; ++i) sums[i] += products[i];
   });
-  const Xy<double> mean{a.of(team), b.of(team)};
-  const Xy<double> variance{aa.of(team) - mean.x * mean.x, bb.of(team) - mean.y * mean.y};
-  const double score = (ab.of(team) - mean.x * mean.y) / sqrt(variance.x * variance.y);
+  team.add_up(sums);
+  const auto centred = [&](int both, int first, int second) {
+    return sums[both] - 1.0 * sums[first] * sums[second] / sums[n];
+  };
+  const double score = centred(ab, a, b) / sqrt(centred(aa, a, a) * centred(bb, b, b));
   if (team.rank != 0) return;
-  step.rulings[item].score = static_cast<float>(score);
+  step.rulings[item].score = static_cast<float>(score > 1 ? 1 : score);
   step.rulings[item].lacks_score = false;
+}
+
+// A step for one team, which writes the matrices for a mean of the frames that are not of this
+// parity. A doubtful frame is better there than none.
+struct Draft {
+  const Ruling* rulings = nullptr;
+  Long count = 0;
+  int parity = 0;
+  float* matrices = nullptr;
+  bool* is_needless = nullptr;  // Whether all frames of this parity are settled.
+};
+
+template <class Real, class Team>
+void apply(const Draft& step, const Team& team, Long /*item*/) {
+  bool has_doubts = false;
+  for (Long i = 2 * team.rank + step.parity; i < step.count; i += 2 * Team::size)
+    has_doubts = has_doubts || !step.rulings[i].is_settled;
+  has_doubts = team.any(has_doubts);
+  if (team.rank == 0) *step.is_needless = !has_doubts;
+  for (Long i = 2 * team.rank + 1 - step.parity; i < step.count; i += 2 * Team::size) {
+    const Ruling& ruling = step.rulings[i];
+    const Motion motion = ruling.significance < significant / 2 ? Motion{} : ruling.motion;
+    (has_doubts ? motion.inverse() : Motion::none()).store(step.matrices + 6 * (i / 2));
+  }
 }
 
 // A step as in field.hpp, with one cell an item, which writes the matrices that lay images on
@@ -222,18 +248,14 @@ struct Publish {
   const Ruling* anchor = nullptr;  // The image to lay them on instead, if it has been placed.
   void* matrices = nullptr;
   void* scores = nullptr;  // May be null.
-  bool is_draft = false;   // For a mean, in which a doubtful frame is better than none.
 };
 
 template <class Real>
 void apply(const Publish& step, Long item, int /*y*/, int /*x*/) {
   const Ruling& ruling = step.rulings[item];
-  const Xy<double> none = nowhere<double>();
   Motion matrix = ruling.motion.inverse();
-  if (step.is_draft) {
-    if (ruling.significance < significant / 2) matrix = {};
-  } else if (ruling.significance < significant) {
-    matrix = {none, none, none};
+  if (ruling.significance < significant) {
+    matrix = Motion::none();
   } else if (step.anchor != nullptr && step.anchor->significance >= significant) {
     matrix = step.anchor == &ruling ? Motion{} : step.anchor->motion.after(matrix);
   }

@@ -53,6 +53,9 @@ struct Solo {
 
   static bool any(bool condition) { return condition; }
   static double sum(double term) { return term; }
+  // Replaces each term by its sum over the team.
+  template <int count>
+  static void add_up(float (& /*terms*/)[count]) {}
   template <class Real>
   static Candidate<Real> best(const Candidate<Real>& candidate) {
     return candidate;

@@ -2,6 +2,7 @@
 // stands for a missing pixel, and which have lost the spikes that are not part of the scene.
 #pragma once
 
+#include "core/portable/inlining.hpp"
 #include "core/portable/motion/field.hpp"
 
 namespace tilewise::portable {
@@ -22,6 +23,8 @@ struct Planes {
 
 // What a sample of a frame's pixels shows.
 struct Exposure {
+  static constexpr int few_spikes = 5;  // Fewer are never taken for the scene.
+
   double mean = 0;
   double gain = 1;
   double noise = 0;  // By how much a pixel typically stands out from those beside it.
@@ -31,6 +34,43 @@ struct Exposure {
   bool keeps_spikes = false;  // They are all that it shows, and they have moved.
   bool has_only_still_spikes = false;
   float own_share = 0;  // How much of the reference is this frame, if that is a mean of frames.
+};
+
+// A cleaned pixel in units of its frame's contrast.
+template <class Real>
+float scaled_pixel(Real value, Real mean, Real gain) {
+  constexpr Real brightest = 1e6;  // Sums of squares must not overflow.
+  const Real scaled = (value - mean) * gain;
+  const Real capped = scaled > brightest ? brightest : scaled;
+  return static_cast<float>(capped < -brightest ? -brightest : capped);
+}
+
+inline constexpr int spike_height = 10;  // In Exposure::noise, so 6 sigma of Gaussian noise.
+
+// A pixel and the four beside it.
+template <class Real>
+struct Cross {
+  Real own;
+  Real left;
+  Real right;
+  Real above;
+  Real below;
+
+  [[nodiscard]] Real deviation() const { return own - ((left + right) + (above + below)) / 4; }
+
+  // Most pixels are, and need no other test.
+  [[nodiscard]] bool is_plain(Real noise) const {
+    return fabs(deviation()) <= spike_height * noise;
+  }
+
+  // Whether one that is not plain may be a spike or lie in a small hole. One on an edge does not.
+  [[nodiscard]] bool needs_cleaning() const {
+    if (!isfinite(deviation()))
+      return !(isnan(own) && isnan(left) && isnan(right) && isnan(above) && isnan(below));
+    const Xy<Real> middle{min(max(left, right), max(above, below)),
+                          max(min(left, right), min(above, below))};
+    return fabs((own - middle.x) + (own - middle.y)) >= 5 * fabs(middle.x - middle.y);
+  }
 };
 
 struct Frames {
@@ -46,47 +86,33 @@ struct Frames {
 template <class Real>
 class Frame {
  public:
-  Frame(const Frames& frames, Long item) : frames_(frames), item_(item) {}
+  Frame(const Frames& frames, Long item)
+      : pixels_(frames.pixels.row<Real>(item, 0)),
+        mask_(frames.mask.data != nullptr ? frames.mask.row<Real>(item, 0) : nullptr),
+        frames_(frames) {}
 
   // NaN if it is missing or outside.
   [[nodiscard]] Real at(int y, int x) const { return has(y, x, 0) ? inside(y, x) : missing(); }
 
   [[nodiscard]] Real inside(int y, int x) const {
-    if (frames_.mask.data != nullptr && frames_.mask.row<Real>(item_, y)[x] == 0) return missing();
-    const Real value = frames_.pixels.row<Real>(item_, y)[x];
-    return value + value * 0;  // Which turns an infinity into NaN.
+    const Real value = pixels_[y * frames_.pixels.row_stride + x];
+    return is_masked(y, x) ? missing() : value + value * 0;  // Which turns an infinity into NaN.
   }
 
-  // A pixel less the mean of the four beside it.
+  // A pixel less the mean of the four beside it. It is not finite if one of them is missing.
   [[nodiscard]] Real deviation(int y, int x) const {
-    if (has(y, x, 1)) {
-      return inside(y, x) -
-             ((inside(y, x - 1) + inside(y, x + 1)) + (inside(y - 1, x) + inside(y + 1, x))) / 4;
-    }
-    return missing();
-  }
-
-  // The middle of a spike's neighbours, or NaN for any other pixel. A spike lies far beyond the
-  // range from the second lowest to the second highest of them, so two side by side count too.
-  [[nodiscard]] Real under_spike(int y, int x, Real noise) const {
-    const Real own = at(y, x);
-    if (isnan(own) || fabs(deviation(y, x)) <= spike_height * noise) return missing();
-    Xy<Real> high{-huge, -huge};  // The highest, and the next.
-    Xy<Real> low{huge, huge};
-    for (int i = 0; i < 9; ++i) {
-      const Real value = at(y + i / 3 - 1, x + i % 3 - 1);
-      if (i == 4 || isnan(value)) continue;
-      high = {max(high.x, value), max(high.y, min(high.x, value))};
-      low = {min(low.x, value), min(low.y, max(low.x, value))};
-    }
-    const Real range = high.y - low.y;
-    const Real excess = max(own - high.y, low.y - own);
-    return range >= 0 && excess > max(2 * range, spike_height / 2 * noise) ? (high.y + low.y) / 2
-                                                                           : missing();
+    if (!has(y, x, 1)) return missing();
+    const Long down = frames_.pixels.row_stride;
+    const Real* const own = pixels_ + y * down + x;
+    const Real found = Cross<Real>{*own, own[-1], own[1], own[-down], own[down]}.deviation();
+    const bool lacks_one =
+        mask_ != nullptr && (is_masked(y, x) || is_masked(y, x - 1) || is_masked(y, x + 1) ||
+                             is_masked(y - 1, x) || is_masked(y + 1, x));
+    return lacks_one ? missing() : found + found * 0;
   }
 
   [[nodiscard]] bool is_spike(int y, int x, Real noise) const {
-    return !isnan(under_spike(y, x, noise));
+    return !is_plain(y, x, noise) && !isnan(under_spike(y, x, noise));
   }
 
   // Whether a pixel plainly differs from most of four that are a little way off.
@@ -102,18 +128,25 @@ class Frame {
 
   // A small hole is filled, or each filter would widen it.
   [[nodiscard]] Real cleaned(int y, int x, Real noise, bool keeps_spikes) const {
-    if (fabs(deviation(y, x)) <= spike_height * noise) return inside(y, x);
-    const auto despiked = [&](int row, int col) {
-      const Real under = keeps_spikes ? missing() : under_spike(row, col, noise);
-      return isnan(under) ? at(row, col) : under;
-    };
-    if (!isnan(inside(y, x))) return despiked(y, x);
+    return is_plain(y, x, noise) ? pixels_[y * frames_.pixels.row_stride + x]
+                                 : repaired(y, x, noise, keeps_spikes);
+  }
+
+  // The same for a pixel that is not plain.
+  [[nodiscard]] TILEWISE_APART Real repaired(int y, int x, Real noise, bool keeps_spikes) const {
+    const bool is_hole = isnan(inside(y, x));
     Real sum = 0;
     Real weights = 0;
-    for (int i = 0; i < 9; ++i) {
-      const Real value = despiked(y + i / 3 - 1, x + i % 3 - 1);
-      const Real weight = i % 2 == 0 ? 1 : 4;
+    TILEWISE_ROLLED
+    for (int i = is_hole ? 0 : 4; i < (is_hole ? 9 : 5); ++i) {
+      const Xy<int> p{x + i % 3 - 1, y + i / 3 - 1};
+      Real value = at(p.y, p.x);
       if (isnan(value)) continue;
+      if (!keeps_spikes && !(is_hole && is_plain(p.y, p.x, noise))) {
+        const Real under = under_spike(p.y, p.x, noise);
+        if (!isnan(under)) value = under;
+      }
+      const Real weight = i % 2 == 0 ? 1 : 4;
       sum += weight * value;
       weights += weight;
     }
@@ -121,26 +154,64 @@ class Frame {
   }
 
  private:
-  static constexpr Real spike_height = 10;  // In `noise`, so 6 sigma of Gaussian noise.
   static constexpr Real huge = sizeof(Real) == 4 ? 1e38 : 1e308;
 
   [[nodiscard]] bool has(int y, int x, int margin) const {
     return y >= margin && y < frames_.size.y - margin && x >= margin && x < frames_.size.x - margin;
   }
+  [[nodiscard]] bool is_masked(int y, int x) const {
+    return mask_ != nullptr && mask_[y * frames_.mask.row_stride + x] == 0;
+  }
+  [[nodiscard]] bool is_plain(int y, int x, Real noise) const {
+    return fabs(deviation(y, x)) <= spike_height * noise;
+  }
 
+  // The middle of a spike's neighbours, or NaN for any other pixel. A spike lies far beyond the
+  // range from the second lowest to the second highest of them, so two side by side count too.
+  [[nodiscard]] TILEWISE_APART Real under_spike(int y, int x, Real noise) const {
+    const Real own = at(y, x);
+    if (isnan(own)) return missing();
+    Xy<Real> high{-huge, -huge};  // The highest, and the next.
+    Xy<Real> low{huge, huge};
+    for (int i = 0; i < 9; ++i) {
+      const Real value = at(y + i / 3 - 1, x + i % 3 - 1);
+      if (i == 4 || isnan(value)) continue;
+      high = {max(high.x, value), max(high.y, min(high.x, value))};
+      low = {min(low.x, value), min(low.y, max(low.x, value))};
+    }
+    const Real range = high.y - low.y;
+    const Real excess = max(own - high.y, low.y - own);
+    return range >= 0 && excess > max(2 * range, spike_height / 2 * noise) ? (high.y + low.y) / 2
+                                                                           : missing();
+  }
+
+  const Real* pixels_;
+  const Real* mask_;
   const Frames& frames_;
-  Long item_;
 };
 
 // Shares about `count` pixels among a team, in whole rows that are spread over the image.
 template <class Team, class Body>
 void sample_pixels(const Team& team, const Xy<int>& size, int count, const Body& body) {
   const int rows = min(max(count / size.x, 8), size.y);
-  for (int i = team.rank / Team::across; i < rows; i += Team::size / Team::across) {
+  const int at_once = min(rows, Team::size / Team::across);
+  const int across = Team::size / at_once;
+  if (team.rank >= at_once * across) return;
+  TILEWISE_ROLLED
+  for (int i = team.rank / across; i < rows; i += at_once) {
     const auto y = static_cast<int>((2 * Long{i} + 1) * size.y / (2 * rows));
-    for (int x = team.rank % Team::across; x < size.x; x += Team::across) body(y, x);
+    TILEWISE_ROLLED
+    for (int x = team.rank % across; x < size.x; x += across) body(y, x);
   }
 }
+
+// Which items of a batch a step leaves alone. By default there are none.
+struct Skips {
+  const bool* first = nullptr;
+  Long stride = 0;
+
+  bool operator[](Long item) const { return first != nullptr && first[item * stride]; }
+};
 
 // A weighted mean that a team takes together.
 struct Mean {
@@ -163,15 +234,17 @@ struct Mean {
 struct Expose {
   Frames frames;
   Frames references;
+  Skips skips{};
 };
 
 template <class Real, class Team>
 void apply(const Expose& step, const Team& team, Long item) {
-  constexpr int few_spikes = 5;
+  if (step.skips[item]) return;
   const Frame<Real> frame(step.frames, item);
-  const Frame<Real> reference(step.references, item);
   const bool compares = step.references.pixels.data != nullptr;
+  const Frame<Real> reference(compares ? step.references : step.frames, item);
   const Exposure other = compares ? step.references.exposure(item) : Exposure{};
+  const auto other_noise = static_cast<Real>(other.noise);
 
   // Neither spikes nor the zeros between single photons move this geometric mean.
   Mean log_noise;
@@ -184,26 +257,30 @@ void apply(const Expose& step, const Team& team, Long item) {
   const auto noise = static_cast<Real>(own.noise);
 
   Mean level;
-  Xy<int> spikes{};  // All, and those that the reference has too.
-  int features = 0;
-  Xy<double> squares{};
-  double products = 0;
+  // Spikes, those that the reference has too, and products of deviations in units of the noise.
+  enum { spikes, still, own_squares, other_squares, products, terms };
+  float sums[terms] = {};
+  const Xy<Real> per_noise{1 / noise, 1 / other_noise};
   sample_pixels(team, step.frames.size, 1 << 14, [&](int y, int x) {
-    if (isnan(frame.inside(y, x))) return;
-    if (frame.is_spike(y, x, noise)) {
-      ++spikes.x;
-      if (compares && reference.is_spike(y, x, static_cast<Real>(other.noise))) ++spikes.y;
+    const Real pixel = frame.inside(y, x);
+    const auto a = static_cast<float>(frame.deviation(y, x) * per_noise.x);
+    const auto b = static_cast<float>(reference.deviation(y, x) * per_noise.y);
+    if (fabs(a) < spike_height && fabs(b) < spike_height) {
+      sums[own_squares] += a * a;
+      sums[other_squares] += b * b;
+      sums[products] += a * b;
+    } else if (isnan(pixel)) {
+      return;
+    } else if (frame.is_spike(y, x, noise)) {
+      ++sums[spikes];
+      if (compares && reference.is_spike(y, x, other_noise)) ++sums[still];
       return;
     }
-    level.add(frame.inside(y, x));
-    if (!compares) return;
-    if (frame.stands_out(y, x, noise)) ++features;
-    const Xy<double> finest{frame.deviation(y, x), reference.deviation(y, x)};
-    if (!(fabs(finest.x) < 10 * own.noise && fabs(finest.y) < 10 * other.noise)) return;
-    squares = squares + Xy<double>{finest.x * finest.x, finest.y * finest.y};
-    products += finest.x * finest.y;
+    level.add(pixel);
   });
   own.mean = level.of(team);
+  team.add_up(sums);
+  own.spikes = static_cast<int>(sums[spikes]);
 
   Mean spread;
   sample_pixels(team, step.frames.size, 1 << 12, [&](int y, int x) {
@@ -212,24 +289,30 @@ void apply(const Expose& step, const Team& team, Long item) {
   });
   const double contrast = spread.of(team);
   if (contrast > 0) own.gain = 1 / contrast;
-  own.spikes = static_cast<int>(team.sum(spikes.x));
-  const bool is_bare = team.sum(features) < own.spikes / 2.0;
-  const double still = team.sum(spikes.y);
-  const int fewer = min(own.spikes, other.spikes);
-  own.keeps_spikes = is_bare && fewer >= few_spikes && still < 0.2 * fewer;
-  own.has_only_still_spikes = still >= max(0.8 * max(own.spikes, other.spikes), 1.0 * few_spikes) &&
-                              is_bare && contrast < 2 * own.noise;
+
+  if (const int fewer = min(own.spikes, other.spikes); fewer >= Exposure::few_spikes) {
+    int features = 0;
+    sample_pixels(team, step.frames.size, 1 << 14, [&](int y, int x) {
+      if (frame.stands_out(y, x, noise) && !frame.is_spike(y, x, noise)) ++features;
+    });
+    const bool is_bare = team.sum(features) < own.spikes / 2.0;
+    own.keeps_spikes = is_bare && sums[still] < 0.2 * fewer;
+    own.has_only_still_spikes =
+        sums[still] >= max(0.8 * max(own.spikes, other.spikes), 1.0 * Exposure::few_spikes) &&
+        is_bare && contrast < 2 * own.noise;
+  }
 
   // The finest detail of a mean of K frames is noise, and a K-th of it is each frame's.
-  squares = {team.sum(squares.x), team.sum(squares.y)};
-  products = team.sum(products);
-  if (products > squares.y / 2 && products < min(0.4 * squares.x, 1.5 * squares.y)) {
-    own.own_share = static_cast<float>(products / squares.x * other.gain / own.gain);
+  const double ratio = other.noise / own.noise;
+  const Xy<double> squares{sums[own_squares], sums[other_squares] * ratio * ratio};
+  const double shared = sums[products] * ratio;
+  if (shared > squares.y / 2 && shared < min(0.4 * squares.x, 1.5 * squares.y)) {
+    own.own_share = static_cast<float>(shared / squares.x * other.gain / own.gain);
   }
   if (team.rank == 0) step.frames.exposure(item) = own;
 }
 
-// The next three are steps as in field.hpp. This one makes pixels NaN where a dense mask is 0.
+// A step as in field.hpp, which makes pixels NaN where a dense mask is 0.
 struct ApplyMask {
   Cells cells;
   void* pixels = nullptr;
@@ -242,78 +325,5 @@ void apply(const ApplyMask& step, Long item, int y, int x) {
   if (static_cast<const Real*>(step.mask)[index] == 0)
     static_cast<Real*>(step.pixels)[index] = missing();
 }
-
-struct Clean {
-  Cells cells;
-  Frames frames;
-  bool keeps_spikes = false;  // Even if the exposure does not ask for it.
-  float* result = nullptr;
-};
-
-template <class Real>
-void apply(const Clean& step, Long item, int y, int x) {
-  constexpr Real brightest = 1e6;  // Sums of squares must not overflow.
-  const Exposure& exposure = step.frames.exposure(item);
-  const Real value = Frame<Real>(step.frames, item)
-                         .cleaned(y, x, static_cast<Real>(exposure.noise),
-                                  step.keeps_spikes || exposure.keeps_spikes);
-  const Real scaled = (value - static_cast<Real>(exposure.mean)) * static_cast<Real>(exposure.gain);
-  step.result[step.cells.index(item, y, x)] = static_cast<float>(scaled > brightest    ? brightest
-                                                                 : scaled < -brightest ? -brightest
-                                                                                       : scaled);
-}
-
-// Dense images to ones of half their rows and columns, rounded down.
-struct Halve {
-  Cells cells;  // Of the result.
-  const float* images = nullptr;
-  Xy<int> size{};
-  float* result = nullptr;
-};
-
-template <class Real>
-void apply(const Halve& step, Long item, int y, int x) {
-  const auto weighted = [&](const auto& term) {
-    const auto row = [&](int index) {
-      const float* pixels = step.images + (item * step.size.y + index) * step.size.x;
-      return term(pixels[max(2 * x - 1, 0)]) + term(pixels[min(2 * x + 2, step.size.x - 1)]) +
-             3 * (term(pixels[2 * x]) + term(pixels[2 * x + 1]));
-    };
-    return row(max(2 * y - 1, 0)) + row(min(2 * y + 2, step.size.y - 1)) +
-           3 * (row(2 * y) + row(2 * y + 1));
-  };
-  float mean = weighted([](float value) { return value; }) / 64;
-  if (isnan(mean)) {
-    const float weights = weighted([](float value) { return isnan(value) ? 0.0F : 1.0F; });
-    if (weights > 16)
-      mean = weighted([](float value) { return isnan(value) ? 0 : value; }) / weights;
-  }
-  step.result[step.cells.index(item, y, x)] = mean;
-}
-
-// One pixel of a weighted mean of frames that come a few at a time.
-struct RunningMean {
-  Long pixels = 0;  // Of a frame.
-  int frames = 0;   // An item's, this time.
-  const void* samples = nullptr;
-  Mean* so_far = nullptr;  // One a pixel, unless all frames come at once.
-  bool is_first = true;
-  void* result = nullptr;  // Only with the last frames.
-
-  template <class Real, class Weight>
-  void add(Long item, Long pixel, const Weight& weight_of) const {
-    const Long index = item * pixels + pixel;
-    Mean mean = is_first ? Mean{} : so_far[index];
-    for (int k = 0; k < frames; ++k) {
-      const Real sample = static_cast<const Real*>(samples)[(item * frames + k) * pixels + pixel];
-      if (!isnan(sample) && weight_of(k) != 0) mean.add(sample, weight_of(k));
-    }
-    if (result == nullptr) {
-      so_far[index] = mean;
-    } else {
-      static_cast<Real*>(result)[index] = static_cast<Real>(mean.sum / mean.weights);
-    }
-  }
-};
 
 }  // namespace tilewise::portable

@@ -299,15 +299,15 @@ class PeakFinder {
     Real likeness = merit(index);
     Xy<Real> bend = crest(at).bend;
     Real share = 1;
-    // The common case needs no root or logarithm: it has 14 independent pixels or more.
+    // The common case needs no root or logarithm: it has 16 independent pixels or more.
     if (search_.is_zncc() && !lacks_pixels_ && likeness > Real{0.9F} && positions() <= 10'000 &&
-        template_pixels() >= 64 && bend.x * bend.y * template_pixels() * template_pixels() > 1800) {
+        template_pixels() >= 64 && bend.x * bend.y * template_pixels() * template_pixels() > 2300) {
       return false;
     }
     if (!search_.is_zncc() || lacks_pixels_) {
       // No chance distance is this small beside its neighbours, and this test reads no pixel.
-      const Real deep = (bend.x + bend.y) * min(template_pixels() / 400, Real{1}) / 3;
-      if (!lacks_pixels_ && -likeness < deep) return false;
+      const Real deep = min(bend.x, bend.y) * min(template_pixels() / 600, Real{2} / 3);
+      if (!lacks_pixels_ && template_pixels() >= 64 && -likeness < deep) return false;
       const auto correlation = [&](const Xy<int>& p) {
         return static_cast<Real>(known_pixels(p).score(metrics::zncc, 0));
       };
@@ -326,8 +326,11 @@ class PeakFinder {
                         independent(search_.template_rows, density.y) * share;
     const Real tries = independent(search_.cols, 2 * density.x + Real{0.4F}) *
                        independent(search_.rows, 2 * density.y + Real{0.4F});
-    const Real z = fisher(min(likeness, Real{0.9999999F}));
-    return z * z * max(pixels - 3, Real{1.1F}) < 2 * log(8 * tries);
+    // Student's tail. With few pixels it is far longer than a normal one, and more tries count.
+    const Real unexplained = max((1 - likeness) * (1 + likeness), Real{2e-7F});
+    const Real log_tries = log(tries);
+    return -log(unexplained) * max(pixels - 1, Real{1.5}) <
+           max(2 * log_tries + Real{3.6F}, Real{2.6F} * log_tries);
   }
 
   // The top of the quadratic with the slopes and curvatures of the 3 x 3 scores. Where that has no

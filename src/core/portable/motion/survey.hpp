@@ -1,5 +1,8 @@
-// A survey searches one level of the pyramids for where to start a fit. One step for a team cuts a
-// region and templates, `match` multiplies them, and another step reads the peaks.
+// A survey searches one level of the pyramids for where to start a fit. A team cuts a region and
+// templates, correlates them by Fourier transforms, and reads the peaks.
+//
+// Each is laid out as one line, row after row. The zeros at one end of a row also pad the other end
+// of the next, and the last rows wrap around to the first.
 #pragma once
 
 #include "core/portable/motion/alignment.hpp"
@@ -21,20 +24,28 @@ struct Survey {
 
   Pyramids pyramids;
   int level = 0;
-  Xy<int> window{};  // The size of the templates, which show the middle of the reference.
-  Xy<int> margin{};  // By which the region exceeds them.
-  int turns = 1;     // One template each. The first is upright.
-  Rulings rulings{};
-  float* regions = nullptr;
-  float* templates = nullptr;
-  const float* maps = nullptr;
+  Xy<int> window{};          // The size of the templates, which show the middle of the reference.
+  Xy<int> margin{};          // By which the region exceeds them.
+  int turns = 1;             // One template each. The first is upright.
+  bool heeds_sensor = true;  // Whether it leaves out what is alike without any motion.
+  Long length = 0;           // Of a line: a power of two that holds `line()`.
+  Skips skips{};
+  float* lines = nullptr;  // Of each item the region, and the templates, which become maps.
   Lead* leads = nullptr;
 
+  [[nodiscard]] float* lines_of(Long item) const { return lines + item * (1 + turns) * length; }
   [[nodiscard]] Xy<int> region() const { return window + margin * 2; }
   [[nodiscard]] Xy<int> map() const { return {2 * margin.x + 1, 2 * margin.y + 1}; }
   [[nodiscard]] Xy<int> corner() const {
     const Xy<int> spare = pyramids.size_at(level) - window;
     return {spare.x / 2, spare.y / 2};
+  }
+  [[nodiscard]] Xy<int> line() const {
+    const auto along = [](int inner, int rim, int spare) {
+      return max(inner + rim + min(rim, spare - spare / 2), 2 * rim + 1);
+    };
+    const Xy<int> spare = pyramids.size_at(level) - window;
+    return {along(window.x, margin.x, spare.x), along(window.y, margin.y, spare.y)};
   }
   static double sine(int turn) { return turn_step * (turn % 2 == 0 ? -turn / 2 : (turn + 1) / 2); }
 };
@@ -77,49 +88,40 @@ struct Neighbours {
   }
 };
 
-struct CutSurvey {
-  Survey survey;
-};
-
-// Writes `pixel(y, x)` of the image into a rectangle, which is 0 where that lies outside, and
-// scales it to a variance of 1.
+// Writes `pixel(y, x)` for the part of a rectangle that lies inside the image, and scales it to
+// this root mean square.
 template <class Team, class Pixel>
 void cut_rectangle(const Team& team, const Xy<int>& image, const Xy<int>& corner,
-                   const Xy<int>& size, float* out, const Pixel& pixel) {
+                   const Xy<int>& size, float scale, float* out, int pitch, const Pixel& pixel) {
   const auto for_each_inside = [&](const auto& body) {
     const int bottom = min(size.y, image.y - corner.y);
     const int right = min(size.x, image.x - corner.x);
+    TILEWISE_ROLLED
     for (int y = max(-corner.y, 0) + team.rank / Team::across; y < bottom;
          y += Team::size / Team::across) {
+      TILEWISE_ROLLED
       for (int x = max(-corner.x, 0) + team.rank % Team::across; x < right; x += Team::across)
-        body(out[Long{y} * size.x + x], corner.y + y, corner.x + x);
+        body(out[Long{y} * pitch + x], corner.y + y, corner.x + x);
     }
   };
-  for (Long i = team.rank; i < area_of(size); i += Team::size) out[i] = 0;
-  team.sync();
   Mean square;
   for_each_inside([&](float& value, int y, int x) {
     value = pixel(y, x);
     square.add(value * value);
   });
-  const auto scale = static_cast<float>(1 / sqrt(square.of(team) + 1e-3));
+  scale /= sqrt(static_cast<float>(square.of(team)) + 1e-3F);
   for_each_inside([&](float& value, int, int) { value *= scale; });
-  team.sync();
 }
 
-template <class Real, class Team>
-void apply(const CutSurvey& step, const Team& team, Long item) {
-  const Survey& survey = step.survey;
+template <class Team>
+void cut_lines(const Survey& survey, const Team& team, Long item) {
   const Plane image = survey.pyramids.image(item, survey.level);
   const Plane reference = survey.pyramids.reference(item, survey.level);
-  const Long window = area_of(survey.window);
-  float* const region = survey.regions + item * area_of(survey.region());
-  float* const upright = survey.templates + item * survey.turns * window;
-  if (survey.rulings[item].is_settled) {  // `match` runs all the same, and is quickest on zeros.
-    for (Long i = team.rank; i < area_of(survey.region()); i += Team::size) region[i] = 0;
-    for (Long i = team.rank; i < survey.turns * window; i += Team::size) upright[i] = 0;
-    return;
-  }
+  const int pitch = survey.line().x;
+  float* const region = survey.lines_of(item);
+  float* const upright = region + survey.length;
+  for (Long i = team.rank; i < (1 + survey.turns) * survey.length; i += Team::size) region[i] = 0;
+  team.sync();
 
   const auto floor_of = [&](const Plane& plane) {
     Mean logarithm;
@@ -127,31 +129,35 @@ void apply(const CutSurvey& step, const Team& team, Long item) {
       const float variance = Neighbours(plane, y, x).variance;
       if (!isnan(variance)) logarithm.add(log(variance + least_variance));
     });
-    return ample_variance * static_cast<float>(exp(logarithm.of(team)));
+    return ample_variance * exp(static_cast<float>(logarithm.of(team)));
   };
   const Xy<float> floors{floor_of(image), floor_of(reference)};
-  cut_rectangle(team, image.size, survey.corner() - survey.margin, survey.region(), region,
+  // The transforms multiply by half of their length.
+  cut_rectangle(team, image.size, survey.corner() - survey.margin, survey.region(),
+                2 / static_cast<float>(survey.length), region, pitch,
                 [&](int y, int x) { return Neighbours(image, y, x).levelled(floors.x); });
-  cut_rectangle(team, image.size, survey.corner(), survey.window, upright, [&](int y, int x) {
-    const Neighbours around(reference, y, x);
-    return around.levelled(floors.y) * around.freedom_from(Neighbours(image, y, x));
-  });
+  cut_rectangle(team, image.size, survey.corner(), survey.window, 1, upright, pitch,
+                [&](int y, int x) {
+                  const Neighbours around(reference, y, x);
+                  return around.levelled(floors.y) *
+                         (survey.heeds_sensor ? around.freedom_from(Neighbours(image, y, x)) : 1);
+                });
+  team.sync();
 
+  TILEWISE_ROLLED
   for (int turn = 1; turn < survey.turns; ++turn) {
     const Motion back = Motion::turn(-Survey::sine(turn), centre_of(survey.window), {0, 0});
-    for (int i = team.rank; i < window; i += Team::size) {
-      const int y = i / survey.window.x;
-      const Xy<double> from = back.at({1.0 * (i % survey.window.x), 1.0 * y});
-      const float value = Plane{upright, survey.window}.between(
+    TILEWISE_ROLLED
+    for (int i = team.rank; i < area_of(survey.window); i += Team::size) {
+      const Xy<int> to{i % survey.window.x, i / survey.window.x};
+      const Xy<double> from = back.at({1.0 * to.x, 1.0 * to.y});
+      const float value = Plane{upright, {pitch, survey.window.y}}.between(
           {static_cast<float>(from.x), static_cast<float>(from.y)});
-      upright[turn * window + i] = isnan(value) ? 0 : value;
+      upright[turn * survey.length + Long{to.y} * pitch + to.x] = isnan(value) ? 0 : value;
     }
   }
+  team.sync();
 }
-
-struct ReadSurvey {
-  Survey survey;
-};
 
 template <class Team>
 class SurveyReader {
@@ -160,7 +166,10 @@ class SurveyReader {
       : survey_(survey),
         team_(team),
         map_(survey.map()),
-        maps_(survey.maps + item * survey.turns * area_of(map_)),
+        size_(survey.pyramids.size_at(survey.level)),
+        first_(survey.corner() - survey.margin),
+        pitch_(survey.line().x),
+        maps_(survey.lines_of(item) + survey.length),
         pixels_(static_cast<float>(area_of(survey.window))) {}
 
   [[nodiscard]] Lead lead() {
@@ -213,19 +222,24 @@ class SurveyReader {
 
   // The sum of products over about its standard deviation, with a bias against small overlaps.
   [[nodiscard]] float height(int turn, int y, int x) const {
-    const Xy<int> size = survey_.pyramids.size_at(survey_.level);
-    const Xy<int> first = survey_.corner() + Xy<int>{x, y} - survey_.margin;
+    const Xy<int> first = first_ + Xy<int>{x, y};
     const auto overlap =
-        static_cast<float>(Long{min(first.x + survey_.window.x, size.x) - max(first.x, 0)} *
-                           (min(first.y + survey_.window.y, size.y) - max(first.y, 0)));
-    return sign_ * maps_[(Long{turn} * map_.y + y) * map_.x + x] / sqrt(overlap + pixels_ / 4);
+        static_cast<float>(min(first.x + survey_.window.x, size_.x) - max(first.x, 0)) *
+        static_cast<float>(min(first.y + survey_.window.y, size_.y) - max(first.y, 0));
+    return sum(turn, y, x) / sqrt(overlap + pixels_ / 4);
+  }
+  [[nodiscard]] float sum(int turn, int y, int x) const {
+    return sign_ * maps_[turn * survey_.length + Long{y} * pitch_ + x];
   }
 
   // All but the rim.
   template <class Body>
   void for_each_position(const Body& body) const {
+    TILEWISE_ROLLED
     for (int turn = 0; turn < survey_.turns; ++turn) {
+      TILEWISE_ROLLED
       for (int y = 1 + team_.rank / Team::across; y < map_.y - 1; y += Team::size / Team::across) {
+        TILEWISE_ROLLED
         for (int x = 1 + team_.rank % Team::across; x < map_.x - 1; x += Team::across)
           body(turn, y, x);
       }
@@ -234,20 +248,21 @@ class SurveyReader {
 
   template <class Body>
   void for_each_peak(float floor, const Body& body) const {
+    const float least_sum = floor * sqrt(pixels_ / 4);
     for_each_position([&](int turn, int y, int x) {
-      const Long index = (Long{turn} * map_.y + y) * map_.x + x;
-      if (sign_ * maps_[index] < floor * sqrt(pixels_ / 4)) return;
+      if (sum(turn, y, x) < least_sum) return;
       const float own = height(turn, y, x);
       if (!(own > floor)) return;
+      TILEWISE_ROLLED
       for (int i = 0; i < 9; ++i) {
         if (height(turn, y + i / 3 - 1, x + i % 3 - 1) > own) return;
       }
-      body(peak_at(turn, y, x), index);
+      body(peak_at(turn, y, x), (Long{turn} * map_.y + y) * map_.x + x);
     });
   }
 
   // From a parabola along each axis.
-  [[nodiscard]] Peak peak_at(int turn, int y, int x) const {
+  [[nodiscard]] TILEWISE_APART Peak peak_at(int turn, int y, int x) const {
     const float own = height(turn, y, x);
     float top = own;
     const auto offset = [&](float before, float after) {
@@ -262,7 +277,7 @@ class SurveyReader {
     return {turn, shift, top};
   }
 
-  [[nodiscard]] Motion motion_at(Long index) const {
+  [[nodiscard]] TILEWISE_APART Motion motion_at(Long index) const {
     const Long row = index / map_.x;
     const Peak peak = peak_at(static_cast<int>(row / map_.y), static_cast<int>(row % map_.y),
                               static_cast<int>(index % map_.x));
@@ -276,15 +291,22 @@ class SurveyReader {
   const Survey& survey_;
   const Team& team_;
   Xy<int> map_;
+  Xy<int> size_;
+  Xy<int> first_;  // The region's corner in the image.
+  int pitch_;
   const float* maps_;
   float pixels_;
   float sign_ = 1;
 };
 
+// `team.correlate(line, others, count, length)` spoils the line, and replaces each of the others by
+// length / 2 times Σ other[j] line[k + j], where the line repeats with its sign changed.
 template <class Real, class Team>
-void apply(const ReadSurvey& step, const Team& team, Long item) {
-  const Survey& survey = step.survey;
-  if (survey.rulings[item].is_settled) return;
+void apply(const Survey& survey, const Team& team, Long item) {
+  if (survey.skips[item]) return;
+  cut_lines(survey, team, item);
+  team.correlate(survey.lines_of(item), survey.lines_of(item) + survey.length, survey.turns,
+                 survey.length);
   const Lead lead = SurveyReader<Team>(survey, team, item).lead();
   if (team.rank == 0) survey.leads[item] = lead;
 }

@@ -2,6 +2,10 @@
 // image where a motion takes them.
 #pragma once
 
+#ifndef __CUDA_ARCH__
+#include <cstring>
+#endif
+
 #include "core/portable/inlining.hpp"
 #include "core/portable/motion/alignment.hpp"
 
@@ -9,14 +13,14 @@ namespace tilewise::portable {
 
 inline constexpr int cell_side = 8;
 
-// The cells of one level. They cover it, unless it is large: then they are spread over it.
+// The cells of one level. They cover it, unless a square would have over `most` along each axis:
+// then they are spread over it.
 struct CellGrid {
   int border = 0;  // Nearer to the edge, the band depends on how the image was extended.
   Xy<int> count{};
   Xy<float> step{};
 
-  CellGrid(const Xy<int>& size, int level) : border(level == 0 ? 4 : 2) {
-    constexpr int most = 64;  // Along each axis of a square.
+  CellGrid(const Xy<int>& size, int level, int most) : border(level == 0 ? 4 : 2) {
     const Xy<int> room{size.x - 2 * border, size.y - 2 * border};
     if (min(room.x, room.y) < cell_side) return;
     const Xy<int> all{divide_up(room.x, cell_side), divide_up(room.y, cell_side)};
@@ -65,11 +69,12 @@ Real independent_pixels(Real area, const Xy<Real>& roughness, Real twist) {
   return 1 + sqrt(scale * max(roughness.x + roughness.y + 2 * both, Real{0})) + scale * both;
 }
 
-// `lanes` running sums lie side by side, so that a CPU's compiler can use vectors. With one
-// lane there are no short cuts, which would only part the threads of a warp.
-template <int lanes>
+// A thread reads `count` values of a cell's rows. `Lanes` is a float on the GPU, and on the CPU one
+// of the compiler's vectors.
 class CellReader {
  public:
+  enum { n, a, b, gx, gy, aa, bb, ab, gxa, gya, gxb, gyb, gxx, gyy, gxy, terms };
+
   // The motion is in this level's pixels.
   CellReader(const Plane& image, const Plane& reference, const Motion& motion, int border,
              float own_share)
@@ -77,38 +82,65 @@ class CellReader {
         reference_(reference),
         motion_(motion),
         border_(border),
-        own_share_(own_share) {}
+        own_share_(own_share),
+        // Within a cell, so slight a turn is a translation.
+        is_turned_(max((motion.by_x - Xy<double>{1, 0}).squared(),
+                       (motion.by_y - Xy<double>{0, 1}).squared()) >= 1e-4) {}
 
-  [[nodiscard]] Tally tally(const Xy<int>& corner) const {
-    float moved[cell_side][cell_side];
-    // Within a cell, so slight a turn is a translation.
-    const Xy<double> bend{(motion_.by_x - Xy<double>{1, 0}).squared(),
-                          (motion_.by_y - Xy<double>{0, 1}).squared()};
-    max(bend.x, bend.y) < 1e-4 ? sample_shifted(corner, moved) : sample_turned(corner, moved);
-
-    const Long start = Long{corner.y} * reference_.size.x + corner.x;
-    if (lanes > 1 && own_share_ == 0) {
-      return sums(moved, [&](int y, int x) {
-        return reference_.pixels[start + Long{y} * reference_.size.x + x];
-      });
+  template <bool may_turn, int count, class Lanes>
+  TILEWISE_INLINE void read(const Xy<int>& corner, int column, Lanes (&sums)[terms]) const {
+    Lanes moved[cell_side][count];
+    if (may_turn && is_turned_) {
+      sample_turned(corner + Xy<int>{column, 0}, moved);
+    } else {
+      sample_shifted(corner, column, moved);
     }
-    return sums(moved, [&](int y, int x) {
-      const Long index = start + Long{y} * reference_.size.x + x;
-      return reference_.pixels[index] -
-             (lanes > 1 || own_share_ != 0 ? own_share_ * image_.pixels[index] : 0);
-    });
+    const Long start = Long{corner.y} * reference_.size.x + corner.x + column;
+    own_share_ == 0 ? add<false>(moved, start, sums) : add<true>(moved, start, sums);
+  }
+
+  // From the sums over a whole cell.
+  TILEWISE_INLINE static Tally tally(const float* total) {
+    if (total[n] < cell_side) return {};
+    const float share = 1 / total[n];
+    const auto centred = [&](int both, int first, int second) {
+      return total[both] - total[first] * total[second] * share;
+    };
+    return {total[n],
+            max(centred(aa, a, a), 0.0F),
+            max(centred(bb, b, b), 0.0F),
+            centred(ab, a, b),
+            Xy<float>{centred(gxa, gx, a), centred(gya, gy, a)} * 0.5F,
+            Xy<float>{centred(gxb, gx, b), centred(gyb, gy, b)} * 0.5F,
+            Xy<float>{centred(gxx, gx, gx), centred(gyy, gy, gy)} * 0.25F,
+            centred(gxy, gx, gy) * 0.25F};
   }
 
  private:
-  static constexpr int reach = cell_side + 3;
+  template <class Lanes>
+  static constexpr int lanes_of = sizeof(Lanes) / 4;
+
+  template <class Lanes>
+  TILEWISE_INLINE static Lanes load(const float* first) {
+    if constexpr (lanes_of<Lanes> == 1) {
+      return Lanes{*first};
+    } else {
+      Lanes all;
+      memcpy(&all, first, sizeof(all));
+      return all;
+    }
+  }
 
   // By Lagrange's cubic. Linear interpolation and Keys's cubic both err by 0.015 pixel in a band.
-  void sample_shifted(const Xy<int>& corner, float (&moved)[cell_side][cell_side]) const {
+  template <class Lanes, int count>
+  TILEWISE_INLINE void sample_shifted(const Xy<int>& corner, int column,
+                                      Lanes (&moved)[cell_side][count]) const {
+    constexpr int lanes = lanes_of<Lanes>;
     constexpr double half = (cell_side - 1) / 2.0;
     const Xy<double> place =
         motion_.at({corner.x + half, corner.y + half}) - Xy<double>{half, half};
     const Xy<double> whole{floor(place.x), floor(place.y)};
-    const Xy<int> first{static_cast<int>(whole.x) - 1, static_cast<int>(whole.y) - 1};
+    const Xy<int> first{static_cast<int>(whole.x) - 1 + column, static_cast<int>(whole.y) - 1};
     const auto weights_at = [](double fraction, float (&weights)[4]) {
       const auto f = static_cast<float>(fraction);
       weights[0] = f * (f - 1) * (f - 2) * (-1.0F / 6);
@@ -121,110 +153,104 @@ class CellReader {
     weights_at(place.x - whole.x, across);
     weights_at(place.y - whole.y, down);
 
-    const bool is_inside = lanes > 1 && min(first.x, first.y) >= border_ &&
-                           first.x + reach <= image_.size.x - border_ &&
-                           first.y + reach <= image_.size.y - border_;
-    float rows[reach][cell_side];
+    // Beyond the image it reads other pixels of it, and adds NaN. A row may run on into the next
+    // or back into the last, so it keeps off the outermost ones.
+    const Xy<int> size = image_.size;
+    const Xy<int> least = Xy<int>{border_ - 1, border_ - 1} - first;
+    const Xy<int> most = size - Xy<int>{border_ + 3, border_ + 3} - first;
+    const float* const left = image_.pixels + min(max(first.x, -count * lanes), size.x - 4);
+    constexpr float columns[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    Lanes rows[cell_side + 3][count];
     TILEWISE_UNROLL
-    for (int y = 0; y < reach; ++y) {
-      const auto filter = [&](const float* line) {
-        for (int x = 0; x < cell_side; ++x) {
-          rows[y][x] = across[0] * line[x] + across[1] * line[x + 1] + across[2] * line[x + 2] +
-                       across[3] * line[x + 3];
-        }
-      };
-      if (is_inside) {
-        filter(image_.row(first.y + y) + first.x);
-      } else {
-        float line[reach];
-        for (int x = 0; x < reach; ++x) line[x] = image_.at(first.y + y, first.x + x, border_ - 1);
-        filter(line);
+    for (int y = 0; y < cell_side + 3; ++y) {
+      const float* const line = left + Long{min(max(first.y + y, 1), size.y - 2)} * size.x;
+      TILEWISE_UNROLL
+      for (int x = 0; x < count; ++x) {
+        const Lanes own = load<Lanes>(columns + x * lanes);
+        Lanes sum = (own >= static_cast<float>(least.x)) & (own <= static_cast<float>(most.x))
+                        ? Lanes{}
+                        : Lanes{} + missing();
+        for (int i = 0; i < 4; ++i) sum += across[i] * load<Lanes>(line + x * lanes + i);
+        rows[y][x] = sum;
       }
     }
     TILEWISE_UNROLL
     for (int y = 0; y < cell_side; ++y) {
-      for (int x = 0; x < cell_side; ++x) {
-        moved[y][x] = down[0] * rows[y][x] + down[1] * rows[y + 1][x] + down[2] * rows[y + 2][x] +
-                      down[3] * rows[y + 3][x];
+      const float flaw = y >= least.y && y <= most.y ? 0 : missing();
+      TILEWISE_UNROLL
+      for (int x = 0; x < count; ++x) {
+        moved[y][x] = flaw + down[0] * rows[y][x] + down[1] * rows[y + 1][x] +
+                      down[2] * rows[y + 2][x] + down[3] * rows[y + 3][x];
       }
     }
   }
 
   // Linearly, since what is left of the errors of all the different fractions cancels.
-  void sample_turned(const Xy<int>& corner, float (&moved)[cell_side][cell_side]) const {
+  template <class Lanes, int count>
+  TILEWISE_INLINE void sample_turned(const Xy<int>& corner,
+                                     Lanes (&moved)[cell_side][count]) const {
     const auto narrow = [](const Xy<double>& p) {
       return Xy<float>{static_cast<float>(p.x), static_cast<float>(p.y)};
     };
     const Xy<float> first = narrow(motion_.at({1.0 * corner.x, 1.0 * corner.y}));
     const Xy<float> by_x = narrow(motion_.by_x);
     const Xy<float> by_y = narrow(motion_.by_y);
-    TILEWISE_ROLLED
+    TILEWISE_UNROLL
     for (int y = 0; y < cell_side; ++y) {
-      for (int x = 0; x < cell_side; ++x) {
-        moved[y][x] = image_.between(
-            first + by_x * static_cast<float>(x) + by_y * static_cast<float>(y), border_);
+      float row[count * lanes_of<Lanes>];
+      for (int x = 0; x < count * lanes_of<Lanes>; ++x) {
+        row[x] = image_.between(first + by_x * static_cast<float>(x) + by_y * static_cast<float>(y),
+                                border_);
       }
+      for (int x = 0; x < count; ++x) moved[y][x] = load<Lanes>(row + x * lanes_of<Lanes>);
     }
   }
 
-  template <class Reference>
-  static Tally sums(const float (&moved)[cell_side][cell_side], const Reference& reference) {
-    enum { n, a, b, gx, gy, aa, bb, ab, gxa, gya, gxb, gyb, gxx, gyy, gxy, terms };
-    float running[terms][lanes] = {};
+  template <bool less_own, class Lanes>
+  [[nodiscard]] TILEWISE_INLINE Lanes reference_at(Long index) const {
+    const auto all = load<Lanes>(reference_.pixels + index);
+    return less_own ? all - own_share_ * load<Lanes>(image_.pixels + index) : all;
+  }
+
+  // The gradients are still twice what they should be.
+  template <bool less_own, class Lanes, int count>
+  TILEWISE_INLINE void add(const Lanes (&moved)[cell_side][count], Long start,
+                           Lanes (&sums)[terms]) const {
+    const Long pitch = reference_.size.x;
     TILEWISE_UNROLL
     for (int y = 0; y < cell_side; ++y) {
-      TILEWISE_LANES
-      for (int x = 0; x < cell_side; ++x) {
-        float p = moved[y][x];
-        float q = reference(y, x);
-        float u = (reference(y, x + 1) - reference(y, x - 1)) / 2;
-        float v = (reference(y + 1, x) - reference(y - 1, x)) / 2;
-        const bool is_known = !isnan(p + q + u + v);
-        p = is_known ? p : 0;
-        q = is_known ? q : 0;
-        u = is_known ? u : 0;
-        v = is_known ? v : 0;
-        const int lane = lanes == 1 ? 0 : x;
-        running[n][lane] += is_known ? 1.0F : 0.0F;
-        running[a][lane] += p;
-        running[b][lane] += q;
-        running[gx][lane] += u;
-        running[gy][lane] += v;
-        running[aa][lane] += p * p;
-        running[bb][lane] += q * q;
-        running[ab][lane] += p * q;
-        running[gxa][lane] += u * p;
-        running[gya][lane] += v * p;
-        running[gxb][lane] += u * q;
-        running[gyb][lane] += v * q;
-        running[gxx][lane] += u * u;
-        running[gyy][lane] += v * v;
-        running[gxy][lane] += u * v;
+      TILEWISE_UNROLL
+      for (int x = 0; x < count; ++x) {
+        const Long index = start + y * pitch + x * lanes_of<Lanes>;
+        Lanes p = moved[y][x];
+        auto q = reference_at<less_own, Lanes>(index);
+        Lanes u =
+            reference_at<less_own, Lanes>(index + 1) - reference_at<less_own, Lanes>(index - 1);
+        Lanes v = reference_at<less_own, Lanes>(index + pitch) -
+                  reference_at<less_own, Lanes>(index - pitch);
+        const Lanes all = p + q + u + v;
+        const auto is_known = all == all;  // NOLINT(misc-redundant-expression): false for NaN.
+        p = is_known ? p : Lanes{};
+        q = is_known ? q : Lanes{};
+        u = is_known ? u : Lanes{};
+        v = is_known ? v : Lanes{};
+        sums[n] += is_known ? Lanes{} + 1 : Lanes{};
+        sums[a] += p;
+        sums[b] += q;
+        sums[gx] += u;
+        sums[gy] += v;
+        sums[aa] += p * p;
+        sums[bb] += q * q;
+        sums[ab] += p * q;
+        sums[gxa] += u * p;
+        sums[gya] += v * p;
+        sums[gxb] += u * q;
+        sums[gyb] += v * q;
+        sums[gxx] += u * u;
+        sums[gyy] += v * v;
+        sums[gxy] += u * v;
       }
     }
-    float total[terms];
-    for (int term = 0; term < terms; ++term) {
-      const float* own = running[term];
-      if constexpr (lanes == 1) {
-        total[term] = own[0];
-      } else {
-        total[term] =
-            ((own[0] + own[4]) + (own[2] + own[6])) + ((own[1] + own[5]) + (own[3] + own[7]));
-      }
-    }
-    if (total[n] < cell_side) return {};
-    const float share = 1 / total[n];
-    const auto centred = [&](int both, int first, int second) {
-      return total[both] - total[first] * total[second] * share;
-    };
-    return {total[n],
-            max(centred(aa, a, a), 0.0F),
-            max(centred(bb, b, b), 0.0F),
-            centred(ab, a, b),
-            {centred(gxa, gx, a), centred(gya, gy, a)},
-            {centred(gxb, gx, b), centred(gyb, gy, b)},
-            {centred(gxx, gx, gx), centred(gyy, gy, gy)},
-            centred(gxy, gx, gy)};
   }
 
   Plane image_;
@@ -232,6 +258,14 @@ class CellReader {
   Motion motion_;
   int border_;
   float own_share_;
+  bool is_turned_;
+};
+
+// A cell under the present motion. Its own pixels are too few to judge it, so those around it help.
+struct CellMatch {
+  Tally tally;
+  Xy<float> variance;  // Of the image and of the reference.
+  float likeness;
 };
 
 }  // namespace tilewise::portable
