@@ -44,7 +44,7 @@ def lazily(operation: str, arguments: tuple[Any, ...], function: Callable[..., A
     inputs = inputs_of(operation, given)
     if axis is not None and axis not in LAYOUTS:
         coloured = [each.name for each in inputs if each.is_coloured and specs[each.name]]
-        given |= {name: da.moveaxis(given[name], axis, -3) for name in coloured}
+        given |= {n: da.moveaxis(given[n], max(axis, -given[n].ndim), -3) for n in coloured}
         found = lazily(operation, in_order(operation, given | {"channel_axis": -3}), function)
         is_picture = "dtype" in signature.keywords
         return (

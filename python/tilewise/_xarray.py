@@ -38,7 +38,7 @@ def with_labels(operation: str, arguments: tuple[Any, ...], function: Callable[.
     }
     for each in inputs_of(operation, given | {"channel_axis": None}):
         if isinstance(array := given[each.name], xr.DataArray):
-            grey = {array.dims[axis]: 0} if each.name in coloured else {}
+            grey = {array.dims[axis:][0]: 0} if each.name in coloured else {}
             labelled.append((each, array.isel(grey, drop=True)))
     _refuse_crossed_dims(operation, labelled)
     if given.get("out") is not None or not isinstance(first, xr.DataArray):

@@ -36,13 +36,26 @@ def test_align_and_stack(tilewise, movie):
     assert_allclose(only_one, movie[1], atol=1e-12)
 
 
-def test_colours_are_not_taken_for_frames(tilewise, movie):
+@pytest.mark.parametrize("frames_in_a_chunk", [2, 99])
+def test_colours_are_not_taken_for_frames(tilewise, movie, monkeypatch, frames_in_a_chunk):
+    monkeypatch.setattr(stream, "CHUNK_BYTES", frames_in_a_chunk * 6 * movie[0].nbytes)
     colour = np.stack([movie, 2 * movie, 3 * movie], -1)
     tifffile.imwrite("colour.tif", colour, photometric="rgb")
+    np.save("colour.npy", colour)
     np.save("m.npy", MATRICES)
-    assert "colours" in tilewise.refusal("align", "colour.tif")
-    mean = tilewise.array("stack", "colour.tif", "m.npy", "--axis", 0)
-    assert_allclose(mean, np.moveaxis(colour[2], -1, 0), atol=1e-12)
+    assert "colours" in tilewise.refusal("align", "colour.tif:0")
+    for source in "colour.tif", "colour.npy --channel-axis -1":
+        name, *words = source.split()
+        tilewise("align", name, *words, "-o", "m.csv", "--aligned", "steady.tif")
+        assert_allclose(tilewise.read("m.csv"), MATRICES, atol=0.02)
+        steady = np.moveaxis(tilewise.read("steady.tif"), 1, -1)
+        assert abs(steady - colour[2])[:, 5:-5, 5:-5].max() < 6e-3
+    for words in [], ["--axis", 0]:
+        mean = tilewise.array("stack", "colour.tif", "m.npy", *words)
+        assert_allclose(mean, np.moveaxis(colour[2], -1, 0), atol=1e-12)
+    words = ["align", "colour.tif:0", "colour.tif:2"]
+    assert_allclose(tilewise.array(*words), [MATRICES[0]] * 3, atol=0.02)
+    assert_allclose(tilewise.array(*words, "--channel-axis", 0), MATRICES[0], atol=0.02)
 
 
 def test_stack_reads_the_table_that_align_writes(tilewise, movie):

@@ -252,3 +252,17 @@ def test_only_the_whole_may_look_like_a_photograph(rng):
         tw.box_sum(da.ones((40, 40, 3), chunks=9), 1)
     images = rng.random((40, 40, 39))
     assert_same_as_whole(tw.box_sum(da.from_array(images, (40, 40, 36)), 1), images)
+
+
+@every(axis=[-1, 0], frames_in_a_run=[2, 9], emulated=False)
+def test_colours_move_together(rng, monkeypatch, axis, frames_in_a_run):
+    scene = tw.box_mean(random(rng, (64, 70, 3)), 3, "same", "wrap", channel_axis=-1)
+    movie = np.moveaxis([np.roll(scene, i, 1) for i in range(5)], -1, axis)
+    monkeypatch.setattr("tilewise._dask.CHUNK_BYTES", frames_in_a_run * scene.nbytes)
+    lazy, matrices = da.from_array(movie, (2, 2, -1, -1)), tw.align(movie, channel_axis=axis)
+    np.testing.assert_allclose(computed(tw.align(lazy, channel_axis=axis)), matrices, atol=0.01)
+    mean = computed(tw.stack(lazy, matrices, channel_axis=axis))
+    np.testing.assert_allclose(mean, tw.stack(movie, matrices, channel_axis=axis), atol=1e-6)
+    reference = movie[2] if axis else movie[:, 2]
+    onto_one = computed(tw.align(lazy, reference, channel_axis=axis))
+    np.testing.assert_allclose(onto_one, matrices, atol=0.01)

@@ -100,3 +100,6 @@ def test_colours_keep_their_place_and_labels(movie, place):
     xr.testing.assert_equal(tw.convolve(photos, gains, channel_axis=place), photos)
     first = tw.weighted_sum(photos, [1, 0, 0], channel_axis=place)
     xr.testing.assert_equal(first, photos.isel(time=0, drop=True))
+    matrices = tw.align(photos, channel_axis=place)
+    assert matrices.dims == ("time", "matrix_row", "matrix_column")
+    xr.testing.assert_allclose(tw.stack(photos, matrices.round(2), channel_axis=place), first)

@@ -80,11 +80,10 @@ def _colours(given: Namespace, signature: Any, sources: dict[str, Source]) -> in
     images, *others = sources.values()
     shape, asked = images.shape, given.channel_axis
     is_colour = images.labels.axes.endswith(("S", "C"))
-    takes_colours = "channel_axis" in signature.keywords
     is_movie = given.operation == "align" and "reference" not in sources
-    if is_colour and is_movie and asked is None and not (takes_colours and len(shape) > 3):
-        raise Failure(f"the last batch axis of {shape} is its colours; pass a reference")
-    if asked == "none" or not takes_colours:
+    if is_colour and is_movie and asked is None and len(shape) == 3:
+        raise Failure(f"the only batch axis of {shape} is its colours; pass a reference")
+    if asked == "none" or "channel_axis" not in signature.keywords:
         return None
     if asked is not None:
         axis = colour_axis(asked, len(shape)) if -len(shape) <= asked < len(shape) > 2 else 0
