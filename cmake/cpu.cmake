@@ -7,7 +7,7 @@ endif()
 target_compile_definitions(tilewise PRIVATE "HWY_DISABLED_TARGETS=(~(${simd_targets}))")
 
 # These let the compiler vectorise roots and selections, and change no value.
-file(GLOB motion_sources CONFIGURE_DEPENDS src/cpu/motion/*.cpp)
+file(GLOB motion_sources CONFIGURE_DEPENDS src/cpu/motion/*.cpp src/cpu/deform/*.cpp)
 set_source_files_properties(src/cpu/transform/conversions.cpp ${motion_sources}
                             PROPERTIES COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math"
                                        SKIP_PRECOMPILE_HEADERS ON)
