@@ -16,6 +16,7 @@ from astropy.io import fits
 from PIL import Image
 
 from peers import assert_same, load, load_mat, save, save_mat_7_3
+from tilewise._command import drafts
 
 WRITERS = {
     "a.npy": np.save,
@@ -120,7 +121,16 @@ def test_outputs_that_cannot_be(tilewise, output, cause):
 
 
 @pytest.mark.parametrize("name", ["a.npy", "a.tif", "a.mat:x", "a.fits", "a.h5:x", "a.zarr"])
-def test_output_may_be_an_input(tilewise, rng, name):
+def test_output_may_be_an_input(tilewise, rng, monkeypatch, name):
+    """Windows replaces no file that is still open or mapped."""
+
+    def put_in_place(draft, place, usual=drafts._put_in_place):
+        assert str(place) not in Path("/proc/self/maps").read_text()
+        assert place not in map(Path.resolve, Path("/proc/self/fd").iterdir())
+        usual(draft, place)
+
+    monkeypatch.setattr(drafts, "_IS_WINDOWS", True)
+    monkeypatch.setattr(drafts, "_put_in_place", put_in_place)
     array = rng.random((2, 5, 6))
     path = name.split(":")[0]
     save(path, array)

@@ -17,14 +17,17 @@ from typing import NoReturn
 
 import tilewise
 from tilewise._command.arguments import parse
+from tilewise._command.drafts import Drafts
 from tilewise._command.failure import Failure
 from tilewise._command.inputs import open_source
-from tilewise._command.job import make_job
+from tilewise._command.job import Job, make_job
 from tilewise._command.outputs import open_outputs, show
 from tilewise._command.stream import chunks_of
 from tilewise._command.tally import Tally
 
 _EXIT_UNALIGNED = 2  # Unlike after an error, every output has been written.
+_ENDING = ("SIGBREAK", "SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGXCPU")
+_SIGPIPE = getattr(signal, "SIGPIPE", signal.SIGTERM)  # Windows has none.
 
 
 class _Signalled(BaseException):
@@ -37,8 +40,8 @@ def main() -> NoReturn:
     def unwind(number: int, _: object) -> None:
         raise _Signalled(number)
 
-    for each in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGXCPU):
-        if signal.getsignal(each) != signal.SIG_IGN:  # As nohup leaves it.
+    for each in signal.Signals:
+        if each.name in _ENDING and signal.getsignal(each) != signal.SIG_IGN:  # As nohup leaves it.
             signal.signal(each, unwind)
     # The formats' libraries remark on all that they tolerate.
     logging.disable()
@@ -46,7 +49,7 @@ def main() -> NoReturn:
     try:
         os._exit(execute(sys.argv[1:]))  # After a failed write, HDF5's exit handler may crash.
     except (_Signalled, BrokenPipeError) as cause:
-        number = cause.args[0] if isinstance(cause, _Signalled) else signal.SIGPIPE
+        number = cause.args[0] if isinstance(cause, _Signalled) else _SIGPIPE
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
         raise
@@ -71,17 +74,24 @@ def execute(words: list[str]) -> int:
 def _operate(given: Namespace) -> int:
     if given.threads is not None:
         tilewise.set_num_threads(given.threads)
-    job = make_job(given)
-    tally = Tally(job)
-    with open_outputs(job) as (writers, prints):
-        chunks = chunks_of(job, shows_progress=not (prints and sys.stdout.isatty()))
-        with contextlib.closing(chunks):
-            for key, arrays in chunks:
-                for write in (*writers, tally.note):
-                    write(key, arrays)
-    if message := tally.message():
+    with Drafts() as drafts:
+        message, code = _write(make_job(given), drafts)
+        drafts.publish()
+    if message:
         _remark(message)
-    return _EXIT_UNALIGNED if tally.unaligned else 0
+    return code
+
+
+def _write(job: Job, drafts: Drafts) -> tuple[str, int]:
+    """Nothing that outlives it holds an input open."""
+    tally = Tally(job)
+    with contextlib.ExitStack() as files:
+        writers = [*open_outputs(job, drafts, files), tally.note]
+        chunks = chunks_of(job, shows_progress=bool(drafts.places) or not sys.stdout.isatty())
+        for key, arrays in files.enter_context(contextlib.closing(chunks)):
+            for write in writers:
+                write(key, arrays)
+    return tally.message(), _EXIT_UNALIGNED if tally.unaligned else 0
 
 
 def _about(array: str | None) -> str:
