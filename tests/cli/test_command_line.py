@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -217,7 +218,7 @@ def test_info(tilewise):
 
 @pytest.fixture
 def shell(tilewise, rng):
-    """Runs a script among the files that the examples name."""
+    """Runs a line among the files that the examples name."""
     scene = scipy.ndimage.gaussian_filter(rng.random((96, 128)), 1.5, mode="wrap") * 255
     frames = np.stack([np.roll(scene, (i, -i), (0, 1)) for i in range(5)]).astype("uint8")
     tifffile.imwrite("frames.tif", frames)
@@ -227,10 +228,14 @@ def shell(tilewise, rng):
     np.save("masks.npy", rng.random((4, 3, 3)))
     np.save("patch.npy", frames[0, 8:-8, 8:-8])
     np.save("points.npy", rng.random((6, 7, 2)) * 90)
-    path = f"{Path(tilewise.path).parent}:{os.environ['PATH']}"
-    return lambda script: subprocess.check_output(
-        ["bash", "-ec", script], env={**os.environ, "PATH": path}, text=True
-    )
+
+    def run(line):
+        program, *words = shlex.split(line)
+        if program == "tilewise":
+            return tilewise(*words)
+        return subprocess.check_output([program, *words], text=True)
+
+    return run
 
 
 def test_every_operation_is_a_subcommand(tilewise):

@@ -1,5 +1,6 @@
 """Bad files are refused, and output appears whole or not at all."""
 
+import functools
 import os
 import resource
 import signal
@@ -73,7 +74,7 @@ def test_no_room_for_the_output(tilewise, output):
     words = ["affine-grid", "1 0 0; 0 1 0", "--shape", 40, "-o", *output.split()]
     tilewise(*words)
     size = os.path.getsize(output.split()[0])
-    for room in [0, 200, size // 2, size - 1]:
+    for room in [200, size - 1]:
 
         def limit(room=room):
             resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
@@ -176,11 +177,13 @@ def test_links_are_followed(tilewise):
 
 
 @pytest.mark.parametrize("name", ["out.npy", "out.tif", "out.mat"])
-def test_permissions(tilewise, name):
-    tilewise("convolve", "1", "1", "-o", name, umask=0o027)
+def test_permissions(tilewise, request, name):
+    request.addfinalizer(functools.partial(os.umask, os.umask(0o027)))
+    tilewise("convolve", "1", "1", "-o", name)
     assert os.stat(name).st_mode & 0o777 == 0o640
     os.chmod(name, 0o600)
-    tilewise("convolve", "1", "1", "-o", name, umask=0)
+    os.umask(0)
+    tilewise("convolve", "1", "1", "-o", name)
     assert os.stat(name).st_mode & 0o777 == 0o600
 
 

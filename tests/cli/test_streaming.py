@@ -4,7 +4,6 @@ import os
 import pty
 import re
 import resource
-import shutil
 import subprocess
 
 import numpy as np
@@ -12,6 +11,7 @@ import pytest
 import tifffile
 
 from peers import assert_same, load
+from tilewise._command import stream
 
 LIMIT = 300 << 20
 SHAPE = (200, 1024, 1024)  # 400 MiB of uint16.
@@ -55,21 +55,21 @@ def test_weighted_sum_along_a_stack_beyond_the_limit(tilewise, large, rng):
 
 
 @pytest.mark.parametrize("output", ["out.npy", "out.tif", "out.mat", "out.zarr"])
-def test_chunks_within_a_bank(tilewise, rng, output):
+def test_chunks_within_a_bank(tilewise, rng, monkeypatch, output):
     """One image's results exceed a chunk, so both operands' axes are split."""
-    images, gains = rng.integers(0, 256, (2, 512, 512), "uint8"), np.arange(66, dtype="float32")
+    monkeypatch.setattr(stream, "CHUNK_BYTES", 1 << 16)
+    images, gains = rng.integers(0, 256, (2, 16, 16), "uint8"), np.arange(67, dtype="float32")
     np.save("images.npy", images)
     np.save("gains.npy", gains[:, None, None])
     tilewise("convolve", "images.npy", "gains.npy", "--bank", "-o", output)
-    assert np.array_equal(load(output), images[:, None] * gains[:, None, None])
-    (shutil.rmtree if os.path.isdir(output) else os.remove)(output)
+    assert_same(load(output), images[:, None] * gains[:, None, None])
 
 
-@pytest.mark.parametrize("large", ["stack.npy"], indirect=True)
-def test_table_of_several_chunks(tilewise, large):
-    name, _ = large
-    lines = tilewise("track", name, f"{name}:0", "--step", 900).splitlines()
-    places = [[i, 24.5 + 900 * x, 24.5 + 900 * y] for i, y, x in np.ndindex(SHAPE[0], 2, 2)]
+def test_table_of_several_chunks(tilewise, rng, monkeypatch):
+    monkeypatch.setattr(stream, "CHUNK_BYTES", 1 << 15)
+    np.save("a.npy", rng.integers(0, 256, (7, 90, 90), "uint8"))
+    lines = tilewise("track", "a.npy", "a.npy:0", "--step", 40).splitlines()
+    places = [[i, 24.5 + 40 * x, 24.5 + 40 * y] for i, y, x in np.ndindex(7, 2, 2)]
     assert_same(np.loadtxt(lines[1:], delimiter=",", usecols=(0, 1, 2)), places)
 
 
