@@ -16,7 +16,7 @@ SHAPE_BAR = Bar("lead", 0.8)
 
 FAMILIES = [
     *("masks", "lines", "templates", "gaussians", "sets", "pairs", "zooms", "single"),
-    *("colours", "narrow"),
+    *("colours", "narrow", "resize"),
 ]
 SINGLE_CALLS = [
     "convolve({0}[64,64], {1}[3,3], mode='same')",

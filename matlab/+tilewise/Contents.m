@@ -18,6 +18,8 @@
 %   affine_grid      - The points to which matrices take every pixel.
 %   remap            - Sample images at points, as interp2 does.
 %   warp_affine      - Move images by affine matrices.
+%   warp_perspective - Move images by homographies.
+%   resize           - Shrink or enlarge pages of images.
 %
 % Motion
 %   windows          - Cut images into windows.

@@ -7,7 +7,8 @@ function points = affine_grid(varargin)
 %   NaN. A third row must be [0 0 1], to within 1e-4 pixel.
 %
 %   Options:
-%     'dtype'          The result's class, 'single' or 'double'.
+%     'dtype'          The result's class: 'single' or 'double', or 'uint8',
+%                      'uint16' or 'int16', which round and saturate.
 %     'device'         'cuda' or 'cuda:1' does the work on that GPU.
 %
 %   Example:

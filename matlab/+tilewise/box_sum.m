@@ -7,10 +7,14 @@ function out = box_sum(varargin)
 %
 %   Options:
 %     'mode'           'valid' (default), 'same' or 'full', as in conv2.
+%                      The word alone may also follow the other arguments.
 %     'boundary'       How the image continues: 'constant' (default), 'nearest',
 %                      'reflect', 'mirror' or 'wrap'.
 %     'fill'           The value outside, for 'constant'. Default 0.
-%     'dtype'          The result's class, 'single' or 'double'. Integers of up to 32
+%     'channel_axis'   The dimension of the colours, such as 3. The other arguments
+%                      then expand against the pages without it.
+%     'dtype'          The result's class: 'single' or 'double', or 'uint8',
+%                      'uint16' or 'int16', which saturate. Integers of up to 32
 %                      bits may also give 'int64', which is exact, or 'int32', which wraps.
 %     'device'         'cuda' or 'cuda:1' does the work on that GPU.
 %

@@ -6,7 +6,8 @@ function out = dot(varargin)
 %   1x1x..., as from sum(sum(A .* B, 1), 2), but the products are never stored.
 %
 %   Options:
-%     'dtype'          The result's class, 'single' or 'double'.
+%     'dtype'          The result's class: 'single' or 'double', or 'uint8',
+%                      'uint16' or 'int16', which round and saturate.
 %     'device'         'cuda' or 'cuda:1' does the work on that GPU.
 %
 %   Example:

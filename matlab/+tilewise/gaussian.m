@@ -13,7 +13,10 @@ function out = gaussian(varargin)
 %     'boundary'       How the image continues: 'constant', 'nearest', 'reflect'
 %                      (default), 'mirror' or 'wrap'.
 %     'fill'           The value outside in both passes, for 'constant'. Default 0.
-%     'dtype'          The result's class, 'single' or 'double'.
+%     'channel_axis'   The dimension of the colours, such as 3. The other arguments
+%                      then expand against the pages without it.
+%     'dtype'          The result's class: 'single' or 'double', or 'uint8',
+%                      'uint16' or 'int16', which round and saturate.
 %     'device'         'cuda' or 'cuda:1' does the work on that GPU.
 %
 %   Example:

@@ -11,7 +11,10 @@ function scores = match(varargin)
 %                      1; 0 for a flat window, NaN for a flat template. 'product'. 'ssd':
 %                      squared difference. 'zssd': the same without each side's mean.
 %                      'sad': absolute difference.
-%     'dtype'          The result's class, 'single' or 'double'.
+%     'channel_axis'   The dimension of the colours, such as 3. The other arguments
+%                      then expand against the pages without it.
+%     'dtype'          The result's class: 'single' or 'double', or 'uint8',
+%                      'uint16' or 'int16', which round and saturate.
 %     'device'         'cuda' or 'cuda:1' does the work on that GPU.
 %
 %   Example:

@@ -7,11 +7,15 @@ function out = remap(varargin)
 %   sampled, so its edges blend with 'fill'. A NaN point gives NaN.
 %
 %   Options:
-%     'interpolation'  'nearest', 'linear' (default) or 'cubic' (Keys, a = -0.5).
+%     'interpolation'  'nearest', 'linear' (default), 'cubic' (Keys, a = -0.5) or
+%                      'spline'. With 'nearest', 'dtype' may be the images' class.
 %     'boundary'       How the image continues: 'constant' (default), 'nearest',
 %                      'reflect', 'mirror' or 'wrap'.
 %     'fill'           The value outside, for 'constant'. Default 0.
-%     'dtype'          The result's class, 'single' or 'double'.
+%     'channel_axis'   The dimension of the colours, such as 3. The other arguments
+%                      then expand against the pages without it.
+%     'dtype'          The result's class: 'single' or 'double', or 'uint8',
+%                      'uint16' or 'int16', which round and saturate.
 %     'device'         'cuda' or 'cuda:1' does the work on that GPU.
 %
 %   Example:

@@ -10,11 +10,15 @@ function out = warp_affine(varargin)
 %   Options:
 %     'shape'          The result's [rows columns]. By default those of IMAGES.
 %     'inverse'        true if the matrices lead from the result to the image.
-%     'interpolation'  'nearest', 'linear' (default) or 'cubic' (Keys, a = -0.5).
+%     'interpolation'  'nearest', 'linear' (default), 'cubic' (Keys, a = -0.5) or
+%                      'spline'. With 'nearest', 'dtype' may be the images' class.
 %     'boundary'       How the image continues: 'constant' (default), 'nearest',
 %                      'reflect', 'mirror' or 'wrap'.
 %     'fill'           The value outside, for 'constant'. Default 0.
-%     'dtype'          The result's class, 'single' or 'double'.
+%     'channel_axis'   The dimension of the colours, such as 3. The other arguments
+%                      then expand against the pages without it.
+%     'dtype'          The result's class: 'single' or 'double', or 'uint8',
+%                      'uint16' or 'int16', which round and saturate.
 %     'device'         'cuda' or 'cuda:1' does the work on that GPU.
 %
 %   Example:

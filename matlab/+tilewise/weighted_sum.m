@@ -7,7 +7,10 @@ function out = weighted_sum(varargin)
 %   stands for K equal ones, and costs K + H*W operations, not K*H*W.
 %
 %   Options:
-%     'dtype'          The result's class, 'single' or 'double'.
+%     'channel_axis'   The dimension of the colours, such as 3. The other arguments
+%                      then expand against the pages without it.
+%     'dtype'          The result's class: 'single' or 'double', or 'uint8',
+%                      'uint16' or 'int16', which round and saturate.
 %     'device'         'cuda' or 'cuda:1' does the work on that GPU.
 %
 %   Example:

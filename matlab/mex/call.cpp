@@ -143,7 +143,8 @@ DType Argument::dtype() const {
   return *found;
 }
 
-std::vector<Argument> Call::positional(const std::vector<std::string_view>& names) {
+std::vector<Argument> Call::positional(const std::vector<std::string_view>& names,
+                                       std::span<const std::string_view> modes) {
   if (arguments_.size() < names.size()) {
     throw Error(Kind::value, fmt::format("{0}: {1} is missing; call tilewise.{0}({2})", operation_,
                                          names[arguments_.size()], fmt::join(names, ", ")));
@@ -152,7 +153,12 @@ std::vector<Argument> Call::positional(const std::vector<std::string_view>& name
   for (const std::string_view name : names) {
     found.push_back({operation_, name, arguments_[found.size()]});
   }
-  for (std::size_t at = names.size(); at < arguments_.size(); at += 2) {
+  std::size_t at = names.size();
+  if (!modes.empty() && at < arguments_.size() && is_text(arguments_[at]) &&
+      std::ranges::count(modes, Argument{operation_, "mode", arguments_[at]}.word()) > 0) {
+    given_.push_back({"mode", arguments_[at++]});
+  }
+  for (; at < arguments_.size(); at += 2) {
     const std::string place = fmt::format("argument {}", at + 1);
     const Argument name{operation_, place, arguments_[at]};
     if (!is_text(name.value)) fail(name, "it must be an option's name, followed by its value");

@@ -36,8 +36,10 @@ class Call {
   Call(std::string_view operation, std::span<const mxArray* const> arguments)
       : operation_(operation), arguments_(arguments) {}
 
-  // Names the positional arguments. It comes before any `find`.
-  std::vector<Argument> positional(const std::vector<std::string_view>& names);
+  // Names the positional arguments. One of `modes` may follow them, as in conv2, and is the option
+  // 'mode'. This comes before any `find`.
+  std::vector<Argument> positional(const std::vector<std::string_view>& names,
+                                   std::span<const std::string_view> modes = {});
 
   // Empty if the option is absent or [].
   std::optional<Argument> find(std::string_view name);

@@ -1,5 +1,7 @@
 #include "functions.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <variant>
@@ -10,13 +12,36 @@ namespace tilewise::matlab {
 namespace {
 
 // The library's choice, if integers and logicals were double.
-DType usual_dtype(const Signature& signature, Arguments arguments, const Arguments& given) {
+DType usual_dtype(const Signature& signature, Arguments arguments, const Arguments& given,
+                  std::optional<int> channel_axis) {
   for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
     std::optional<ConstView>& input = arguments.inputs[i];
     if (input)
       input->dtype = given.inputs[i]->dtype == DType::float32 ? DType::float32 : DType::float64;
   }
-  return signature.shapes(arguments).arrays[0].dtype();
+  return signature.shapes(arguments, {}, channel_axis).arrays[0].dtype();
+}
+
+// The library's axis for the dimension that holds the colours. MATLAB drops trailing dimensions of
+// size 1, so grey images get theirs back.
+int to_channel_axis(const Signature& signature, int dimension, bool is_upright,
+                    Arguments& arguments) {
+  const int least = is_upright ? 3 : 1;
+  constexpr int most = max_batch_axes + 2;
+  if (dimension < least || dimension > most) {
+    throw Error(Error::Kind::value,
+                fmt::format("{}: channel_axis is {}; it must be a dimension from {} to {}",
+                            signature.name, dimension, least, most));
+  }
+  for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
+    std::optional<ConstView>& input = arguments.inputs[i];
+    if (!input || (i > 0 && signature.inputs[i].name != "reference")) continue;
+    while (input->shape.size() < std::max(dimension, item_axes(signature.inputs[i].role) + 1)) {
+      input->shape.push_back(1);
+      input->strides.push_back(0);
+    }
+  }
+  return -dimension;
 }
 
 }  // namespace
@@ -26,6 +51,10 @@ std::vector<Array> run(const Signature& signature, const Arguments& given, const
   const bool makes_grid = signature.inputs[0].role == Role::matrices;
   Arguments arguments = given;
   arguments.as_in_matlab = true;
+  const bool is_upright =
+      std::ranges::count(signature.results, "status", &Signature::Result::name) > 0;
+  std::optional<int> channel_axis = context.channel_axis;
+  if (channel_axis) channel_axis = to_channel_axis(signature, *channel_axis, is_upright, arguments);
   std::vector<Array> inputs(signature.inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (std::optional<ConstView>& input = arguments.inputs[i]) {
@@ -40,9 +69,7 @@ std::vector<Array> run(const Signature& signature, const Arguments& given, const
   // Ties go to the first in row order, so what has a status must see the images as MATLAB shows
   // them, which costs a tenth of the speed. Messages take images to be transposed, so the checks
   // of `usual_dtype` come first.
-  const DType usual = usual_dtype(signature, arguments, given);
-  const bool is_upright =
-      std::ranges::count(signature.results, "status", &Signature::Result::name) > 0;
+  const DType usual = usual_dtype(signature, arguments, given, channel_axis);
   if (is_upright) {
     arguments.options = given.options;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -62,7 +89,8 @@ std::vector<Array> run(const Signature& signature, const Arguments& given, const
   };
   const Results made = signature.run(arguments, {.dtype = context.dtype.value_or(usual),
                                                  .device = context.device,
-                                                 .allocate_result = allocate});
+                                                 .allocate_result = allocate,
+                                                 .channel_axis = channel_axis});
   if (signature.kind == Signature::Kind::views) {
     copy(made.arrays[0], allocate(made.arrays[0].shape(), made.arrays[0].dtype(), Device::cpu()));
   }

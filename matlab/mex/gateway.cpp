@@ -46,11 +46,13 @@ Arguments read_arguments(const Signature& signature, Call& call) {
   for (const Signature::Input& input : signature.inputs) {
     if (!input.is_optional) names.push_back(input.role == Role::field ? "field" : input.name);
   }
+  std::span<const std::string_view> modes;
   for (const Signature::Option& option : signature.options) {
+    if (option.name == "mode") modes = option.words;
     if (option.is_required && option.type != Signature::Option::Type::lattice)
       names.push_back(option.name);
   }
-  const std::vector<Argument> positional = call.positional(names);
+  const std::vector<Argument> positional = call.positional(names, modes);
   const auto find = [&](std::string_view name) {
     const auto found = std::ranges::find(positional, name, &Argument::name);
     return found != positional.end() ? *found : call.find(name);
@@ -77,6 +79,10 @@ Arguments read_arguments(const Signature& signature, Call& call) {
 mxArray* call_operation(const Signature& signature, Call& call) {
   const Arguments arguments = read_arguments(signature, call);
   Context context{.allocate_result = allocate};
+  if (const auto given = signature.takes_channel_axis ? call.find("channel_axis") : std::nullopt) {
+    context.channel_axis =
+        static_cast<int>(std::clamp<std::int64_t>(given->integer(), INT_MIN, INT_MAX));
+  }
   if (signature.kind == Signature::Kind::computes) {
     if (const auto given = call.find("dtype")) context.dtype = given->dtype();
   }

@@ -35,7 +35,9 @@ from tilewise._operations import (
     gaussian,
     match,
     remap,
+    resize,
     warp_affine,
+    warp_perspective,
     weighted_sum,
 )
 from tilewise._runtime import Gpu, Info, info, set_num_threads
@@ -59,10 +61,12 @@ __all__ = [
     "locate",
     "match",
     "remap",
+    "resize",
     "set_num_threads",
     "stack",
     "track",
     "warp_affine",
+    "warp_perspective",
     "weighted_sum",
     "windows",
 ]

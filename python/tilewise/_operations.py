@@ -7,10 +7,11 @@ from tilewise._types import (
     ChannelAxis,
     Device,
     DType,
-    Interpolation,
     Metric,
     Mode,
     PerAxis,
+    Resizing,
+    Sampling,
     Size,
 )
 
@@ -218,7 +219,7 @@ def affine_grid(
 def remap(
     images: Array,
     points: Array,
-    interpolation: Interpolation = "linear",
+    interpolation: Sampling = "linear",
     boundary: Boundary = "constant",
     fill: float = 0,
     *,
@@ -229,8 +230,9 @@ def remap(
 ) -> Array:
     """Sample images[..., H, W] at points[..., H', W', 2], giving [..., H', W'].
 
-    `interpolation` is "nearest" (the pixel at floor(x + 0.5)), "linear" or "cubic" (Keys' kernel
-    with a = -0.5), of the image extended as in `convolve`. A NaN point gives NaN.
+    `interpolation` is "nearest" (the pixel at floor(x + 0.5)), "linear", "cubic" (Keys' kernel with
+    a = -0.5) or "spline" (SciPy's order 3), of the image extended as in `convolve`. A NaN point
+    gives NaN. With "nearest", `dtype` may be the images' own type, whose values stay exact.
 
     >>> remap([[0, 100, 200]], [[[0.25, 0], [2.5, 0]]], fill=1000).tolist()
     [[25.0, 600.0]]
@@ -245,7 +247,7 @@ def warp_affine(
     matrices: Array,
     shape: Size | None = None,
     inverse: bool = False,
-    interpolation: Interpolation = "linear",
+    interpolation: Sampling = "linear",
     boundary: Boundary = "constant",
     fill: float = 0,
     *,
@@ -278,3 +280,64 @@ def warp_affine(
         out,
         device,
     )
+
+
+def warp_perspective(
+    images: Array,
+    matrices: Array,
+    shape: Size | None = None,
+    inverse: bool = False,
+    interpolation: Sampling = "linear",
+    boundary: Boundary = "constant",
+    fill: float = 0,
+    *,
+    channel_axis: ChannelAxis = ...,
+    dtype: DType | None = None,
+    out: Array | None = None,
+    device: Device | None = None,
+) -> Array:
+    """As `warp_affine`, by homographies[..., 3, 3]: a product (u, v, w) stands for (u / w, v / w).
+
+    A point at infinity takes `fill`, whatever the boundary.
+
+    >>> warp_perspective([[0, 60, 120]], [[1, 0, 0], [0, 1, 0], [1, 0, 1]], inverse=True).tolist()
+    [[0.0, 30.0, 40.0]]
+    """
+    return run(
+        "warp_perspective",
+        images,
+        matrices,
+        shape,
+        inverse,
+        interpolation,
+        boundary,
+        fill,
+        channel_axis,
+        dtype,
+        out,
+        device,
+    )
+
+
+def resize(
+    images: Array,
+    shape: Size,
+    interpolation: Resizing = "linear",
+    antialias: bool = True,
+    *,
+    channel_axis: ChannelAxis = ...,
+    dtype: DType | None = None,
+    out: Array | None = None,
+    device: Device | None = None,
+) -> Array:
+    """Give images[..., H, W] another `shape`, with their outer edges aligned.
+
+    "linear" and "cubic" are Pillow's. With `antialias` they widen by as much as the image shrinks.
+    "area" is the mean over each output pixel, and "nearest" takes the pixel under its centre.
+
+    >>> resize([[0, 4]], (1, 4)).tolist()
+    [[0.0, 1.0, 3.0, 4.0]]
+    >>> resize([[0, 4, 8, 20]], (1, 2), "area").tolist()
+    [[2.0, 14.0]]
+    """
+    return run("resize", images, shape, interpolation, antialias, channel_axis, dtype, out, device)

@@ -42,6 +42,9 @@ std::vector<Signature> image_records() {
   const Signature::Result image{"out", Role::image};
   const auto size = parameter<Size>("size", "The rows and columns of a window");
   const auto shape = parameter<Size>("shape", "The rows and columns of the result");
+  const auto warping = sampling<WarpOptions>(
+      option("shape", &WarpOptions::shape, "Of the result; by default the images'"),
+      option("inverse", &WarpOptions::inverse, "The matrices lead from result to image"));
   return {
       record(convolve, "convolve", computes, "Convolve images with masks", {images, masks},
              sliding<FilterOptions>(), {image})
@@ -76,19 +79,45 @@ std::vector<Signature> image_records() {
       record(remap, "remap", computes, "Sample images at points",
              {images, {"points", Role::points}}, sampling<RemapOptions>(), {image})
           .with_colours(),
-      record(
-          warp_affine, "warp_affine", computes, "Move images by matrices", {images, matrices},
-          sampling<WarpOptions>(
-              option("shape", &WarpOptions::shape, "Of the result; by default the images'"),
-              option("inverse", &WarpOptions::inverse, "The matrices lead from result to image")),
-          {image})
+      record(warp_affine, "warp_affine", computes, "Move images by matrices", {images, matrices},
+             warping, {image})
           .with_colours(),
+      record(warp_perspective, "warp_perspective", computes, "Move images by homographies",
+             {images, matrices}, warping, {image})
+          .with_colours(),
+      record(resize, "resize", computes, "Shrink or enlarge images", {images},
+             std::tuple(
+                 shape,
+                 option("interpolation", &ResizeOptions::interpolation, "How to weigh the pixels"),
+                 option("antialias", &ResizeOptions::antialias,
+                        "Smooth by as much as the images shrink")),
+             {image})
+          .with_colours(),
+  };
+}
+
+// Not every operation has every interpolation, and a message must list only those that work.
+void narrow_interpolations(Signature& signature) {
+  static constexpr auto of_resize = ops::list("nearest", "linear", "cubic", "area");
+  const auto found =
+      std::ranges::find(signature.options, "interpolation", &Signature::Option::name);
+  if (found == signature.options.end()) return;
+  found->words = signature.name == "resize" ? of_resize
+                                            : found->words.first(signature.name == "stack" ? 3 : 4);
+  signature.run = [run = std::move(signature.run), name = signature.name, words = found->words,
+                   place = found - signature.options.begin()](const Arguments& given,
+                                                              const Context& context) {
+    if (const auto* word = std::get_if<std::string>(&given.options.at(place))) {
+      ops::word_index(name, "interpolation", *word, words);
+    }
+    return run(given, context);
   };
 }
 
 std::vector<Signature> all_records() {
   std::vector<Signature> all = image_records();
   std::ranges::move(ops::motion_records(), std::back_inserter(all));
+  std::ranges::for_each(all, narrow_interpolations);
   return all;
 }
 

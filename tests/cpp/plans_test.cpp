@@ -104,6 +104,7 @@ TEST_P(Plans, HoldAtTheLongestSidesAndWindows) {
     check([&] { return box_sum(line, longest, {Mode::same}); });
     check([&] { return box_sum(small, size, {Mode::same}); });
     check([&] { return affine_grid(matrix, size); });
+    check([&] { return warp_perspective(line, imaginary({3, 3})); });
     check([&] { return remap(line, repeated({size.rows, size.cols, 2})); });
     check([&] { return warp_affine(repeated({longest, longest}), matrix, {.shape = size}); });
   }

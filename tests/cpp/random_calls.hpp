@@ -16,7 +16,7 @@ namespace tilewise::cuda {
 // The same seed makes the same call.
 class RandomCall {
  public:
-  explicit RandomCall(int seed) : random_(seed), operation_(seed % 8) {}
+  explicit RandomCall(int seed) : random_(seed), operation_(seed % 9) {}
 
   Array operator()() {
     switch (operation_) {
@@ -34,6 +34,8 @@ class RandomCall {
         return call_remap();
       case 6:
         return call_gaussian();
+      case 7:
+        return call_with_pictures();
       default:
         return call_with_matrices();
     }
@@ -203,6 +205,38 @@ class RandomCall {
     return into_any_out(
         warp_affine, images, matrices,
         WarpOptions{out, one_in(2), any(Interpolation::cubic), any(Boundary::wrap)});
+  }
+
+  Array call_with_pictures() {
+    const Size image = image_size();
+    const Size out = image_size();
+    const Size mask(up_to(12), up_to(12));
+    const std::int64_t pixels = std::max(area(grown(image, mask)), area(out));
+    const std::int64_t colours =
+        up_to(std::min<std::int64_t>(most_elements / pixels, one_in(4) ? 2000 : 4));
+    const std::int64_t count = batch(pixels * colours)[0];
+    const auto operation = random_() % 5;
+    text_ = fmt::format("pictures by {} to ({}, {}) or with ({}, {})", operation, out.rows,
+                        out.cols, mask.rows, mask.cols);
+    const ConstView images = input({count, image.rows, image.cols, colours});
+    const std::array dtypes{DType::uint8, DType::int16, DType::float16, DType::float32};
+    const Context context{.dtype = dtypes.at(random_() % dtypes.size()), .channel_axis = -1};
+    if (operation == 0) {
+      return convolve(images, input({mask.rows, mask.cols}),
+                      edge_options<FilterOptions>(image, mask), context);
+    }
+    if (operation == 1)
+      return box_mean(images, mask, edge_options<BoxOptions>(image, mask), context);
+    if (operation == 2) {
+      // An output's weights are all in scratch at once.
+      const Size shape(std::max(out.rows, image.rows >> 16), std::max(out.cols, image.cols >> 16));
+      return resize(images, shape,
+                    {one_in(4) ? Interpolation::area : any(Interpolation::cubic), one_in(2)},
+                    context);
+    }
+    const WarpOptions options{out, one_in(2), any(Interpolation::cubic), any(Boundary::wrap)};
+    return (operation == 3 ? warp_affine : warp_perspective)(
+        images, input({or_shared(count), 3, 3}), options, context);
   }
 
   std::mt19937 random_;

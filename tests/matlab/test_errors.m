@@ -71,14 +71,14 @@ function test_bad_options
 call = @(varargin) @() tilewise.convolve(1, 1, varargin{:});
 expect_error(@() tilewise.convolve(1), 'value', 'masks is missing', ...
              'tilewise.convolve(images, masks)')
-expect_error(call('same'), 'value', '''same'' stands alone')
+expect_error(call('wrap'), 'value', '''wrap'' stands alone')
 expect_error(call(3, 4), 'type', 'argument 3 is 3', 'name')
 expect_error(call('shape', 'same'), 'value', 'no option ''shape''', ...
              '''mode'', ''boundary'', ''fill''')
 expect_error(call('mode', '100%s\n'), 'value', 'mode is ''100%s\n''', '''valid''')
 expect_error(call('mode', 1), 'type', 'mode is 1')
 expect_error(call('fill', [1 2]), 'type', 'fill is [1 2]')
-expect_error(call('dtype', 'uint8'), 'type', 'uint8', 'single or double')
+expect_error(call('dtype', 'int8'), 'type', 'int8', 'single, double, uint8')
 expect_error(call('dtype', 'float'), 'type', '''float''', '''single''')
 expect_error(call('device', 'gpu'), 'value', '''cuda''')
 expect_error(call('device', 'cuda:99'), 'device', 'convolve: ')

@@ -96,3 +96,45 @@ for matrix = {[1 0 0; 0 1 0; 1 0 1], [1 0 0; 0 1 0; 0 0 2]}
     expect_error(@() tilewise.warp_affine(ones(2, 3), matrix{1}), 'value', 'last row')
 end
 end
+
+function test_warp_perspective_equals_interp2
+frame = rand(8, 11);
+matrix = [0.9 -0.3 2.2; 0.2 1.1 -1.4; 0.02 -0.01 1.1];
+[x, y] = meshgrid(1:12, 1:7);
+points = grid_of(matrix, [7 12]) ./ (matrix(3, 1) * x + matrix(3, 2) * y + matrix(3, 3));
+expected = sampled(frame, points, 'linear', 2);
+options = {'shape', [7 12], 'fill', 2};
+expect(tilewise.warp_perspective(frame, matrix, options{:}, 'inverse', true), expected, 1e-12)
+expect(tilewise.warp_perspective(frame, inv(matrix), options{:}), expected, 1e-12)
+end
+
+function test_spline_reproduces_a_cubic
+surface = @(x, y) (x / 40) .^ 3 - x .* y .^ 2 / 9000;
+[x, y] = meshgrid(1:80, 1:70);
+points = 33 + 4 * rand(3, 5, 2);
+expect(tilewise.remap(surface(x, y), points, 'interpolation', 'spline'), ...
+       surface(points(:, :, 1), points(:, :, 2)), 1e-12)
+end
+
+function test_resize
+frame = rand(6, 8);
+means = conv2(frame, ones(3, 2) / 6, 'valid');
+expect(tilewise.resize(frame, [2 4], 'interpolation', 'area'), means(1:3:end, 1:2:end), 1e-14)
+labels = intmax('int64') - int64([1 2; 3 4]);
+expect(tilewise.resize(labels, [2 4], 'interpolation', 'nearest', 'dtype', 'int64') - ...
+       labels(:, [1 1 2 2]), zeros(2, 4, 'int64'))
+end
+
+function test_photos_take_a_mask_each
+photos = uint8(255 * rand(9, 12, 3, 2));
+masks = round(8 * rand(2, 3, 2)) - 3;
+expected = zeros(size(photos));
+for page = 1:6
+    expected(:, :, page) = conv2(double(photos(:, :, page)), masks(:, :, ceil(page / 3)), 'same');
+end
+expect(tilewise.convolve(photos, masks, 'same', 'channel_axis', 3, 'dtype', 'uint8'), uint8(expected))
+expect(tilewise.convolve(permute(photos, [3 1 2 4]), masks, 'same', 'channel_axis', 1), ...
+       permute(expected, [3 1 2 4]))
+expect(tilewise.convolve(photos(:, :, 1), masks(:, :, 1), 'same', 'channel_axis', 3), expected(:, :, 1))
+expect_error(@() tilewise.convolve(photos, masks, 'channel_axis', 0), 'value', 'channel_axis is 0')
+end

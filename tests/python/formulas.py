@@ -4,6 +4,7 @@ A formula has its operation's name and arguments, and returns an `Expected`. It 
 wider than the result's, so that its own rounding does not count.
 """
 
+import functools
 import itertools
 from typing import NamedTuple
 
@@ -36,7 +37,7 @@ def _without_inf(value):
 
 def assert_right(result, operation, *arguments, **options):
     with np.errstate(all="ignore"):
-        formula = globals()[operation.__name__]
+        formula = as_picture(globals()[operation.__name__])
         values, tolerance, dtype = formula(*arguments, **options)
         assert (result.shape, result.dtype) == (values.shape, dtype)
         right = np.where(
@@ -58,6 +59,42 @@ def assert_right(result, operation, *arguments, **options):
             f"{operation.__name__}: {(~right).sum()} of {right.size} elements are wrong, first "
             f"{at} of {result.shape}: {result[at]}, not {values[at]} ± {allowed:.3g}"
         )
+
+
+def as_picture(formula):
+    """The formula with `channel_axis`, and with results that are rounded to a narrow type."""
+
+    def with_keywords(images, *others, channel_axis=None, dtype=None, **options):
+        if dtype is not None and (np.dtype(dtype).itemsize == 2 or np.dtype(dtype) == "u1"):
+            wide = with_keywords(images, *others, channel_axis=channel_axis, **options)
+            return _rounded(wide, np.dtype(dtype))
+        if channel_axis is None:
+            return formula(images, *others, dtype=dtype, **options)
+        each = [
+            formula(x, *others, dtype=dtype, **options)
+            for x in np.moveaxis(images, channel_axis, 0)
+        ]
+        axis = channel_axis % images.ndim - images.ndim
+        axis += formula is weighted_sum and axis < -3
+        parts = zip(*(np.broadcast_arrays(*one[:2]) for one in each), strict=True)
+        return Expected(*(np.stack(part, axis) for part in parts), each[0].dtype)
+
+    return with_keywords
+
+
+def _rounded(expected, dtype):
+    """Anything between the roundings of the least and the greatest value that are allowed."""
+    values, tolerance = (np.asarray(part, np.float64) for part in expected[:2])
+    tolerance = np.where(np.isfinite(values), tolerance, 0)
+
+    def narrowed(x):
+        if dtype.kind == "f":
+            return x.astype(dtype).astype(np.float64)
+        return np.clip(np.rint(np.nan_to_num(x)), np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+    low, high = narrowed(values - tolerance), narrowed(values + tolerance)
+    is_free = np.isinf(high - low)
+    return Expected(np.where(is_free, 0, (low + high) / 2), (high - low) / 2, dtype)
 
 
 def result_type(dtype, *images):
@@ -225,6 +262,10 @@ def affine_grid(matrices, shape, dtype=None):
     return sum_of(3, _grid(m, shape), _grid(abs(m), shape), dtype)
 
 
+def _keys(d):
+    return np.where(d < 1, (1 - d) * (1 + d - 1.5 * d * d), -0.5 * (d - 1) * (2 - d) ** 2)
+
+
 def _taps(positions, size, interpolation, boundary):
     """Pairs of a weight and a pixel's index, in which -1 stands for the fill."""
     if boundary in ("constant", "nearest"):
@@ -236,14 +277,43 @@ def _taps(positions, size, interpolation, boundary):
     for step in {"nearest": [0], "linear": [0, 1], "cubic": [-1, 0, 1, 2]}[interpolation]:
         d = abs(positions - (first + step))
         if interpolation == "cubic":
-            weight = np.where(d < 1, (1 - d) * (1 + d - 1.5 * d * d), -0.5 * (d - 1) * (2 - d) ** 2)
+            weight = _keys(d)
         else:
             weight = 1 - d if interpolation == "linear" else 1 + 0 * d
         yield weight, extended[np.nan_to_num(first).astype(int) + step + reach]
 
 
+def _cubed(x):
+    return np.maximum(x, 0) * x * x
+
+
+@functools.cache
+def _prefilter(pixels):
+    return np.linalg.inv((4 * np.eye(pixels) + np.eye(pixels, k=1) + np.eye(pixels, k=-1)) / 6)
+
+
+def _spline(images, points, boundary, fill, dtype):
+    """The spline of an image that is extended until the rest cannot matter."""
+    margin = 80
+    fills = {"constant_values": fill} if boundary == "constant" else {}
+    x = np.pad(
+        images, [(0, 0)] * (images.ndim - 2) + [(margin,) * 2] * 2, PAD_MODES[boundary], **fills
+    )
+    down, across = map(_prefilter, x.shape[-2:])
+    assert (
+        abs(points - np.clip(points, 0, np.array(images.shape[:-3:-1]) - 1)) < margin - 35
+    ).all()
+    x, points = x.astype(np.float64), points.astype(np.float64)
+    distances = [abs(points[..., i, None] + margin - np.arange(x.shape[-1 - i])) for i in (0, 1)]
+    wx, wy = (_cubed(2 - d) / 6 - _cubed(1 - d) * 2 / 3 for d in distances)
+    total = ((wy @ (down @ x @ across)[..., None, :, :]) * wx).sum(-1)
+    return sum_of(256, total, abs(x).max(), dtype)
+
+
 def remap(images, points, interpolation="linear", boundary="constant", fill=0, dtype=None):
     dtype = result_type(dtype, images)
+    if interpolation == "spline":
+        return _spline(*widened(dtype, images, points), boundary, fill, dtype)
     images, points = widened(dtype, images, points)
     rows, cols = images.shape[-2:]
     framed = np.pad(images, [(0, 0)] * (images.ndim - 2) + [(0, 1)] * 2, constant_values=fill)
@@ -263,6 +333,18 @@ def warp_affine(images, matrices, shape=None, inverse=False, *options, **keyword
     dtype = result_type(keywords.get("dtype"), images)
     (m,) = widened(dtype, _affine(matrices) if inverse else _inverse(_affine(matrices)))
     points = _grid(m, np.shape(images)[-2:] if shape is None else shape)
+    return _warped(images, points, *options, **keywords)
+
+
+def warp_perspective(images, matrices, shape=None, inverse=False, *options, **keywords):
+    m = np.asarray(matrices, np.float64)
+    products = _grid(
+        m if inverse else np.linalg.inv(m), np.shape(images)[-2:] if shape is None else shape
+    )
+    return _warped(images, products[..., :2] / products[..., 2:], *options, **keywords)
+
+
+def _warped(images, points, *options, **keywords):
     values, tolerance, dtype = remap(images, points, *options, **keywords)
 
     # Positions may be off by this much, and so each value by what that changes.
@@ -276,3 +358,35 @@ def warp_affine(images, matrices, shape=None, inverse=False, *options, **keyword
         )
     free = np.isinf(change)
     return Expected(np.where(free, 0, values), np.where(free, np.inf, tolerance + change), dtype)
+
+
+def _resizing(pixels, outputs, interpolation, antialias):
+    """The weights [outputs, pixels] along one axis."""
+    i, x = np.ogrid[:outputs, :pixels]
+    if interpolation == "nearest":
+        return 1.0 * (x == (2 * i + 1) * pixels // (2 * outputs))
+    width = max(pixels, outputs) if antialias else outputs
+    d = abs((2 * x + 1) * outputs - (2 * i + 1) * pixels) / np.longdouble(2 * width)
+    if interpolation == "area":
+        weights = np.minimum((x + 1) * outputs, (i + 1) * pixels) - np.maximum(
+            x * outputs, i * pixels
+        )
+        weights = np.maximum(weights, 0).astype(np.longdouble)
+    elif interpolation == "linear":
+        weights = np.maximum(1 - d, 0)
+    else:
+        weights = np.where(d < 2, _keys(d), 0)
+    return weights / weights.sum(1, keepdims=True)
+
+
+def resize(images, shape, interpolation="linear", antialias=True, dtype=None):
+    dtype = result_type(dtype, images)
+    sides = zip(np.shape(images)[-2:], pair(shape), strict=True)
+    x, down, across = widened(
+        dtype, images, *(_resizing(*n, interpolation, antialias) for n in sides)
+    )
+    is_spoilt = abs(down) @ ~np.isfinite(x) @ abs(across).T > 0
+    x = np.where(np.isfinite(x), x, 0)
+    total = np.where(is_spoilt, np.nan, down @ x @ across.T)
+    taps = (down != 0).sum(1).max() + (across != 0).sum(1).max()
+    return sum_of(taps, total, abs(down) @ abs(x) @ abs(across).T, dtype)

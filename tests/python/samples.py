@@ -42,10 +42,31 @@ def random_matrices(rng, batch, image, dtype="float64"):
     return (np.reshape(turns, noise.shape) + noise).astype(dtype)
 
 
+def random_homographies(rng, batch, image):
+    """The same with a tilt, whose horizon stays well outside the image."""
+    last = rng.uniform(-0.15, 0.15, (*batch, 1, 3)) / max(image) * (1, 1, 0) + (0, 0, 1)
+    return np.concatenate([random_matrices(rng, batch, image), last], -2)
+
+
 IMAGE = (9, 11)
-BINARY = [tw.convolve, tw.correlate, tw.weighted_sum, tw.dot, tw.match, tw.remap, tw.warp_affine]
-OPERATIONS = [*BINARY, tw.box_sum, tw.box_mean, tw.gaussian, tw.affine_grid]
-WITH_HOST_OPERANDS = [tw.convolve, tw.correlate, tw.weighted_sum, tw.warp_affine]
+BINARY = [
+    tw.convolve,
+    tw.correlate,
+    tw.weighted_sum,
+    tw.dot,
+    tw.match,
+    tw.remap,
+    tw.warp_affine,
+    tw.warp_perspective,
+]
+OPERATIONS = [*BINARY, tw.box_sum, tw.box_mean, tw.gaussian, tw.affine_grid, tw.resize]
+WITH_HOST_OPERANDS = [
+    tw.convolve,
+    tw.correlate,
+    tw.weighted_sum,
+    tw.warp_affine,
+    tw.warp_perspective,
+]
 
 
 def arguments(operation, rng, batch=(3,), other_batch=None, dtype="float32"):
@@ -62,6 +83,7 @@ def arguments(operation, rng, batch=(3,), other_batch=None, dtype="float32"):
         tw.match: lambda: random(rng, (*other, 5, 6)),
         tw.remap: lambda: random_points(rng, (*other, 6, 7), IMAGE),
         tw.warp_affine: lambda: random_matrices(rng, other, IMAGE),
+        tw.warp_perspective: lambda: random_homographies(rng, other, IMAGE),
     }.get(operation, lambda: (3, 4))
     return random(rng, (*batch, *IMAGE), dtype), second()
 

@@ -52,7 +52,7 @@ def test_the_manuals_examples_run(page, tmp_path, monkeypatch, restore_threads):
     assert len(names) > 2
 
 
-@pytest.mark.parametrize("library", ["SciPy", "OpenCV", "PyTorch"])
+@pytest.mark.parametrize("library", ["SciPy", "OpenCV", "Pillow", "scikit-image", "PyTorch"])
 def test_their_calls_equal_ours(library):
     introduction, *sections = COMING_FROM.read_text().split("\n## ")
     (section,) = (text for text in sections if text.startswith(library))
@@ -64,7 +64,10 @@ def test_their_calls_equal_ours(library):
     for theirs, ours in pairs:
         expected, result = (np.asarray(eval(call, names)) for call in (theirs, ours))
         assert result.shape == expected.shape, ours
-        np.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-4, err_msg=ours)
+        slack = 1 if result.dtype == np.uint8 else 1e-4
+        np.testing.assert_allclose(
+            result.astype(float), expected, rtol=1e-4, atol=slack, err_msg=ours
+        )
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")

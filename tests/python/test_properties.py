@@ -18,6 +18,7 @@ from samples import (
     every,
     laid_out,
     random,
+    random_homographies,
     random_matrices,
     random_points,
 )
@@ -101,6 +102,10 @@ class Draws:
         if operation in (tw.box_sum, tw.box_mean):
             size, options = self.window(image)
             return (images, size), options
+        if operation is tw.resize:
+            kernel = self.pick([*formulas.INTERPOLATIONS, "area"])
+            options = {"interpolation": kernel, "antialias": self.pick([True, False])}
+            return (self.array(image), self.size()), options
         if operation is tw.gaussian:
             sigma = self.number(0, 30) / 8, self.number(0, 30) / 8
             order = self.number(0, 2), self.number(0, 2)
@@ -114,7 +119,10 @@ class Draws:
         if operation is tw.remap:
             points = random_points(self.rng, (*batch, *shape), image, dtype)
             return (images, self.lay_out(self.pick([np.array, np.round])(points))), options
-        matrices = self.lay_out(random_matrices(self.rng, batch, image, dtype))
+        if operation is tw.warp_affine:
+            matrices = self.lay_out(random_matrices(self.rng, batch, image, dtype))
+        else:
+            matrices = self.lay_out(random_homographies(self.rng, batch, np.maximum(image, shape)))
         return (images, matrices), {"shape": shape, "inverse": self.pick([False, True]), **options}
 
 

@@ -156,7 +156,7 @@ def test_a_matrix_that_is_not_affine_is_refused_with_a_remedy_that_works(rng):
             call(good.swapaxes(-1, -2))
         with pytest.raises(ValueError, match="divide it by its last element"):
             call(good * 2)
-        with pytest.raises(ValueError, match="homography.*warp_perspective.*remap"):
+        with pytest.raises(ValueError, match="homography.*warp_perspective"):
             call(homography)
     scaled = good * 2
     assert np.array_equal(tw.warp_affine(image, scaled / scaled[:, 2:, 2:], inverse=True), expected)

@@ -36,12 +36,12 @@ struct Located {
   portable::Xy<Real> nudge;  // As in portable::Warp.
 };
 
-// Every run of a vector filled with the Run pixels from `pixels` on, or every lane with the bits of
-// as many narrower pixels as it holds.
+// Every run of a vector filled with the Run pixels from `pixels` on, or with the bits of as many
+// narrower pixels as it holds.
 template <int Run, class D, class Pixel>
 HWY_INLINE hn::Vec<D> load_repeated(D d, const Pixel* pixels) {
-  constexpr std::size_t bytes = Run * sizeof(*pixels);
-  if constexpr (std::is_integral_v<Pixel>) {
+  constexpr std::size_t bytes = Run * sizeof(hn::TFromD<D>);
+  if constexpr (std::is_integral_v<Pixel> && Run == 1) {
     hn::TFromD<D> bits = 0;
     std::memcpy(&bits, pixels, sizeof(bits));
     return hn::Set(d, bits);
@@ -144,8 +144,9 @@ HWY_INLINE void load_taps(D d, const Pixel* pixels, std::int64_t stride, const s
 }
 
 // The weights along one axis. At a whole position the pixel there is selected, not blended: it
-// comes back exactly, and a NaN beside it does not.
-template <int Taps, class D>
+// comes back exactly, and a NaN beside it does not. A spline's taps are coefficients, which all
+// count.
+template <int Taps, class D, bool Spline = false>
 class Weights {
  public:
   using V = hn::Vec<D>;
@@ -162,6 +163,13 @@ class Weights {
     } else if constexpr (Taps == 2) {
       weights_[0] = rest;
       weights_[1] = fraction;
+    } else if constexpr (Spline) {
+      // As portable::spline_weights, but for the second, which `blend` does not need.
+      const V sixth = hn::Set(d, hn::TFromD<D>{1} / 6);
+      weights_[0] = hn::Mul(hn::Mul(rest, rest), hn::Mul(rest, sixth));
+      weights_[2] = hn::MulAdd(hn::Mul(rest, rest), hn::MulSub(rest, hn::Set(d, 0.5), one),
+                               hn::Set(d, hn::TFromD<D>{2} / 3));
+      weights_[3] = hn::Mul(hn::Mul(fraction, fraction), hn::Mul(fraction, sixth));
     } else {
       // Keys' polynomials in factors, which keep their relative accuracy near their roots.
       const V outer = hn::Mul(hn::Mul(fraction, rest), hn::Set(d, -0.5));
@@ -178,6 +186,10 @@ class Weights {
   HWY_INLINE V blend(const V* taps) const {
     if constexpr (Taps == 1) {
       return hn::IfThenElse(whole_, taps[0], weights_[0]);  // Else the point is NaN.
+    } else if constexpr (Spline) {
+      V sum = taps[1];  // So a constant stays exact.
+      for (const int i : {0, 2, 3}) sum = hn::MulAdd(weights_[i], hn::Sub(taps[i], taps[1]), sum);
+      return sum;
     } else {
       V sum = hn::Mul(weights_[0], taps[0]);
       for (int i = 1; i < Taps; ++i) sum = hn::MulAdd(weights_[i], taps[i], sum);
@@ -191,7 +203,7 @@ class Weights {
 };
 
 // Taps is 1, 2 or 4 along each axis.
-template <int Taps, class Real, class Pixel>
+template <int Taps, bool Spline = false, class Real, class Pixel>
 HWY_NOINLINE void interpolate(Located<Real, Pixel> points, Size size, Real* out,
                               std::int64_t out_stride) {
   using D = hn::ScalableTag<Real>;
@@ -207,10 +219,11 @@ HWY_NOINLINE void interpolate(Located<Real, Pixel> points, Size size, Real* out,
       load_taps(d, points.pixels, points.pixel_stride, points.index + first, taps);
       hn::Vec<D> rows[Taps] = {taps[0][0]};
       if constexpr (Taps > 1) {
-        const Weights<Taps, D> along(hn::LoadU(d, points.fraction_x + first), points.nudge.x);
+        const Weights<Taps, D, Spline> along(hn::LoadU(d, points.fraction_x + first),
+                                             points.nudge.x);
         for (int row = 0; row < Taps; ++row) rows[row] = along.blend(taps[row]);
       }
-      const Weights<Taps, D> down(hn::LoadU(d, points.fraction_y + first), points.nudge.y);
+      const Weights<Taps, D, Spline> down(hn::LoadU(d, points.fraction_y + first), points.nudge.y);
       store_at_most(down.blend(rows), d, out + x, size.cols - x);
     }
   }

@@ -1,4 +1,4 @@
-// remap and warp_affine, which differ only in where positions come from. A thread takes tiles of
+// remap and the warps, which differ only in where positions come from. A thread takes tiles of
 // 1024 results, with a lane a point; a small image is one tile, whose vectors span its rows.
 //
 // The bounds of a tile's positions give a window of the extended image. That is read in place if
@@ -7,14 +7,19 @@
 // (sampler-inl.hpp, interpolate-inl.hpp) know no stride or boundary, and check no index. Positions
 // that are too scattered or too large for a window get a patch of pixels each (patch.hpp), and the
 // same blend. A translation needs no positions at all: its taps are whole vectors of the window.
+//
+// Points are located once for all colours, which canvas.hpp then rounds and interleaves.
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
 #include "core/cutting.hpp"
 #include "core/matrices.hpp"
 #include "core/parallel.hpp"
+#include "core/portable/perspective.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/runtime/target.hpp"
@@ -43,12 +48,46 @@ Tiling tiling_of(const Result& result) {
           .tile = {part_length(result.rows, max_tile_points / cols), cols}};
 }
 
-template <class Problem, class Body>
-void for_tiles(const Problem& problem, const Tiling& tiling, const Body& body) {
-  const double per_point = problem.interpolation == Interpolation::cubic ? 4 : 1.5;
-  parallel_for(problem.batch.count() * tiling.per_item(),
-               100 + per_point * static_cast<double>(tiling.tile_pixels()), body);
-}
+// An item of the parallel loop is a tile of a group of colours.
+class Tiles {
+ public:
+  explicit Tiles(const Sampling& sampling)
+      : sampling_(sampling),
+        tiling_(tiling_of(sampling.result)),
+        group_(sampling.result.channels > 1
+                   ? sampling.colours.count
+                   : part_length(sampling.colours.count, max_group_planes)),
+        groups_(divide_up(sampling.colours.count, group_)) {}
+
+  [[nodiscard]] const Tiling& tiling() const { return tiling_; }
+
+  template <class Body>
+  void share(const Body& body) const {
+    const double per_point = sampling_.interpolation >= Interpolation::cubic ? 4 : 1.5;
+    parallel_for(sampling_.colours.items.count() * groups_ * tiling_.per_item(),
+                 100 + per_point * static_cast<double>(tiling_.tile_pixels() * group_), body);
+  }
+
+  [[nodiscard]] Destination destination(const TileCursor& at, std::int64_t point_stride) const {
+    const Rect tile = at.rect();
+    const std::int64_t item = groups_ == 1 ? at.item() : at.item() / groups_;
+    const std::int64_t colour = (at.item() - item * groups_) * group_;
+    return {item,
+            colour,
+            std::min(group_, sampling_.colours.count - colour),
+            tile.top * tiling_.item.cols + tile.left,
+            {tile.rows, tile.cols},
+            point_stride};
+  }
+
+ private:
+  static constexpr std::int64_t max_group_planes = 8;
+
+  const Sampling& sampling_;
+  Tiling tiling_;
+  std::int64_t group_;
+  std::int64_t groups_;
+};
 
 // Skips NaN, which Min and Max do on some targets only.
 template <class D>
@@ -138,24 +177,72 @@ void load_points(const Operand& points, std::int64_t offset, const Rect& tile, i
   }
 }
 
+template <class Body>
+HWY_INLINE void for_each_lane(hn::Mask<hn::ScalableTag<double>> mask, const Body& body) {
+  const hn::ScalableTag<double> d;
+  if (HWY_LIKELY(hn::AllFalse(d, mask))) return;
+  HWY_ALIGN double ones[full_lanes<double>];
+  hn::Store(hn::IfThenElseZero(mask, hn::Set(d, 1)), d, ones);
+  for (std::int64_t lane = 0; lane < full_lanes<double>; ++lane) {
+    if (ones[lane] != 0) body(lane);
+  }
+}
+
+// Notes the whole positions, and moves all to where they lie among a spline's coefficients.
+void move_to_coefficients(const Spline& spline, portable::Xy<double> nudge, std::int64_t count,
+                          double* all_x, double* all_y, Exceptions& exceptions) {
+  const hn::ScalableTag<double> d;
+  const auto is_whole = [&](auto positions, double raised) HWY_ATTR {
+    return hn::Le(hn::Sub(positions, hn::Floor(positions)), hn::Set(d, 2 * raised));
+  };
+  for (std::int64_t i = 0; i < count; i += full_lanes<double>) {
+    const auto x = hn::Load(d, all_x + i);
+    const auto y = hn::Load(d, all_y + i);
+    for_each_lane(hn::And(is_whole(x, nudge.x), is_whole(y, nudge.y)), [&](std::int64_t lane) {
+      exceptions.wholes.push_back(i + lane);
+      exceptions.x.push_back(all_x[i + lane]);
+      exceptions.y.push_back(all_y[i + lane]);
+    });
+    hn::Store(hn::Add(hn::Sub(x, hn::Set(d, nudge.x)), hn::Set(d, spline.margin)), d, all_x + i);
+    hn::Store(hn::Add(hn::Sub(y, hn::Set(d, nudge.y)), hn::Set(d, spline.margin)), d, all_y + i);
+  }
+}
+
+// For positions that are stored, and raised by `nudge`.
 template <class Real, class Position>
-void remap_as(const RemapProblem& problem) {
-  const Tiling tiling = tiling_of(problem.result);
-  for_tiles(problem, tiling, [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
-    const Sampler<Real> sampler(problem.batch, problem.images, problem.interpolation,
-                                problem.extension);
-    const Scratch<Position> all_x(max_tile_points + full_lanes<Position>);
-    const Scratch<Position> all_y(max_tile_points + full_lanes<Position>);
-    const StoredPositions<Position> positions{all_x.data(), all_y.data()};
-    for (TileCursor at(tiling, begin); begin < end; ++begin, at.advance()) {
-      const Rect tile = at.rect();
-      load_points(problem.points, problem.batch.offset(problem.points.batch_strides, at.item()),
-                  tile, problem.origin, all_x.data(), all_y.data());
-      sampler.sample(at.item(), positions, bounds_of(positions, tile.rows * tile.cols),
-                     {{tile.rows, tile.cols},
-                      tile.cols,
-                      static_cast<Real*>(problem.result.data) + at.first_pixel(),
-                      problem.result.cols});
+HWY_NOINLINE void sample_stored(Sampler<Real>& sampler, const Sampling& sampling, Position* all_x,
+                                Position* all_y, portable::Xy<double> nudge, const Destination& to,
+                                Exceptions exceptions = {}) {
+  if constexpr (std::is_same_v<Position, double>) {
+    if (sampling.is_spline()) {
+      move_to_coefficients(sampling.spline, std::exchange(nudge, {}), to.points(), all_x, all_y,
+                           exceptions);
+    }
+    const bool repeats = period_of(1, sampling.extension.boundary) != 0;
+    for (std::int64_t i = 0; sampling.keeps_labels && i < to.points(); ++i) {
+      const bool is_undefined = repeats ? !std::isfinite(all_x[i]) || !std::isfinite(all_y[i])
+                                        : std::isnan(all_x[i]) || std::isnan(all_y[i]);
+      if (is_undefined) exceptions.zeros.push_back(i);
+    }
+  }
+  const StoredPositions<Position> positions{all_x, all_y};
+  sampler.set_nudge(nudge);
+  sampler.sample(positions, bounds_of(positions, to.points()), to, exceptions);
+}
+
+template <class Real, class Position>
+void remap_as(const RemapProblem& problem, const Sampling& sampling) {
+  const Tiles tiles(sampling);
+  tiles.share([&](std::int64_t begin, std::int64_t end) HWY_ATTR {
+    Sampler<Real> sampler(sampling);
+    const Scratch<Position> all_x(tile_capacity);
+    const Scratch<Position> all_y(tile_capacity);
+    for (TileCursor at(tiles.tiling(), begin); begin < end; ++begin, at.advance()) {
+      const Destination to = tiles.destination(at, at.rect().cols);
+      load_points(problem.points,
+                  sampling.colours.items.offset(problem.points.batch_strides, to.item), at.rect(),
+                  problem.origin, all_x.data(), all_y.data());
+      sample_stored(sampler, sampling, all_x.data(), all_y.data(), {}, to);
     }
   });
 }
@@ -178,60 +265,125 @@ bool is_translation(const portable::Affine& matrix) {
   return matrix.x.per_x == 1 && matrix.x.per_y == 0 && matrix.y.per_x == 0 && matrix.y.per_y == 1;
 }
 
+// `count` is a whole number of vectors.
+void store_positions(const AffinePositions& positions, std::int64_t count, double* all_x,
+                     double* all_y) {
+  for (std::int64_t i = 0; i < count; i += full_lanes<double>) {
+    AffinePositions::Vector x;
+    AffinePositions::Vector y;
+    positions.get(i, x, y);
+    hn::Store(x, AffinePositions::Tag(), all_x + i);
+    hn::Store(y, AffinePositions::Tag(), all_y + i);
+  }
+}
+
+// As portable::Perspective has them, for the pixels of a table.
+HWY_NOINLINE Exceptions store_positions(const portable::Perspective& perspective,
+                                        const PixelTable& table, const portable::Band& band,
+                                        const Rect& tile, double* all_x, double* all_y) {
+  const hn::ScalableTag<double> d;
+  const portable::Projective& matrix = perspective.matrix;
+  const AffinePositions products(table.x.data(), table.y.data(), matrix.affine, band, tile);
+  const AffinePositions divisors(table.x.data(), table.y.data(), {matrix.last, matrix.last}, band,
+                                 tile);
+  const auto nudge = hn::Set(d, perspective.nudge);
+  const auto horizon = hn::Set(d, perspective.horizon);
+  Exceptions exceptions;
+  for (std::int64_t i = 0, count = table.size; i < count; i += full_lanes<double>) {
+    AffinePositions::Vector x;
+    AffinePositions::Vector y;
+    AffinePositions::Vector divisor;
+    products.get(i, x, y);
+    divisors.get(i, divisor, divisor);
+    const auto scale = hn::Div(hn::Set(d, 1), divisor);
+    hn::Store(hn::MulAdd(x, scale, nudge), d, all_x + i);
+    hn::Store(hn::MulAdd(y, scale, nudge), d, all_y + i);
+    for_each_lane(hn::Le(hn::Abs(divisor), horizon),
+                  [&](std::int64_t lane) { exceptions.fills.push_back(i + lane); });
+  }
+  return exceptions;
+}
+
 template <class Real>
-void warp_as(const WarpProblem& problem) {
-  const Tiling tiling = tiling_of(problem.result);
-  for_tiles(problem, tiling, [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
-    Sampler<Real> sampler(problem.batch, problem.images, problem.interpolation, problem.extension);
+void warp_as(const WarpProblem& problem, const Sampling& sampling) {
+  const Tiles tiles(sampling);
+  const Tiling& tiling = tiles.tiling();
+  tiles.share([&](std::int64_t begin, std::int64_t end) HWY_ATTR {
+    Sampler<Real> sampler(sampling);
     const PixelTable table(tiling.tile);
     const Corners corners(tiling.tile);
+    const Scratch<double> all_x(tile_capacity);
+    const Scratch<double> all_y(tile_capacity);
     const portable::Band& band = problem.band;
-    portable::Affine matrix{};
+    const portable::Xy<int> size = xy_of({problem.images.rows, problem.images.cols});
+    portable::Warp warp{};
+    portable::Perspective perspective{};
     std::int64_t item = -1;
     for (TileCursor at(tiling, begin); begin < end; ++begin, at.advance()) {
-      if (at.item() != item) {
-        item = at.item();
-        const auto warp = portable::Warp::of(
-            read_matrix(problem.matrices,
-                        problem.batch.offset(problem.matrices.batch_strides, item)),
-            problem.invert, xy_of({problem.images.rows, problem.images.cols}), band.whole);
-        matrix = warp.matrix;
-        sampler.set_nudge(warp.nudge);
-      }
       const Rect tile = at.rect();
-      const Destination<Real> to{{tile.rows, tile.cols},
-                                 tiling.tile.cols,
-                                 static_cast<Real*>(problem.result.data) + at.first_pixel(),
-                                 problem.result.cols};
+      const Destination to = tiles.destination(at, tiling.tile.cols);
+      if (to.item != item) {
+        item = to.item;
+        const portable::Projective given = read_matrix(
+            problem.matrices, sampling.colours.items.offset(problem.matrices.batch_strides, item));
+        if (problem.is_perspective) {
+          perspective = portable::Perspective::of(given, problem.invert, size, band.whole);
+        } else {
+          warp = portable::Warp::of(given, problem.invert, size, band.whole);
+          sampler.set_nudge(warp.nudge);
+        }
+      }
+      if (problem.is_perspective) {
+        sample_stored(sampler, sampling, all_x.data(), all_y.data(),
+                      {perspective.nudge, perspective.nudge}, to,
+                      store_positions(perspective, table, band, tile, all_x.data(), all_y.data()));
+        continue;
+      }
+      const portable::Affine& matrix = warp.matrix;
+      const AffinePositions positions(table.x.data(), table.y.data(), matrix, band, tile);
+      if (sampling.is_spline() || sampling.keeps_labels) {
+        store_positions(positions, table.size, all_x.data(), all_y.data());
+        sample_stored(sampler, sampling, all_x.data(), all_y.data(), warp.nudge, to);
+        continue;
+      }
       if (is_translation(matrix) &&
-          sampler.sample_shifted(item, tile, matrix.at(band.first.x, band.first.y), to))
+          sampler.sample_shifted(tile, matrix.at(band.first.x, band.first.y), to))
         continue;
       Bounds bounds = bounds_of(AffinePositions(corners.cols, corners.rows, matrix, band, tile), 4);
-      const AffinePositions positions(table.x.data(), table.y.data(), matrix, band, tile);
       if (bounds.has_nan) bounds = bounds_of(positions, tiling.tile_pixels());
-      sampler.sample(item, positions, bounds, to);
+      sampler.sample(positions, bounds, to);
     }
   });
 }
 
+// Small planes are quicker one after the other, since each then fetches the next.
+template <class Problem>
+Sampling sampling_of(Problem& problem, const Operand& coordinates) {
+  const bool keeps_labels = disguise_labels(problem);
+  const bool is_small =
+      problem.result.channels == 1 && problem.result.item_size() <= max_tile_points;
+  const Colours colours = is_small ? Colours{problem.batch} : find_colours(problem, coordinates);
+  return {colours,           problem.images, problem.spline, problem.result, problem.interpolation,
+          problem.extension, keeps_labels};
+}
+
 }  // namespace
 
-void run_remap(const RemapProblem& problem) {
-  if (problem.result.dtype == DType::float64) {
-    remap_as<double, double>(problem);
-  } else if (problem.points.dtype == DType::float32) {
-    remap_as<float, float>(problem);
+void run_remap(RemapProblem problem) {
+  const Sampling sampling = sampling_of(problem, problem.points);
+  if (problem.real == DType::float64) {
+    remap_as<double, double>(problem, sampling);
+  } else if (problem.points.dtype == DType::float32 && !sampling.is_spline()) {
+    remap_as<float, float>(problem, sampling);
   } else {
-    remap_as<float, double>(problem);
+    remap_as<float, double>(problem, sampling);
   }
 }
 
-void run_warp(const WarpProblem& problem) {
-  if (problem.result.dtype == DType::float32) {
-    warp_as<float>(problem);
-  } else {
-    warp_as<double>(problem);
-  }
+void run_warp(WarpProblem problem) {
+  const Sampling sampling = sampling_of(problem, problem.matrices);
+  problem.real == DType::float32 ? warp_as<float>(problem, sampling)
+                                 : warp_as<double>(problem, sampling);
 }
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE

@@ -1,4 +1,4 @@
-// Sampling an image at one tile's worth of positions. Included once for each target.
+// Sampling an image's colours at one tile's worth of positions. Included once for each target.
 #if defined(TILEWISE_CPU_SAMPLER_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TILEWISE_CPU_SAMPLER_INL
 #undef TILEWISE_CPU_SAMPLER_INL
@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <limits>
 #include <optional>
 #include <type_traits>
@@ -20,40 +21,33 @@
 #include "core/portable/boundary.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/sample/affine-inl.hpp"
+#include "cpu/sample/canvas.hpp"
 #include "cpu/sample/interpolate-inl.hpp"
+#include "cpu/sample/interpolate_bytes-inl.hpp"
 #include "cpu/sample/patch.hpp"
 #include "cpu/sample/split-inl.hpp"
 #include "cpu/simd/load.hpp"
+#include "cpu/simd/row_loader-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
-
-inline constexpr std::int64_t max_tile_points = 1024;
-
-// Where a tile's samples go. Its positions are in row-major order, `point_stride` to a row.
-template <class Real>
-struct Destination {
-  Size size;
-  std::int64_t point_stride;
-  Real* out;
-  std::int64_t out_stride;
-
-  [[nodiscard]] std::int64_t points() const { return size.rows * point_stride; }
-};
 
 // `Positions` has a Tag of float or double, its Vector, and `get(first, x, y)`, which may be asked
 // for whole vectors past the last point and still stays within the bounds.
 template <class Real>
 class Sampler {
  public:
-  Sampler(const Batch& batch, const Operand& images, Interpolation interpolation,
-          const Extension& extension)
-      : batch_(batch),
-        images_(images),
-        extension_(extension),
-        taps_(interpolation == Interpolation::nearest  ? 1
-              : interpolation == Interpolation::linear ? 2
-                                                       : 4),
+  explicit Sampler(const Sampling& sampling)
+      : sampling_(sampling),
+        batch_(sampling.colours.items),
+        images_(sampling.source()),
+        extension_(sampling.extension),
+        taps_(sampling.interpolation == Interpolation::nearest  ? 1
+              : sampling.interpolation == Interpolation::linear ? 2
+                                                                : 4),
+        has_bytes_(taps_ == 2 && (sampling.result.channels == 3 || sampling.result.channels == 4) &&
+                   has_rows_of_bytes(images_, sampling.result.channels, extension_)),
+        canvas_(sampling),
         index_(capacity),
         fraction_x_(capacity),
         fraction_y_(capacity),
@@ -65,26 +59,23 @@ class Sampler {
   }
 
   template <class Positions>
-  void sample(std::int64_t item, const Positions& positions, const Bounds& bounds,
-              const Destination<Real>& to) const {
-    const std::int64_t offset = batch_.offset(images_.batch_strides, item);
+  void sample(const Positions& positions, const Bounds& bounds, const Destination& to,
+              const Exceptions& exceptions = {}) const {
     const Bounds near{clamped(bounds.x, images_.cols), clamped(bounds.y, images_.rows)};
     const bool only_nan = bounds.x.low > bounds.x.high || bounds.y.low > bounds.y.high;
     if (only_nan || (!bounds.has_nan && only_fill(near))) {
-      const Real value =
-          only_nan ? std::numeric_limits<Real>::quiet_NaN() : fill_as<Real>(extension_);
-      for (std::int64_t y = 0; y < to.size.rows; ++y)
-        std::fill_n(to.out + y * to.out_stride, to.size.cols, value);
-      return;
+      return fill(only_nan ? std::numeric_limits<Real>::quiet_NaN() : fill_as<Real>(extension_), to,
+                  exceptions);
     }
-    using Position = hn::TFromD<typename Positions::Tag>;
-    const std::optional<Window> window =
-        can_locate<Position>(near) ? open_any_window(offset, rect_round(near), to.points())
-                                   : std::nullopt;
-    if (!window) {
-      sample_patches(offset, positions, to);
-      return;
-    }
+    if (!can_locate<hn::TFromD<typename Positions::Tag>>(near))
+      return sample_patches(positions, to, exceptions);
+    const Rect rect = rect_round(near);
+    const std::int64_t offset = offset_of(to);
+    std::optional<Window> window;
+    if (has_bytes_ && !bounds.has_nan && exceptions.empty()) window = open_bytes(offset, rect);
+    if (!window) window = open_any_window(offset, rect, to.points());
+    if (!window) return sample_patches(positions, to, exceptions);
+
     const bool is_clamped = near.x != bounds.x || near.y != bounds.y;
     const Care care = bounds.has_nan || (is_clamped && fill_would_round()) ? Care::full
                       : is_clamped                                         ? Care::clamp
@@ -95,37 +86,67 @@ class Sampler {
                                 index_.data(),
                                 fraction_x_.data(),
                                 fraction_y_.data(),
-                                next_image(item)};
+                                next_image(to.item)};
     locator.locate(positions, to.points(), care, taps_ == 1);
-    blend(*window, to);
+    std::fill_n(&index_[to.points()], full_lanes<Real>, 0);
+    if (window->channels > 1) return blend_bytes(*window, to);
+    blend_colours(*window, rect, to, exceptions);
   }
 
   // Samples `tile` moved by `shift`, if that needs no position of each point's own.
-  [[nodiscard]] bool sample_shifted(std::int64_t item, const Rect& tile,
-                                    const portable::Xy<double>& shift,
-                                    const Destination<Real>& to) const {
+  [[nodiscard]] bool sample_shifted(const Rect& tile, const portable::Xy<double>& shift,
+                                    const Destination& to) const {
     const auto [x, y] = shift;
-    if (!(std::abs(x) + std::abs(y) < 0x1p52)) return false;
+    if (has_bytes_ || !(std::abs(x) + std::abs(y) < 0x1p52)) return false;
     const Split col = split(taps_, x, floor_of(x));
     const Split row = split(taps_, y, floor_of(y));
     const Rect rect{tile.top + row.first_tap, tile.left + col.first_tap, tile.rows + taps_ - 1,
                     tile.cols + taps_ - 1};
     if (fill_would_round() && !is_inside(rect)) return false;
-    const std::optional<Window> window =
-        open_window(batch_.offset(images_.batch_strides, item), rect, to.points());
-    if (!window) return false;
-    with_taps([&](auto taps) HWY_ATTR {
-      interpolate_shifted<taps()>(
-          window->as<Real>(), window->stride,
-          {static_cast<Real>(col.fraction), static_cast<Real>(row.fraction)}, nudge_, to.size,
-          to.out, to.out_stride);
+    const std::int64_t offset = offset_of(to);
+    const std::optional<Window> first = open_window(offset, rect, to.points());
+    if (!first) return false;
+    canvas_.paint(to, {}, [&](std::int64_t i, Real* out, std::int64_t stride) HWY_ATTR {
+      const Window window =
+          i == 0 ? *first
+                 : open_window(offset + i * images_.plane_stride, rect, to.points()).value();
+      with_taps([&](auto taps) HWY_ATTR {
+        interpolate_shifted<taps()>(
+            window.as<Real>(), window.stride,
+            {static_cast<Real>(col.fraction), static_cast<Real>(row.fraction)}, nudge_, to.size,
+            out, stride);
+      });
     });
     return true;
   }
 
  private:
-  static constexpr std::int64_t capacity = max_tile_points + full_lanes<float>;
+  static constexpr std::int64_t capacity = tile_capacity;
   static constexpr std::int64_t max_staged_pixels = 32 * capacity;
+
+  [[nodiscard]] std::int64_t offset_of(const Destination& to) const {
+    return batch_.offset(images_.batch_strides, to.item) + to.first_colour * images_.plane_stride;
+  }
+
+  HWY_NOINLINE void fill(Real value, const Destination& to, const Exceptions& exceptions) const {
+    const Result& result = sampling_.result;
+    if (result.channels > 1 && result.channels <= 4 && exceptions.empty()) {
+      const std::int64_t cols = to.size.cols * result.channels;
+      std::fill_n(canvas_.buffer(), cols, value);
+      return store_rect(canvas_.buffer(), 0, {to.size.rows, cols}, flat_place(to));
+    }
+    canvas_.paint(to, exceptions, [&](std::int64_t, Real* out, std::int64_t stride) HWY_ATTR {
+      for (std::int64_t y = 0; y < to.size.rows; ++y)
+        std::fill_n(out + y * stride, to.size.cols, value);
+    });
+  }
+
+  // Of all interleaved colours.
+  [[nodiscard]] Place flat_place(const Destination& to) const {
+    Place place = canvas_.place(to, 0);
+    place.col_stride = 1;
+    return place;
+  }
 
   // A small image is one tile, and the next tile's pixels are the next item's.
   [[nodiscard]] Upcoming next_image(std::int64_t item) const {
@@ -176,16 +197,16 @@ class Sampler {
            rect.left + rect.cols <= images_.cols;
   }
 
-  [[nodiscard]] bool can_index(const Rect& rect) const {
-    return is_inside(rect) && images_.col_stride == 1 &&
-           rect.rows * std::abs(images_.row_stride) + rect.cols <=
+  [[nodiscard]] bool can_index(const Rect& rect, std::int64_t channels = 1) const {
+    return is_inside(rect) && images_.col_stride == channels &&
+           rect.rows * std::abs(images_.row_stride) + rect.cols * channels <=
                std::numeric_limits<std::int32_t>::max();
   }
 
   [[nodiscard]] Window in_place(std::int64_t offset, const Rect& rect) const {
-    offset += rect.top * images_.row_stride + rect.left;
+    offset += rect.top * images_.row_stride + rect.left * images_.col_stride;
     return {static_cast<const std::byte*>(images_.data) + offset * size_of(images_.dtype),
-            images_.row_stride, images_.dtype};
+            images_.row_stride, images_.dtype, images_.col_stride};
   }
 
   // A window of Real. Gives nothing if staging would cost more than a patch for each point.
@@ -214,10 +235,25 @@ class Sampler {
     return open_window(offset, rect, points);
   }
 
+  // A window of interleaved bytes, of which two taps are read as eight.
+  [[nodiscard]] std::optional<Window> open_bytes(std::int64_t offset, const Rect& rect) const {
+    if (HWY_TARGET == HWY_SCALAR || !std::is_same_v<Real, float>) return std::nullopt;
+    const std::int64_t channels = sampling_.result.channels;
+    if (can_index({rect.top, rect.left, rect.rows, rect.cols + 1}, channels))
+      return in_place(offset, rect);
+    if (rect.rows * rect.cols >= max_staged_pixels) return std::nullopt;
+    auto* bytes = reinterpret_cast<std::uint8_t*>(staged_.data());
+    const std::int64_t stride = rect.cols * channels;
+    const RowLoader<std::uint8_t> loader(images_, channels, extension_);
+    for (std::int64_t y = 0; y < rect.rows; ++y)
+      loader.load(offset, rect.top + y, rect.left, rect.cols, bytes + y * stride);
+    return Window{bytes, stride, DType::uint8, channels};
+  }
+
   // For positions that are too scattered, or too large, for a window.
   template <class Positions>
-  HWY_NOINLINE void sample_patches(std::int64_t offset, const Positions& positions,
-                                   const Destination<Real>& to) const {
+  HWY_NOINLINE void sample_patches(const Positions& positions, const Destination& to,
+                                   const Exceptions& exceptions) const {
     const typename Positions::Tag d;
     const Scratch<double> all_x(capacity);
     const Scratch<double> all_y(capacity);
@@ -233,28 +269,73 @@ class Sampler {
       store(x, &all_x[i]);
       store(y, &all_y[i]);
     }
-    load_patches({images_, offset, extension_, taps_, all_x.data(), all_y.data(), to.points()},
-                 staged_.data(), fraction_x_.data(), fraction_y_.data());
-    for (std::int32_t i = 0; i < to.points(); ++i) index_[i] = i * taps_ * taps_;
-    blend({staged_.data(), taps_, dtype_of<Real>()}, to);
+    blend_patches(all_x.data(), all_y.data(), to, exceptions);
   }
 
-  void blend(const Window& window, const Destination<Real>& to) const {
+  HWY_NOINLINE void blend_patches(const double* x, const double* y, const Destination& to,
+                                  const Exceptions& exceptions) const {
+    for (std::int32_t i = 0; i < to.points(); ++i) index_[i] = i * taps_ * taps_;
     std::fill_n(&index_[to.points()], full_lanes<Real>, 0);
-    const auto blend_as = [&]<int Taps, class Pixel>(std::integral_constant<int, Taps>,
-                                                     Pixel) HWY_ATTR {
-      const Located<Real, Pixel> points{
-          window.as<Pixel>(), window.stride,   index_.data(), fraction_x_.data(),
-          fraction_y_.data(), to.point_stride, nudge_};
-      interpolate<Taps>(points, to.size, to.out, to.out_stride);
-    };
+    canvas_.paint(to, exceptions, [&](std::int64_t i, Real* out, std::int64_t stride) HWY_ATTR {
+      load_patches(
+          {images_, offset_of(to) + i * images_.plane_stride, extension_, taps_, x, y, to.points()},
+          staged_.data(), fraction_x_.data(), fraction_y_.data());
+      blend({staged_.data(), taps_, dtype_of<Real>()}, to, out, stride);
+    });
+  }
+
+  // The windows of all colours have one stride, so the points are located once.
+  HWY_NOINLINE void blend_colours(const Window& first, const Rect& rect, const Destination& to,
+                                  const Exceptions& exceptions) const {
+    canvas_.paint(to, exceptions, [&](std::int64_t i, Real* out, std::int64_t stride) HWY_ATTR {
+      if (i == 0) return blend(first, to, out, stride);
+      blend(open_any_window(offset_of(to) + i * images_.plane_stride, rect, to.points()).value(),
+            to, out, stride);
+    });
+  }
+
+  template <class Pixel>
+  [[nodiscard]] Located<Real, Pixel> located(const Window& window, const Destination& to) const {
+    return {window.as<Pixel>(), window.stride,   index_.data(), fraction_x_.data(),
+            fraction_y_.data(), to.point_stride, nudge_};
+  }
+
+  HWY_NOINLINE void blend_bytes([[maybe_unused]] const Window& window,
+                                [[maybe_unused]] const Destination& to) const {
+#if HWY_TARGET != HWY_SCALAR
     if constexpr (std::is_same_v<Real, float>) {
-      constexpr std::integral_constant<int, 2> linear;
-      if (window.dtype == DType::uint8) return blend_as(linear, std::uint8_t{});
-      if (window.dtype == DType::uint16) return blend_as(linear, std::uint16_t{});
-      if (window.dtype == DType::int16) return blend_as(linear, std::int16_t{});
+      const Place place = flat_place(to);
+      const bool to_bytes = place.dtype == DType::uint8;
+      const auto kernel =
+          window.channels == 3
+              ? (to_bytes ? interpolate_bytes<3, true> : interpolate_bytes<3, false>)
+              : (to_bytes ? interpolate_bytes<4, true> : interpolate_bytes<4, false>);
+      const std::int64_t stride = to.point_stride * window.channels;
+      const Size size(to.size.rows, to.size.cols * window.channels);
+      kernel(located<std::uint8_t>(window, to), to.points(), canvas_.buffer());
+      if (!to_bytes) return store_rect(canvas_.buffer(), stride, size, place);
+      for (std::int64_t y = 0; y < size.rows; ++y) {
+        std::uint8_t* row = static_cast<std::uint8_t*>(place.data) + y * place.row_stride;
+        std::memcpy(row, reinterpret_cast<const std::uint8_t*>(canvas_.buffer()) + y * stride,
+                    size.cols);
+        for (std::int64_t x = 0; x < size.cols; x += cache_line_bytes) prefetch(row, size.cols + x);
+      }
     }
-    with_taps([&](auto taps) HWY_ATTR { blend_as(taps, Real{}); });
+#endif
+  }
+
+  void blend(const Window& window, const Destination& to, Real* out, std::int64_t stride) const {
+    if constexpr (std::is_same_v<Real, float>) {
+      const auto blend_as = [&]<class Pixel>(Pixel) HWY_ATTR {
+        interpolate<2>(located<Pixel>(window, to), to.size, out, stride);
+      };
+      if (window.dtype == DType::uint8) return blend_as(std::uint8_t{});
+      if (window.dtype == DType::uint16) return blend_as(std::uint16_t{});
+      if (window.dtype == DType::int16) return blend_as(std::int16_t{});
+    }
+    const Located<Real> points = located<Real>(window, to);
+    if (sampling_.is_spline()) return interpolate<4, true>(points, to.size, out, stride);
+    with_taps([&](auto taps) HWY_ATTR { interpolate<taps()>(points, to.size, out, stride); });
   }
 
   template <class Visitor>
@@ -269,10 +350,13 @@ class Sampler {
     }
   }
 
+  const Sampling& sampling_;
   const Batch& batch_;
   const Operand& images_;
   Extension extension_;
   int taps_;
+  bool has_bytes_;  // Whether `interpolate_bytes` can read the images.
+  Canvas<Real> canvas_;
   portable::Xy<Real> nudge_{};
   Scratch<std::int32_t> index_;
   Scratch<Real> fraction_x_;

@@ -45,6 +45,7 @@ struct Window {
   const void* pixels;
   std::int64_t stride;
   DType dtype;
+  std::int64_t channels = 1;  // Interleaved.
 };
 
 // What a tile's positions need. Each step costs more than the one before.
@@ -71,10 +72,11 @@ class Indexer {
  public:
   using V = hn::Vec<D>;
 
-  HWY_INLINE Indexer(const Bounds& bounds, std::int64_t stride)
-      : stride_(stride),
-        origin_(static_cast<std::int64_t>(std::floor(bounds.y.low)) * stride +
-                static_cast<std::int64_t>(std::floor(bounds.x.low))) {}
+  HWY_INLINE Indexer(const Bounds& bounds, const Window& window)
+      : stride_(window.stride),
+        channels_(window.channels),
+        origin_(static_cast<std::int64_t>(std::floor(bounds.y.low)) * stride_ +
+                static_cast<std::int64_t>(std::floor(bounds.x.low)) * channels_) {}
 
   HWY_INLINE void store(V col, V row, std::int32_t* to) const {
     const D d;
@@ -86,12 +88,15 @@ class Indexer {
         return hn::BitCast(du, hn::Add(whole, hn::Set(d, shifter)));
       };
       const auto stride = static_cast<std::uint32_t>(stride_);
-      const std::uint32_t excess = std::bit_cast<std::uint32_t>(shifter) * (stride + 1) +
+      const auto channels = static_cast<std::uint32_t>(channels_);
+      const std::uint32_t excess = std::bit_cast<std::uint32_t>(shifter) * (stride + channels) +
                                    static_cast<std::uint32_t>(origin_);
-      const auto index = hn::Add(hn::Mul(bits(row), hn::Set(du, stride)), bits(col));
+      const auto index = hn::Add(hn::Mul(bits(row), hn::Set(du, stride)),
+                                 hn::Mul(bits(col), hn::Set(du, channels)));
       hn::Store(hn::BitCast(di, hn::Sub(index, hn::Set(du, excess))), di, to);
     } else {
-      const V shifted = hn::Add(col, hn::Set(d, 0x1.8p52 - static_cast<double>(origin_)));
+      const V shifted = hn::MulAdd(col, hn::Set(d, static_cast<double>(channels_)),
+                                   hn::Set(d, 0x1.8p52 - static_cast<double>(origin_)));
       const V index = hn::MulAdd(row, hn::Set(d, static_cast<double>(stride_)), shifted);
       hn::Store(hn::BitCast(di, hn::TruncateTo(du, hn::BitCast(hn::RebindToUnsigned<D>(), index))),
                 di, to);
@@ -100,6 +105,7 @@ class Indexer {
 
  private:
   std::int64_t stride_;
+  std::int64_t channels_;
   std::int64_t origin_;
 };
 
@@ -132,7 +138,7 @@ struct Locator {
     // Copies, which the compiler knows that no store changes.
     const Positions positions = shared_positions;
     const Locator self = *this;
-    const Indexer<D> indexer(bounds, window.stride);
+    const Indexer<D> indexer(bounds, window);
     const std::int64_t pixel_bytes = size_of(window.dtype);
     const V low_x = set(bounds.x.low);
     const V low_y = set(bounds.y.low);

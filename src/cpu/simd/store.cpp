@@ -2,12 +2,13 @@
 #include "cpu/simd/store.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
+#include <cstddef>
 #include <cstring>
 #include <limits>
 #include <type_traits>
-#include <utility>
 
 #include "core/dispatch.hpp"
 #include "cpu/runtime/target.hpp"
@@ -66,8 +67,6 @@ HWY_INLINE T rounded(Real value) {
     return {bfloat16_bits(sticky(value))};
   } else if constexpr (std::is_floating_point_v<T>) {
     return static_cast<T>(value);
-  } else if constexpr (sizeof(T) == 8) {
-    return std::bit_cast<T>(static_cast<double>(value));
   } else {
     using Range = std::numeric_limits<T>;
     const double near = std::clamp<double>(value == value ? value : 0, Range::min(), Range::max());
@@ -108,41 +107,54 @@ struct RectStore {
   const Real* from;
   std::int64_t stride;
   Size size;
-  void* data;
-  std::int64_t offset;
-  std::int64_t to_stride;
+  const Place& place;
 
   template <class T>
   void operator()(std::type_identity<T> /*element*/) const {
-    const std::int64_t cols = size.cols;
-    for (std::int64_t y = 0; y < size.rows; ++y) {
-      const Real* HWY_RESTRICT row = from + y * stride;
-      T* HWY_RESTRICT to = static_cast<T*>(data) + offset + y * to_stride;
-      std::int64_t x = 0;
-      if constexpr (std::is_same_v<Real, float>) x = store_vectors(row, cols, to);
-      for (; x < cols; ++x) to[x] = rounded<T>(row[x]);
+    if constexpr (!std::is_integral_v<T> || sizeof(T) < 8) {
+      const std::int64_t cols = size.cols;
+      for (std::int64_t y = 0; y < size.rows; ++y) {
+        const Real* HWY_RESTRICT row = from + y * stride;
+        T* HWY_RESTRICT to = static_cast<T*>(place.data) + y * place.row_stride;
+        std::int64_t x = 0;
+        if constexpr (std::is_same_v<Real, float>) x = store_vectors(row, cols, to);
+        for (; x < cols; ++x) to[x] = rounded<T>(row[x]);
+      }
     }
   }
 };
 
 template <class Real>
-void store(const Real* from, std::int64_t stride, Size size, const Result& result,
-           std::int64_t offset, std::int64_t result_stride) {
-  if (stride == size.cols && result_stride == size.cols) size = {1, size.rows * size.cols};
-  with_element_type(result.dtype,
-                    RectStore<Real>{from, stride, size, result.data, offset, result_stride});
+void store(const Real* from, std::int64_t stride, Size size, const Place& to) {
+  if (stride == size.cols && to.row_stride == size.cols * to.col_stride)
+    size = {1, size.rows * size.cols};
+  if (to.col_stride == 1)
+    return with_element_type(to.dtype, RectStore<Real>{from, stride, size, to});
+  constexpr std::int64_t room = 512;
+  std::array<double, room> run;  // NOLINT(*-member-init)
+  for (std::int64_t y = 0; y < size.rows; ++y) {
+    for (std::int64_t x = 0; x < size.cols; x += room) {
+      const std::int64_t count = std::min(room, size.cols - x);
+      const void* elements = from + y * stride + x;
+      if (to.dtype != dtype_of<Real>()) {
+        store(from + y * stride + x, count, {1, count}, {run.data(), to.dtype});
+        elements = run.data();
+      }
+      spread(
+          elements, count,
+          Place::in({to.data, to.dtype}, y * to.row_stride + x * to.col_stride, 0, to.col_stride));
+    }
+  }
 }
 
 }  // namespace
 
-void store_floats(const float* from, std::int64_t stride, Size size, const Result& result,
-                  std::int64_t offset, std::int64_t result_stride) {
-  store(from, stride, size, result, offset, result_stride);
+void store_floats(const float* from, std::int64_t stride, Size size, const Place& to) {
+  store(from, stride, size, to);
 }
 
-void store_doubles(const double* from, std::int64_t stride, Size size, const Result& result,
-                   std::int64_t offset, std::int64_t result_stride) {
-  store(from, stride, size, result, offset, result_stride);
+void store_doubles(const double* from, std::int64_t stride, Size size, const Place& to) {
+  store(from, stride, size, to);
 }
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE
@@ -150,18 +162,35 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace tilewise::cpu {
+namespace {
 
 HWY_EXPORT(store_floats);
 HWY_EXPORT(store_doubles);
 
-void store_rect(const float* from, std::int64_t stride, Size size, const Result& result,
-                std::int64_t offset, std::int64_t result_stride) {
-  TILEWISE_DISPATCH(store_floats)(from, stride, size, result, offset, result_stride);
+template <int Bytes>
+void spread_as(const std::byte* from, std::int64_t count, std::byte* to, std::int64_t stride) {
+#pragma GCC unroll 4
+  for (std::int64_t i = 0; i < count; ++i)
+    std::memcpy(to + i * stride * Bytes, from + i * Bytes, Bytes);
 }
 
-void store_rect(const double* from, std::int64_t stride, Size size, const Result& result,
-                std::int64_t offset, std::int64_t result_stride) {
-  TILEWISE_DISPATCH(store_doubles)(from, stride, size, result, offset, result_stride);
+}  // namespace
+
+void store_rect(const float* from, std::int64_t stride, Size size, const Place& to) {
+  TILEWISE_DISPATCH(store_floats)(from, stride, size, to);
+}
+
+void store_rect(const double* from, std::int64_t stride, Size size, const Place& to) {
+  TILEWISE_DISPATCH(store_doubles)(from, stride, size, to);
+}
+
+void spread(const void* from, std::int64_t count, const Place& to) {
+  const int bytes = size_of(to.dtype);
+  const auto copy = bytes == 1   ? spread_as<1>
+                    : bytes == 2 ? spread_as<2>
+                    : bytes == 4 ? spread_as<4>
+                                 : spread_as<8>;
+  copy(static_cast<const std::byte*>(from), count, static_cast<std::byte*>(to.data), to.col_stride);
 }
 
 }  // namespace tilewise::cpu

@@ -7,12 +7,26 @@
 
 namespace tilewise::cpu {
 
-// Rounds `size.rows` rows that are `stride` apart to those that start `offset` elements into the
-// result's data, and are `result_stride` apart. Integers take the nearest even one and saturate,
-// and NaN becomes 0. Those of 64 bits take the bits of a double as they are.
-void store_rect(const float* from, std::int64_t stride, Size size, const Result& result,
-                std::int64_t offset, std::int64_t result_stride);
-void store_rect(const double* from, std::int64_t stride, Size size, const Result& result,
-                std::int64_t offset, std::int64_t result_stride);
+// A rectangle of a result's elements.
+struct Place {
+  void* data;
+  DType dtype;
+  std::int64_t row_stride = 0;
+  std::int64_t col_stride = 1;
+
+  static Place in(const Result& result, std::int64_t offset, std::int64_t row_stride = 0,
+                  std::int64_t col_stride = 1) {
+    return {static_cast<char*>(result.data) + offset * size_of(result.dtype), result.dtype,
+            row_stride, col_stride};
+  }
+};
+
+// Rounds rows that are `stride` apart. Integers take the nearest even one and saturate, and NaN
+// becomes 0. Those of 64 bits are never rounded to.
+void store_rect(const float* from, std::int64_t stride, Size size, const Place& to);
+void store_rect(const double* from, std::int64_t stride, Size size, const Place& to);
+
+// Copies a run of elements of the place's own type to its first row.
+void spread(const void* from, std::int64_t count, const Place& to);
 
 }  // namespace tilewise::cpu

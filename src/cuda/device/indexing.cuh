@@ -25,7 +25,8 @@ TILEWISE_DEVICE Division divide(int value) {
   return {static_cast<int>(bits / divisor), static_cast<int>(bits % divisor)};
 }
 
-template <Access access>
+// With several `channels`, the columns are the elements of a row, colour by colour.
+template <Access access, int channels = 1>
 class Reader {
  public:
   using Element = TypeOf<access.type>;
@@ -46,6 +47,10 @@ class Reader {
   }
 
   TILEWISE_DEVICE Long offset(Long row, Long col) const {
+    if constexpr (channels > 1 && access.layout == layouts::strided) {
+      const auto [pixel, colour] = divide<channels>(static_cast<int>(col));
+      return row * source_.row_stride + pixel * source_.col_stride + colour * source_.plane_stride;
+    }
     return row * source_.row_stride +
            (access.layout == layouts::strided ? col * source_.col_stride : col);
   }
@@ -73,6 +78,14 @@ template <int boundary>
 TILEWISE_DEVICE int extended_index(int index, int size) {
   if constexpr (has_fill(boundary)) return is_inside(index, size) ? index : -1;
   return tilewise::extended_index(index, size, boundary_of(boundary));
+}
+
+// The same for the elements of a row of so many interleaved colours.
+template <int boundary, int channels>
+TILEWISE_DEVICE int extended_element(int index, int size) {
+  if constexpr (channels == 1 || has_fill(boundary)) return extended_index<boundary>(index, size);
+  const int pixel = (index < 0 ? index - channels + 1 : index) / channels;
+  return extended_index<boundary>(pixel, size / channels) * channels + (index - pixel * channels);
 }
 
 template <int number>

@@ -38,8 +38,9 @@ struct Inside {
 // Starts to load a part of an extended image, of about `usual_rows` by `usual_cols` pixels.
 // `part.left` and `pitch` are multiples of the access's width, and a row of shared memory has room
 // for `part.cols` rounded up to one.
-template <int boundary, int threads, int usual_rows, int usual_cols, class T, Access access>
-TILEWISE_DEVICE void load_extended(T* shared, int pitch, const Reader<access>& reader,
+template <int boundary, int threads, int usual_rows, int usual_cols, class T, Access access,
+          int channels>
+TILEWISE_DEVICE void load_extended(T* shared, int pitch, const Reader<access, channels>& reader,
                                    const ExtendedImage<T, TypeOf<access.type>>& image,
                                    const Rectangle& part) {
   using PackMove = Move<T, TypeOf<access.type>>;
@@ -90,7 +91,7 @@ TILEWISE_DEVICE void load_extended(T* shared, int pitch, const Reader<access>& r
   TILEWISE_UNROLL_BY(1)
   for (int i = side.remainder; i < part.cols - cols.size(); i += side_across) {
     const int col = cols.outside(i);
-    const int source_col = extended_index<boundary>(part.left + col, image.cols);
+    const int source_col = extended_element<boundary, channels>(part.left + col, image.cols);
     TILEWISE_UNROLL_BY(1)
     for (int first = side.quotient; first < part.rows; first += side_at_once * side_down) {
       if constexpr (has_fill(boundary)) {

@@ -50,4 +50,16 @@ TILEWISE_DEVICE Pack<To, width> rounded_pack(const Real* values) {
   return gather_pack<width>(each);
 }
 
+// Stores registers to a row that is aligned to `width` elements.
+template <int width, class To, class Real, int count>
+TILEWISE_DEVICE void store_rounded(To* row, const Real (&values)[count]) {
+  constexpr int in_packs = count / width * width;
+  TILEWISE_UNROLL
+  for (int col = 0; col < in_packs; col += width) {
+    store_pack(row + col, rounded_pack<To, width>(values + col));
+  }
+  TILEWISE_UNROLL
+  for (int col = in_packs; col < count; ++col) row[col] = rounded<To>(values[col]);
+}
+
 }  // namespace tilewise::device

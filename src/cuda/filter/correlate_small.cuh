@@ -7,6 +7,7 @@
 #pragma once
 
 #include "cuda/device/load_stack.cuh"
+#include "cuda/device/rounding.cuh"
 #include "cuda/device/store_run.cuh"
 #include "cuda/filter/parameters.hpp"
 
@@ -15,6 +16,7 @@ namespace tilewise::device {
 constexpr CorrelateSmallShape shape = TILEWISE_CONSTANTS;
 constexpr int threads = shape.bounds.threads;
 using Real = TypeOf<shape.real>;
+using Out = TypeOf<shape.result>;
 
 constexpr Stack image_stack{shape.block_images, shape.rows, shape.cols, shape.pitch(),
                             shape.rows * shape.pitch()};
@@ -47,10 +49,10 @@ class RowSums {
     }
   }
 
-  TILEWISE_DEVICE void store(Real* out_row) const {
+  TILEWISE_DEVICE void store(Out* out_row) const {
     TILEWISE_UNROLL
     for (int m = 0; m < shape.thread_masks; ++m) {
-      store_row<width_for_pitch<Real>(shape.out_pitch())>(
+      store_rounded<width_for_pitch<Real>(shape.out_pitch())>(
           out_row + m * mask_step * shape.out_rows * shape.out_pitch() + first_col, sums_[m]);
     }
   }
@@ -63,7 +65,7 @@ class RowSums {
 
 template <int first_col>
 TILEWISE_DEVICE void correlate_row(const Real* image, const Real* fill_row, const Real* masks,
-                                   int y, Real fill, Real* out_row) {
+                                   int y, Real fill, Out* out_row) {
   // Lanes that walk the same mask rows share their loads, so they skip rows of zeros only where
   // those are the greater part.
   constexpr bool skips_rows =
@@ -120,7 +122,7 @@ TILEWISE_DEVICE void correlate_block(const CorrelateArguments& arguments, const 
   Real* images = shared_at<Real>(0);
   Real* fill_row = images + shape.block_images * shape.rows * shape.pitch();
   Real* masks = shared_at<Real>(shape.masks_start());
-  Real* results = shared_at<Real>(shape.result_start());
+  Out* results = shared_at<Out>(shape.result_start());
 
   const Reader<shape.images> image_reader(arguments.images);
   load_stack<image_stack, threads>(images, image_reader, image_count,
@@ -149,7 +151,7 @@ TILEWISE_DEVICE void correlate_block(const CorrelateArguments& arguments, const 
 
   store_run<shape.block_images * shape.bank * shape.out_rows, shape.out_cols, shape.out_pitch(),
             shape.store_width, threads, shape.stores_in_bulk != 0>(
-      static_cast<Real*>(arguments.result) + Long{first_item} * (shape.out_rows * shape.out_cols),
+      static_cast<Out*>(arguments.result) + Long{first_item} * (shape.out_rows * shape.out_cols),
       results, image_count * bank * shape.out_rows);
 }
 

@@ -30,6 +30,7 @@ struct CorrelateShape {
   Access images{};
   Access masks{};
   int real = types::float32;
+  int result = real;
   int boundary = boundaries::zero;
   int mask_rows = 0;
   int mask_cols = 0;
@@ -63,7 +64,7 @@ struct CorrelateSmallShape : CorrelateShape, Geometry {
   }
 
   [[nodiscard]] constexpr int pitch() const { return padded_pitch(cols, real); }
-  [[nodiscard]] constexpr int out_pitch() const { return result_pitch(out_cols, real); }
+  [[nodiscard]] constexpr int out_pitch() const { return result_pitch(out_cols, result); }
   [[nodiscard]] constexpr int block_masks() const {
     return images_share_masks != 0 ? bank : block_images * bank;
   }
@@ -77,7 +78,7 @@ struct CorrelateSmallShape : CorrelateShape, Geometry {
     return masks_start() + block_masks() * mask_size() * bytes_of(real);
   }
   [[nodiscard]] constexpr int shared_bytes() const {
-    return result_start() + block_images * bank * out_rows * out_pitch() * bytes_of(real);
+    return result_start() + block_images * bank * out_rows * out_pitch() * bytes_of(result);
   }
 };
 
@@ -86,10 +87,12 @@ struct CorrelateTilesShape : CorrelateShape {
   int skew = 0;     // Columns loaded on the left of the first window, to align the loads.
   int chunked = 0;  // `mask_rows` and `mask_cols` are those of a chunk of a larger mask.
   int metric = metrics::product;  // Or `ssd` or `sad`, with no padding.
+  int channels = 1;  // Interleaved. Columns then count the elements of a row, but not a mask's.
 
+  [[nodiscard]] constexpr int halo_cols() const { return (mask_cols - 1) * channels; }
   [[nodiscard]] constexpr int tile_cols() const { return segments * segment_cols; }
   [[nodiscard]] constexpr int pitch() const {
-    return padded_pitch(round_up(skew + tile_cols() + mask_cols - 1, images.width), real);
+    return padded_pitch(round_up(skew + tile_cols() + halo_cols(), images.width), real);
   }
   [[nodiscard]] constexpr int out_pitch() const { return padded_pitch(tile_cols(), real); }
 
@@ -103,6 +106,38 @@ struct CorrelateTilesShape : CorrelateShape {
   [[nodiscard]] constexpr int shared_bytes() const {
     return result_start() + tile_rows * out_pitch() * bytes_of(real);
   }
+};
+
+struct CorrelateChannelsShape {
+  static constexpr int threads = 128;
+
+  Access images{};
+  Access masks{};
+  int real = types::float32;
+  int result = real;
+  int boundary = boundaries::zero;
+  int mask_rows = 0;
+  int mask_cols = 0;
+  int lanes = warp_size;  // Channels of a block.
+  int patch_rows = 1;     // A thread's outputs.
+  int patch_cols = 1;
+  Bounds bounds{};
+
+  [[nodiscard]] constexpr int shared_bytes() const {
+    return mask_rows * mask_cols * (lanes + 1) * bytes_of(real);
+  }
+};
+
+struct CorrelateChannelsArguments : Geometry {
+  Source images{};
+  Source masks{};
+  void* result = nullptr;
+  double fill = 0;
+  int channels = 0;
+  int patches = 0;  // Of an item.
+  Divisor channel_groups{};
+  Divisor patch_groups{};
+  Divisor patches_across{};
 };
 
 }  // namespace tilewise::device

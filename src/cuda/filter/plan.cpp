@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "core/cutting.hpp"
+#include "cuda/planning/colours.hpp"
 #include "cuda/transform/plan.hpp"
 
 namespace tilewise::cuda {
@@ -56,21 +57,22 @@ struct Common {
   bool images_share_masks = true;
 };
 
-Common describe_common(const CorrelateProblem& problem) {
+Common describe_common(const CorrelateProblem& problem, DType real) {
   const Bank bank = find_bank(problem);
   const Batch& of_images = bank.images;
-  const Described images = describe(of_images, problem.images);
+  const Described images = describe_colours(of_images, problem.images, problem.result.channels);
   const Described masks = describe(problem.batch, problem.masks, 1);
 
   Common common;
   common.shape = {.images = images.access,
                   .masks = masks.access,
-                  .real = code_of(problem.result.dtype),
+                  .real = code_of(real),
+                  .result = code_of(problem.result.dtype),
                   .boundary = boundary_code(problem.extension),
                   .mask_rows = narrow(problem.masks.rows),
                   .mask_cols = narrow(problem.masks.cols)};
   CorrelateArguments& arguments = common.arguments;
-  arguments = {geometry_of(problem.images, problem.result, problem.padding)};
+  arguments = {flat_geometry(problem.images, problem.result, problem.padding)};
   arguments.images = images.source;
   arguments.masks = masks.source;
   arguments.result = problem.result.data;
@@ -100,7 +102,7 @@ int store_width(const device::CorrelateSmallShape& shape, const CorrelateProblem
   const std::int64_t item = problem.result.item_size();
   std::int64_t granule = item * shape.bank * shape.block_images;
   if (shape.bank != whole_bank) granule |= item * whole_bank;
-  return pack_width(problem.result.data, problem.result.dtype, granule);
+  return pack_width(problem.result.data, problem.result.dtype, granule, device::widest_access);
 }
 
 // The fewest images that fill a block's warps and let it store whole packs.
@@ -119,7 +121,7 @@ int choose_block_images(device::CorrelateSmallShape shape) {
   double best_score = 0;
   for (int images = std::max(least - 3, 1); images <= std::min(most, least + 12); ++images) {
     const int slots = round_up(images * tasks, warp_size);
-    const bool stores_packs = images * image_outputs % device::full_width(shape.real) == 0;
+    const bool stores_packs = images * image_outputs % device::full_width(shape.result) == 0;
     const double score = 1.0 * images * tasks * shape.segments /
                          std::max(slots * shape.segments, least_small_threads) *
                          (stores_packs ? 1 : 0.9);
@@ -224,7 +226,7 @@ Job<CorrelateArguments> plan_tiles(std::string_view kernel, const CorrelateProbl
 
   const int sums = shape.chunked != 0 ? 3 * shape.segment_cols : shape.segment_cols;
   const int registers =
-      std::max(16 + words_of(shape.real) * (sums + shape.segment_cols + shape.mask_cols), 56);
+      std::max(16 + words_of(shape.real) * (sums + shape.segment_cols + shape.halo_cols() + 1), 56);
   shape.bounds = bounds(limits, round_up(shape.tile_rows * shape.segments, warp_size),
                         shape.shared_bytes(), registers);
 
@@ -239,7 +241,7 @@ Job<CorrelateArguments> plan_tiles(std::string_view kernel, const CorrelateProbl
 
 Job<CorrelateArguments> plan_chunked(std::string_view kernel, const TransformProblem& problem,
                                      const Limits& limits) {
-  const Common common = describe_common(problem);
+  const Common common = describe_common(problem, problem.result.dtype);
   device::CorrelateTilesShape shape{common.shape};
   shape.chunked = 1;
   shape.metric = code_of(problem.metric);
@@ -248,9 +250,7 @@ Job<CorrelateArguments> plan_chunked(std::string_view kernel, const TransformPro
 
 Job<CorrelateArguments> plan_direct(const CorrelateProblem& problem, const Limits& limits) {
   if (needs_chunks(problem.masks)) return plan_chunks(TransformProblem::of(problem), limits);
-  const Common common = describe_common(problem);
-  if (const auto small = plan_small(problem, common, limits)) return *small;
-  return plan_tiles("correlate_tiles", problem, {common.shape}, common.arguments, limits);
+  return plan_whole_masks(problem, problem.result.dtype, limits);
 }
 
 // On an H100, in float32.
@@ -267,6 +267,17 @@ Way direct_way(const TransformProblem& problem, const Limits& limits) {
 }
 
 }  // namespace
+
+Job<CorrelateArguments> plan_whole_masks(const CorrelateProblem& problem, DType real,
+                                         const Limits& limits) {
+  const Common common = describe_common(problem, real);
+  device::CorrelateTilesShape shape{common.shape};
+  shape.channels = narrow(problem.result.channels);
+  if (shape.channels == 1) {
+    if (const auto small = plan_small(problem, common, limits)) return *small;
+  }
+  return plan_tiles("correlate_tiles", problem, shape, common.arguments, limits);
+}
 
 Way chunks_way(const TransformProblem& problem, const Limits& limits) {
   const Result& result = problem.result;

@@ -1,4 +1,4 @@
-// What `match` takes from the correlation's plans.
+// What `match` and the filters of pictures take from the correlation's plans.
 #pragma once
 
 #include "core/choice.hpp"
@@ -7,6 +7,10 @@
 #include "cuda/transform/tiling.hpp"
 
 namespace tilewise::cuda {
+
+// For masks of up to 256 weights and 32 a side. The result may have any type, and channels.
+Job<device::CorrelateArguments> plan_whole_masks(const CorrelateProblem& problem, DType real,
+                                                 const Limits& limits);
 
 // The sum in chunks of a mask of any size, for the metrics that are not centred.
 Way chunks_way(const TransformProblem& problem, const Limits& limits);

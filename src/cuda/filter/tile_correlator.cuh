@@ -3,10 +3,12 @@
 // A block loads one tile of the extended image and applies a few masks of the bank to it in turn.
 // A thread keeps a segment of one output row in registers; lanes go down the rows. A large mask
 // comes in chunks, each with its own tile of the image, and the chunks' sums are compensated.
+// Interleaved colours are one wide image, whose terms lie a pixel apart.
 #pragma once
 
 #include "core/portable/trust.hpp"
 #include "cuda/device/load_extended.cuh"
+#include "cuda/device/rounding.cuh"
 #include "cuda/device/sums.cuh"
 #include "cuda/filter/parameters.hpp"
 #include "cuda/match/metrics.cuh"
@@ -17,6 +19,7 @@ template <CorrelateTilesShape shape>
 class TileCorrelator {
  public:
   using Real = TypeOf<shape.real>;
+  using Out = TypeOf<shape.result>;
   using Segment = Real[shape.segment_cols];
   static constexpr int threads = shape.bounds.threads;
 
@@ -105,14 +108,14 @@ class TileCorrelator {
 
   // Loads a chunk of each mask, and the pixels that it covers.
   TILEWISE_DEVICE void load(const Rectangle& chunk) const {
-    const Reader<shape.images> reader(arguments_.images);
+    const Reader<shape.images, shape.channels> reader(arguments_.images);
     load_extended<shape.boundary, threads, shape.tile_rows + shape.mask_rows - 1,
-                  shape.skew + shape.tile_cols() + shape.mask_cols - 1>(
+                  shape.skew + shape.tile_cols() + shape.halo_cols()>(
         shared_at<Real>(0), shape.pitch(), reader,
         {reader.item(image_), arguments_.rows, arguments_.cols, static_cast<Real>(arguments_.fill)},
         {tile_.top - arguments_.top + chunk.top,
          tile_.left - arguments_.left + chunk.left - shape.skew, tile_.rows + chunk.rows - 1,
-         shape.skew + tile_.cols + chunk.cols - 1});
+         shape.skew + tile_.cols + (chunk.cols - 1) * shape.channels});
 
     Real* masks = shared_at<Real>(shape.masks_start());
     constexpr int mask_pixels = shape.mask_rows * shape.mask_cols;
@@ -138,9 +141,9 @@ class TileCorrelator {
     constexpr int unroll = is_short && shape.chunked == 0 ? shape.mask_rows : 1;
     TILEWISE_UNROLL_BY(unroll)
     for (int i = 0; i < chunk.rows; ++i, row += shape.pitch(), weights += shape.mask_pitch()) {
-      Real pixels[shape.segment_cols + shape.mask_cols - 1];
+      Real pixels[shape.segment_cols + shape.halo_cols()];
       TILEWISE_UNROLL
-      for (int x = 0; x < shape.segment_cols + shape.mask_cols - 1; ++x) {
+      for (int x = 0; x < shape.segment_cols + shape.halo_cols(); ++x) {
         pixels[x] = from_aligned_row(row, shape.skew + x);
       }
       TILEWISE_UNROLL
@@ -149,7 +152,7 @@ class TileCorrelator {
         const Real weight = from_aligned_row(weights, j);
         TILEWISE_UNROLL
         for (int x = 0; x < shape.segment_cols; ++x) {
-          sums[x] = add_term<shape.metric>(sums[x], pixels[x + j], weight);
+          sums[x] = add_term<shape.metric>(sums[x], pixels[x + j * shape.channels], weight);
         }
       }
     }
@@ -167,8 +170,8 @@ class TileCorrelator {
     const auto [first_row, lane] = divide<warp_size>(thread_index());
     const int first_col = lane * shape.store_width;
     const Long out_row = Long{first_item_ + mask} * arguments_.out_rows + tile_.top + first_row;
-    Real* to = static_cast<Real*>(arguments_.result) + out_row * arguments_.out_cols +
-               (tile_.left + first_col);
+    Out* to = static_cast<Out*>(arguments_.result) + out_row * arguments_.out_cols +
+              (tile_.left + first_col);
     const Real* from = results + first_row * shape.out_pitch() + first_col;
     TILEWISE_UNROLL
     for (int row = 0; row < shape.tile_rows;
@@ -177,7 +180,8 @@ class TileCorrelator {
       TILEWISE_UNROLL
       for (int col = 0; col < shape.tile_cols(); col += warp_size * shape.store_width) {
         if (col >= cols) continue;
-        store_result(to + col, load_pack<shape.store_width>(from + row * shape.out_pitch() + col));
+        const auto pack = load_pack<shape.store_width>(from + row * shape.out_pitch() + col);
+        store_result(to + col, rounded_pack<Out, shape.store_width>(pack.values));
       }
     }
   }

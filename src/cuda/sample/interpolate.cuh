@@ -1,6 +1,7 @@
 // The value of an extended image between its pixels.
 #pragma once
 
+#include "core/portable/spline.hpp"
 #include "cuda/sample/coordinates.cuh"
 
 namespace tilewise::device {
@@ -14,10 +15,10 @@ TILEWISE_DEVICE bool is_near(const Point<Coordinate>& point) {
   return fabs(point.x) < far_away && fabs(point.y) < far_away;
 }
 
-template <auto shape>
+template <auto shape, int interpolation = shape.interpolation>
 struct Interpolator {
   using Real = TypeOf<shape.real>;
-  static constexpr int taps = 1 << shape.interpolation;
+  static constexpr int taps = smaller(1 << interpolation, 4);
 
   // Along one axis: the first pixel that a sample reads, and how far the position lies beyond the
   // pixel at or before it.
@@ -119,7 +120,13 @@ struct Interpolator {
     const Real g = 1 - f;
     const Real own = tap(taps / 2 - 1);
     Real sum = 0;
-    if constexpr (taps == 2) {
+    if constexpr (interpolation == interpolations::spline) {
+      // These are coefficients, which count at a whole position too. A constant stays exact.
+      Real weights[4];
+      portable::spline_weights(f, weights);
+      return own + (weights[0] * (tap(0) - own) + weights[2] * (tap(2) - own) +
+                    weights[3] * (tap(3) - own));
+    } else if constexpr (taps == 2) {
       sum = g * own + f * tap(1);
     } else if constexpr (taps == 4) {
       // Keys' weights in factors, which keep the small ones accurate.

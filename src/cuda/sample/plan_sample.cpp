@@ -1,6 +1,9 @@
-// Plans for remap and warp_affine. The result's size is never a constant of their kernels.
+// Plans for remap and the warps. The result's size is never a constant of their kernels.
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
+#include "core/picture/colours.hpp"
 #include "cuda/planning/job.hpp"
 #include "cuda/sample/parameters.hpp"
 
@@ -31,8 +34,13 @@ constexpr int remap_thread_pixels = 8;
 constexpr int square_footprint = 235;
 constexpr int oblong_footprint = 290;
 
+// For sample_colours.
+constexpr int most_staged_channels = 4;
+constexpr int most_block_planes = 16;
+constexpr int least_shared_planes = 3;
+
 int registers_of(const SampleShape& shape) {
-  const int extra = shape.interpolation == interpolations::cubic ? 16 : 0;
+  const int extra = shape.interpolation >= interpolations::cubic ? 16 : 0;
   return sample_registers + 8 * (words_of(shape.real) - 1) + extra * words_of(shape.real);
 }
 
@@ -110,34 +118,14 @@ Job<SampleArguments> plan_tiles(const SampleShape& common, SampleArguments argum
       out_rows, std::min(sample_threads / tile_cols * shape.thread_pixels, sample_tile_cols));
   arguments.tiles_across = divisor(divide_up(out_cols, tile_cols));
   arguments.tiles_down = divisor(divide_up(out_rows, arguments.tile_rows));
-  const std::int64_t blocks =
-      std::int64_t{arguments.items} * arguments.tiles_across.value * arguments.tiles_down.value;
+  arguments.tiles = arguments.items * arguments.tiles_across.value * arguments.tiles_down.value;
+  if (has_matrices) {
+    // The last blocks of a launch should be short.
+    const int waves = arguments.tiles / (limits.multiprocessors * shape.bounds.resident_blocks);
+    arguments.block_tiles = std::clamp(waves / 8, 1, device::SampleTilesShape::most_block_tiles);
+  }
+  const int blocks = divide_up(arguments.tiles, arguments.block_tiles);
   return {make_plan(has_matrices ? "warp_tiles" : "remap_tiles", shape, blocks), arguments};
-}
-
-template <class Problem>
-Job<SampleArguments> plan_samples(const Problem& problem, const Described& coordinates,
-                                  int matrix_rows, bool invert, int origin, const Limits& limits) {
-  const Described images = describe(problem.batch, problem.images);
-  const SampleShape shape{.images = images.access,
-                          .coordinates = coordinates.access,
-                          .matrix_rows = matrix_rows,
-                          .invert = invert ? 1 : 0,
-                          .origin = origin,
-                          .real = code_of(problem.result.dtype),
-                          .interpolation = code_of(problem.interpolation),
-                          .boundary = boundary_code(problem.extension)};
-  const SampleArguments arguments{.images = images.source,
-                                  .coordinates = coordinates.source,
-                                  .result = problem.result.data,
-                                  .fill = problem.extension.fill,
-                                  .items = narrow(problem.batch.count()),
-                                  .out_rows = divisor(problem.result.rows),
-                                  .out_cols = divisor(problem.result.cols),
-                                  .rows = narrow(problem.images.rows),
-                                  .cols = narrow(problem.images.cols)};
-  if (const auto small = plan_small(shape, arguments, limits)) return *small;
-  return plan_tiles(shape, arguments, limits);
 }
 
 Described describe_points(const Batch& batch, const Operand& points) {
@@ -152,26 +140,131 @@ Described describe_points(const Batch& batch, const Operand& points) {
   return described;
 }
 
-Job<SampleArguments> plan_remap(const RemapProblem& problem, const Limits& limits) {
-  return plan_samples(problem, describe_points(problem.batch, problem.points), 0, false,
-                      problem.origin, limits);
+// What all kernels take, for the items of this batch.
+struct Common {
+  SampleShape shape;
+  SampleArguments arguments;
+};
+
+template <class Problem>
+Common describe_images(const Problem& problem, const Batch& batch, const Described& coordinates) {
+  const Described images = describe(batch, problem.images);
+  // The bits of a label may be those of -0.
+  const bool is_zero = !std::signbit(problem.extension.fill);
+  return {{.images = images.access,
+           .coordinates = coordinates.access,
+           .real = code_of(problem.real),
+           .interpolation = code_of(problem.interpolation),
+           .boundary =
+               is_zero ? boundary_code(problem.extension) : code_of(problem.extension.boundary)},
+          {.images = images.source,
+           .coordinates = coordinates.source,
+           .result = problem.result.data,
+           .fill = problem.extension.fill,
+           .items = narrow(batch.count()),
+           .out_rows = divisor(problem.result.rows),
+           .out_cols = divisor(problem.result.cols),
+           .rows = narrow(problem.images.rows),
+           .cols = narrow(problem.images.cols)}};
 }
 
-Job<SampleArguments> plan_warp(const WarpProblem& problem, const Limits& limits) {
-  Job job = plan_samples(problem, describe(problem.batch, problem.matrices, 1),
-                         narrow(problem.matrices.rows), problem.invert, 0, limits);
-  job.arguments.band = problem.band;
-  return job;
+Common describe_common(const RemapProblem& problem, const Batch& batch) {
+  Common common = describe_images(problem, batch, describe_points(batch, problem.points));
+  common.shape.origin = problem.origin;
+  return common;
+}
+
+Common describe_common(const WarpProblem& problem, const Batch& batch) {
+  Common common = describe_images(problem, batch, describe(batch, problem.matrices, 1));
+  common.shape.matrix_rows = narrow(problem.matrices.rows);
+  common.shape.invert = problem.invert ? 1 : 0;
+  common.arguments.band = problem.band;
+  return common;
+}
+
+template <class Problem>
+Job<device::SampleColoursArguments> plan_colours(const Problem& problem, const Colours& colours,
+                                                 bool is_perspective, bool keeps_labels,
+                                                 const Limits& limits) {
+  using Shape = device::SampleColoursShape;
+  const Result& result = problem.result;
+  const Common common = describe_common(problem, colours.items);
+  const Described coefficients = describe(colours.items, problem.spline.coefficients, 1);
+  Shape shape{common.shape};
+  shape.images.width = 1;
+  shape.images.layout = std::min(shape.images.layout, device::layouts::rows);
+  shape.coefficients = {.type = shape.real,
+                        .layout = device::layouts::rows,
+                        .batch_rank = coefficients.access.batch_rank};
+  shape.result = code_of(result.dtype);
+  shape.is_perspective = is_perspective ? 1 : 0;
+  shape.keeps_labels = keeps_labels ? 1 : 0;
+  device::SampleColoursArguments arguments{common.arguments};
+  arguments.block_colours = arguments.colours = narrow(colours.count);
+  if (colours.count == result.channels && colours.count <= most_staged_channels) {
+    shape.channels = arguments.colours;
+    shape.has_flat_rows = has_flat_rows(problem.images, result.channels) ? 1 : 0;
+    shape.store_width =
+        pack_width(result.data, result.dtype, result.cols * result.channels, device::widest_access);
+    shape.tile_rows = 32;
+    shape.patch_cols = 8;
+  } else if (colours.count == result.channels) {
+    shape.lanes = std::min(
+        narrow(std::bit_floor(divide_up(static_cast<unsigned>(colours.count), 4U))), warp_size);
+    shape.lanes = std::max(
+        shape.lanes, std::min(narrow(std::bit_floor(static_cast<unsigned>(colours.count))), 8));
+    shape.tile_rows = 4;
+  } else {
+    arguments.block_colours = part_length(colours.count, most_block_planes);
+    shape.tile_rows = arguments.block_colours > 4 ? 8 : 32;
+    shape.patch_cols = shape.matrix_rows != 0 ? 8 : 32;
+  }
+  shape.bounds = bounds(limits, Shape::threads, shape.shared_bytes(),
+                        registers_of(shape) + 16 * words_of(shape.real));
+
+  arguments.coefficients = coefficients.source;
+  arguments.margin = problem.spline.margin;
+  arguments.pixel_step = narrow(colours.pixel_step);
+  arguments.colour_step = colours.colour_step;
+  arguments.colour_groups = divisor(divide_up(arguments.colours, arguments.block_colours));
+  arguments.tiles_across = divisor(divide_up(result.cols, Shape::tile_cols));
+  arguments.tiles_down = divisor(divide_up(result.rows, shape.tile_rows));
+  const std::int64_t blocks = colours.items.count() * arguments.colour_groups.value *
+                              arguments.tiles_across.value * arguments.tiles_down.value;
+  return {make_plan("sample_colours", shape, blocks), arguments};
+}
+
+template <class Problem>
+void sample(Problem problem, Operand Problem::* coordinates, bool is_perspective,
+            const Queue& queue) {
+  const Limits& card = limits(queue.device);
+  const Reachable reachable(problem.batch, problem.*coordinates, queue);
+  const bool keeps_labels = disguise_labels(problem);
+  Problem grouped = problem;
+  const Colours colours = find_colours(grouped, problem.*coordinates);
+  const bool is_plain = problem.result.channels == 1 && problem.result.dtype == problem.real &&
+                        problem.interpolation != Interpolation::spline && !is_perspective &&
+                        !keeps_labels;
+  if (is_plain) {
+    const auto [shape, arguments] = describe_common(problem, problem.batch);
+    const std::optional small = plan_small(shape, arguments, card);
+    if (small || colours.count < least_shared_planes) {
+      return launch(small ? *small : plan_tiles(shape, arguments, card), queue,
+                    reachable.parameter());
+    }
+  }
+  launch(plan_colours(grouped, colours, is_perspective, keeps_labels, card), queue,
+         reachable.parameter());
 }
 
 }  // namespace
 
 void run(const RemapProblem& problem, const Queue& queue) {
-  launch(plan_remap(problem, limits(queue.device)), queue);
+  sample(problem, &RemapProblem::points, false, queue);
 }
 
 void run(const WarpProblem& problem, const Queue& queue) {
-  run_with(problem, &WarpProblem::matrices, plan_warp, queue);
+  sample(problem, &WarpProblem::matrices, problem.is_perspective, queue);
 }
 
 }  // namespace tilewise::cuda

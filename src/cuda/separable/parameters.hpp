@@ -14,6 +14,7 @@ struct SeparableArguments : Geometry {
   void* result = nullptr;
   double fill = 0;
   int refills = 0;
+  int divisor = 1;
   int tiles = 0;
   Divisor tiles_across{};
   Divisor tiles_down{};
@@ -23,6 +24,9 @@ struct SeparableShape {
   Access images{};
   Access factors{};
   int real = types::float32;
+  int result = real;
+  int channels = 1;  // Interleaved. Columns then count the elements of a row, but not a mask's.
+  int divides = 0;
   int boundary = boundaries::zero;
   int mask_rows = 0;
   int mask_cols = 0;
@@ -35,8 +39,9 @@ struct SeparableShape {
   Bounds bounds{};
 
   // The pixels that a tile reads.
+  [[nodiscard]] constexpr int halo_cols() const { return (mask_cols - 1) * channels; }
   [[nodiscard]] constexpr int span_rows() const { return tile_rows + mask_rows - 1; }
-  [[nodiscard]] constexpr int span_cols() const { return tile_cols + mask_cols - 1; }
+  [[nodiscard]] constexpr int span_cols() const { return tile_cols + halo_cols(); }
 
   [[nodiscard]] constexpr int pitch() const { return padded_pitch(span_cols(), real); }
   [[nodiscard]] constexpr int offsets_pitch() const {

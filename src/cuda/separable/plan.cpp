@@ -1,6 +1,10 @@
+#include "cuda/separable/plan.hpp"
+
 #include <algorithm>
 
 #include "core/choice.hpp"
+#include "core/picture/filter.hpp"
+#include "cuda/planning/colours.hpp"
 #include "cuda/planning/job.hpp"
 #include "cuda/separable/parameters.hpp"
 
@@ -23,11 +27,16 @@ constexpr int most_block_bytes = 56'000;
 // Tiles of this many rows, where larger ones would leave multiprocessors idle.
 constexpr int few_rows = 8;
 
+struct Problem : SeparableProblem {
+  DType real = result.dtype;
+  std::int64_t divisor = 1;
+};
+
 bool is_tall(const SeparableShape& shape) { return shape.mask_rows > device::most_unrolled_taps; }
 
 // Columns beside a tile are summed again by its neighbour, so tiles are several masks wide.
 int choose_tile_cols(const SeparableShape& shape, int out_cols) {
-  const int halo = shape.mask_cols - 1;
+  const int halo = shape.halo_cols();
   const int span =
       round_up(std::max(least_span_cols, halo + std::min(4 * halo, 512)), block_threads);
   const int cols = (span - halo) / 8 * 8;  // Whole sectors.
@@ -35,14 +44,17 @@ int choose_tile_cols(const SeparableShape& shape, int out_cols) {
 }
 
 // A result a few tiles high gets tiles that divide it evenly. No choice here changes a sum's order.
-SeparableShape choose_tiles(const SeparableProblem& problem, const Limits& limits) {
-  SeparableShape shape{.real = code_of(problem.result.dtype),
+SeparableShape choose_tiles(const Problem& problem, const Limits& limits) {
+  SeparableShape shape{.real = code_of(problem.real),
+                       .result = code_of(problem.result.dtype),
+                       .channels = narrow(problem.result.channels),
+                       .divides = problem.divisor != 1 ? 1 : 0,
                        .mask_rows = narrow(problem.window.rows),
                        .mask_cols = narrow(problem.window.cols)};
   const int out_rows = narrow(problem.result.rows);
-  shape.tile_cols = choose_tile_cols(shape, narrow(problem.result.cols));
-  const std::int64_t strips =
-      problem.batch.count() * divide_up(problem.result.cols, shape.tile_cols);
+  const int out_cols = narrow(problem.result.cols) * shape.channels;
+  shape.tile_cols = choose_tile_cols(shape, out_cols);
+  const std::int64_t strips = problem.batch.count() * divide_up(out_cols, shape.tile_cols);
   const int room = std::min(most_block_bytes, limits.shared_per_block);
   shape.tile_rows =
       (is_tall(shape) ? tall_column_words : short_column_words) / words_of(shape.real);
@@ -58,7 +70,7 @@ SeparableShape choose_tiles(const SeparableProblem& problem, const Limits& limit
   return shape;
 }
 
-Job<SeparableArguments> plan(const SeparableProblem& problem, const Limits& limits) {
+Job<SeparableArguments> plan(const Problem& problem, const Limits& limits) {
   const Described images = describe(problem.batch, problem.images, 1);
   const Described factors = describe(problem.batch, problem.factors, 1);
   const Result& result = problem.result;
@@ -68,19 +80,21 @@ Job<SeparableArguments> plan(const SeparableProblem& problem, const Limits& limi
   shape.factors = factors.access;
   shape.factors.layout = device::layouts::rows;
   shape.boundary = boundary_code(problem.extension);
-  shape.stores_packs =
-      pack_width(result.data, result.dtype, result.cols) == device::full_width(shape.real) ? 1 : 0;
+  const int width = pack_width(result.data, result.dtype, result.cols * result.channels);
+  shape.stores_packs = width >= device::full_width(shape.real) ? 1 : 0;
   shape.adds_in_blocks = problem.factors.cols > max_running_weights ? 1 : 0;
-  const int registers = is_tall(shape) ? 128 : 32 + 32 * words_of(shape.real);
+  const int registers =
+      is_tall(shape) || shape.halo_cols() > 32 ? 128 : 32 + 32 * words_of(shape.real);
   shape.bounds = bounds(limits, block_threads, shape.shared_bytes(), registers);
 
-  SeparableArguments arguments{geometry_of(problem.images, result, problem.padding)};
+  SeparableArguments arguments{flat_geometry(problem.images, result, problem.padding)};
   arguments.images = images.source;
   arguments.factors = factors.source;
   arguments.result = result.data;
   arguments.fill = problem.extension.fill;
   arguments.refills = problem.refills ? 1 : 0;
-  arguments.tiles_across = divisor(divide_up(result.cols, shape.tile_cols));
+  arguments.divisor = narrow(problem.divisor);
+  arguments.tiles_across = divisor(divide_up(arguments.out_cols, shape.tile_cols));
   arguments.tiles_down = divisor(divide_up(result.rows, shape.tile_rows));
   arguments.tiles =
       narrow(problem.batch.count() * arguments.tiles_across.value * arguments.tiles_down.value);
@@ -108,7 +122,7 @@ SeparableTimes times_of(const SeparableProblem& problem, const Queue& queue) {
   const std::int64_t element = size_of(problem.result.dtype);
   if (problem.factors.cols * element > device::max_host_bytes) return {.factored = never};
   const Limits& card = limits(queue.device);
-  const SeparableShape shape = choose_tiles(problem, card);
+  const SeparableShape shape = choose_tiles({problem}, card);
 
   // In instructions an output, of which moving it through memory is worth so many.
   const double traffic = 22.0 * static_cast<double>(element);
@@ -128,7 +142,20 @@ SeparableTimes times_of(const SeparableProblem& problem, const Queue& queue) {
 }
 
 void run(const SeparableProblem& problem, const Queue& queue) {
-  run_with(problem, &SeparableProblem::factors, plan, queue);
+  run_with<Problem>({problem}, &Problem::factors, plan, queue);
+}
+
+bool suits_separable(const PictureFilterProblem& problem) {
+  // A tile is several times as wide as this, and must fit in shared memory.
+  constexpr int most_halo_bytes = 1024;
+  return problem.masks.cols <= max_running_weights &&
+         problem.window.cols * problem.result.channels * size_of(problem.real) <= most_halo_bytes;
+}
+
+void run_separable(const PictureFilterProblem& problem, const Queue& queue) {
+  const SeparableProblem planar{problem.batch,  problem.images,  problem.masks,    problem.result,
+                                problem.window, problem.padding, problem.extension};
+  run_with<Problem>({planar, problem.real, problem.divisor}, &Problem::factors, plan, queue);
 }
 
 }  // namespace tilewise::cuda

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "cuda/device/indexing.cuh"
+#include "cuda/device/rounding.cuh"
 #include "cuda/separable/parameters.hpp"
 
 namespace tilewise::device {
@@ -15,12 +16,13 @@ constexpr SeparableShape shape = TILEWISE_CONSTANTS;
 constexpr int threads = shape.bounds.threads;
 constexpr int width = full_width(shape.real);
 using Real = TypeOf<shape.real>;
+using Out = TypeOf<shape.result>;
 using Element = TypeOf<shape.images.type>;
 
 // Sliding sums of `outputs` neighbours on each of a few lines. `read(line, start, i)` gives the
 // value at start + i, where `start` is a multiple of the chunk and `i` a constant. Each value is
-// read once.
-template <int lines, int outputs>
+// read once. A sum's terms lie `step` apart.
+template <int lines, int outputs, int step = 1>
 class Slider {
  public:
   Real sums[lines][outputs] = {};
@@ -35,9 +37,9 @@ class Slider {
     }
     TILEWISE_UNROLL_BY(1)  // Two chunks a round save 4%, but take twice as long to compile.
     for (int start = 0; start < in_chunks; start += chunk_taps) {
-      add<chunk_taps, chunk_taps>(start, weights, read);
+      add<chunk_taps, chunk_taps * step>(start, weights, read);
     }
-    add<taps - in_chunks, taps - in_chunks - 1>(in_chunks, weights, read);
+    add<taps - in_chunks, (taps - in_chunks - 1) * step>(in_chunks, weights, read);
   }
 
  private:
@@ -49,13 +51,13 @@ class Slider {
       Real values[outputs + fresh];
       TILEWISE_UNROLL
       for (int i = 0; i < outputs + fresh; ++i) {
-        values[i] = i < outputs ? held_[line][i] : read(line, start, i);
+        values[i] = i < outputs ? held_[line][i] : read(line, start * step, i);
       }
       TILEWISE_UNROLL
       for (int i = 0; i < outputs; ++i) {
         Real sum = shape.adds_in_blocks != 0 ? 0 : sums[line][i];
         TILEWISE_UNROLL
-        for (int tap = 0; tap < taps; ++tap) sum += weights[start + tap] * values[i + tap];
+        for (int tap = 0; tap < taps; ++tap) sum += weights[start + tap] * values[i + tap * step];
         sums[line][i] = shape.adds_in_blocks != 0 ? sums[line][i] + sum : sum;
         held_[line][i] = values[fresh + i];
       }
@@ -128,8 +130,8 @@ class TileFilter {
     }
   }
 
-  TILEWISE_DEVICE Real* result_at(const Tile& tile, int y, int x) const {
-    return static_cast<Real*>(arguments_.result) + (tile.left + x) +
+  TILEWISE_DEVICE Out* result_at(const Tile& tile, int y, int x) const {
+    return static_cast<Out*>(arguments_.result) + (tile.left + x) +
            (Long{tile.item} * arguments_.out_rows + tile.top + y) * arguments_.out_cols;
   }
 
@@ -140,9 +142,9 @@ class TileFilter {
   }
 
   TILEWISE_DEVICE void sum_down_column(const Tile& tile, int x) const {
-    if (x >= tile.cols + shape.mask_cols - 1) return;
-    const int col =
-        extended_index<shape.boundary>(tile.left - arguments_.left + x, arguments_.cols);
+    if (x >= tile.cols + shape.halo_cols()) return;
+    const int col = extended_element<shape.boundary, shape.channels>(
+        tile.left - arguments_.left + x, arguments_.cols);
     const Real* weights = factors_.item(tile.item);
     const Real fill = shape.boundary == boundaries::zero ? 0 : static_cast<Real>(arguments_.fill);
     Real* to = tile.sums() + x;
@@ -186,25 +188,27 @@ class TileFilter {
       Pack<Real, width> results[shape.thread_rows];
       if (is_live) {
         // Without `opaque`, the compiler splits the 16-byte loads of a short row of weights.
-        const Slider<shape.thread_rows, width> slider(
+        const Slider<shape.thread_rows, width, shape.channels> slider(
             Constant<shape.mask_cols>{}, factors_.item(tile.item) + shape.mask_rows,
             [from = opaque(static_cast<const Real*>(row))](int k, int start, int i) {
               return from_aligned_row(from + k * down * shape.pitch() + start, i);
             });
         TILEWISE_UNROLL
         for (int i = 0; i < shape.thread_rows * width; ++i) {
-          results[i / width].values[i % width] = slider.sums[i / width][i % width];
+          const Real sum = slider.sums[i / width][i % width];
+          results[i / width].values[i % width] =
+              shape.divides != 0 ? sum / arguments_.divisor : sum;
         }
       }
       if constexpr (shape.stores_packs == 0) sync_block();
       if (!is_live) continue;
-      Real* to = result_at(tile, y, x);
+      Out* to = result_at(tile, y, x);
       TILEWISE_UNROLL
       for (int k = 0; k < shape.thread_rows; ++k, to += Long{down} * arguments_.out_cols) {
         if constexpr (shape.stores_packs == 0) {
           store_pack(row + k * down * shape.pitch(), results[k]);
         } else if (y + k * down < tile.rows) {
-          store_result(to, results[k]);
+          store_result(to, rounded_pack<Out, width>(results[k].values));
         }
       }
     }
@@ -212,15 +216,15 @@ class TileFilter {
 
   TILEWISE_DEVICE void store_column(const Tile& tile, int x) const {
     if (x >= tile.cols) return;
-    Real* to = result_at(tile, 0, x);
+    Out* to = result_at(tile, 0, x);
     TILEWISE_UNROLL
     for (int y = 0; y < shape.tile_rows; ++y, to += arguments_.out_cols) {
-      if (y < tile.rows) *to = tile.sums()[y * shape.pitch() + x];
+      if (y < tile.rows) *to = rounded<Out>(tile.sums()[y * shape.pitch() + x]);
     }
   }
 
   const SeparableArguments& arguments_;
-  Reader<shape.images> images_;
+  Reader<shape.images, shape.channels> images_;
   Reader<shape.factors> factors_;
 };
 

@@ -1,8 +1,11 @@
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
+#include "core/dispatch.hpp"
 #include "ops/call/call.hpp"
 #include "ops/call/sliding.hpp"
+#include "ops/separable/separable.hpp"
 #include "tilewise/operations.hpp"
 
 namespace tilewise {
@@ -45,6 +48,25 @@ void check_exact_sum(const Operand& images, Size size, const BoxOptions& options
   }
 }
 
+// The kernels of boxes write planes of their own type. A small box is also a column and a row of
+// ones, and the kernels of those write pictures.
+std::optional<Array> run_as_picture(const ops::Input& images, const ops::Output& output,
+                                    const ops::Filtering& filtering, bool mean, Context context,
+                                    const Array& result) {
+  constexpr std::int64_t most_weights = 64;
+  const auto [rows, cols] = filtering.window;
+  if (rows + cols > most_weights || is_integer(output.real())) return std::nullopt;
+  const Array ones({1, rows + cols}, output.real());
+  with_real_type(output.real(), [&]<class Real>(std::type_identity<Real>) {
+    std::ranges::fill(ones.values<Real>(), 1);
+  });
+  const ConstView factors = ones;
+  context.out = result;
+  context.poll = nullptr;  // The caller's Call polls.
+  const ops::Call call({images, ops::masks_input(factors)}, {output}, context);
+  return filtering.run_as_picture(call, ops::Masks::factors, mean ? rows * cols : 1);
+}
+
 Array box(const ConstView& view, Size size, bool mean, const BoxOptions& options,
           const Context& context) {
   const ops::Input images = ops::image_input("images", view, context.channel_axis);
@@ -52,13 +74,19 @@ Array box(const ConstView& view, Size size, bool mean, const BoxOptions& options
   const ops::Sliding sliding = ops::slide(images, "size", size, options.mode);
   const ops::Output output = output_of(sliding.shape, view.dtype, size, mean, context);
   if (is_integer(output.real())) check_exact_sum(images.item, size, options);
-  return ops::Call({images}, {output}, context).run([&](const Arrays& arrays) {
+  const ops::Call call({images}, {output}, context);
+  const ops::Filtering filtering{size, sliding, {options.boundary, options.fill}};
+  if (call.has_work() && call.is_picture() &&
+      run_as_picture(images, output, filtering, mean, context, call.result(0))) {
+    return call.result(0);
+  }
+  return call.run([&](const Arrays& arrays) {
     return BoxProblem{.batch = arrays.batch,
                       .images = arrays.inputs[0],
                       .result = arrays.results[0],
                       .window = size,
                       .padding = sliding.padding_from(arrays.first),
-                      .extension = {options.boundary, options.fill},
+                      .extension = filtering.extension,
                       .mean = mean};
   });
 }

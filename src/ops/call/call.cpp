@@ -129,15 +129,21 @@ void Call::substitute(int index, const Input& input) {
   }
 }
 
+bool Call::is_interleaved() const {
+  const View& to = targets().front().view();
+  const int last = arrays_.batch.rank - 1;
+  return last >= 0 && to.shape[last] > 1 && std::abs(to.strides[last]) < std::abs(to.strides[-1]);
+}
+
 Arrays Call::pictures(int coloured) const {
   Arrays arrays = arrays_;
   const View& to = targets().front().view();
   Result& result = arrays.results[0];
   result.dtype = to.dtype;
+  if (!is_interleaved()) return arrays;
   const int last = arrays.batch.rank - 1;
-  if (last < 0 || to.shape[last] == 1 || std::abs(to.strides[last]) >= std::abs(to.strides[-1])) {
-    return arrays;
-  }
+  // Kernels count the elements of a row with an int.
+  if (std::max(result.cols, arrays.inputs[0].cols) >= (1 << 30) / to.shape[last]) return arrays;
   for (int i = coloured; i < arrays.input_count; ++i) {
     if (arrays.inputs[i].batch_strides[last] != 0) return arrays;
   }

@@ -50,6 +50,11 @@ class Call {
   // The same for an operation of several steps, which may be repeated.
   Array solve(const Solver& solver) const;  // NOLINT(modernize-use-nodiscard): `result` has it too.
 
+  // Whether the one result is rounded, or has its last batch axis between its pixels.
+  [[nodiscard]] bool is_picture() const {
+    return result(0).dtype() != arrays_.results[0].dtype || is_interleaved();
+  }
+
   // The same arrays for a problem of pictures, in which the one result has its own type. If its
   // last batch axis is interleaved, that becomes its channels and the planes of the first
   // `coloured` inputs, provided that the others stay the same along it.
@@ -70,6 +75,8 @@ class Call {
   [[nodiscard]] Array scratch(const Dims& shape, DType dtype, Device device) const;
 
  private:
+  [[nodiscard]] bool is_interleaved() const;
+
   // The results with the axes of `arrays_`.
   [[nodiscard]] std::span<const Array> targets() const {
     return with_colours_moved_.empty() ? std::span<const Array>(results_) : with_colours_moved_;

@@ -27,6 +27,21 @@ bool needs_buffer(const Result& result, const Array& to) {
 
 }  // namespace
 
+void for_each_slice(const Arrays& arrays, std::int64_t step,
+                    const std::function<void(const Arrays&)>& solve) {
+  const std::int64_t extent = arrays.batch.extents[0];
+  step = std::max<std::int64_t>(step, 1);
+  for (std::int64_t start = 0; start < extent; start += step) {
+    Arrays piece = arrays;
+    piece.batch.extents[0] = std::min(step, extent - start);
+    for (Operand& input : std::span(piece.inputs).first(piece.input_count)) {
+      advance(input, start * input.batch_strides[0]);
+    }
+    piece.results[0] = from_item(piece.results[0], start * (arrays.batch.count() / extent));
+    solve(merged(piece));
+  }
+}
+
 void Pieces::solve_piece(const Arrays& arrays, std::span<const Array> to) {
   Arrays piece = merged(arrays);
   for (int i = 0; i < piece.result_count; ++i) {

@@ -14,6 +14,11 @@ namespace tilewise::ops {
 
 using Solver = std::function<void(const Arrays&, const Worker&)>;
 
+// For a solver whose scratch grows with the batch: calls `solve` for each `step` along its first
+// axis, or each one if that is 0.
+void for_each_slice(const Arrays& arrays, std::int64_t step,
+                    const std::function<void(const Arrays&)>& solve);
+
 class Pieces {
  public:
   // The worker is that of the device which has the results.

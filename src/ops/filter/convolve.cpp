@@ -18,6 +18,9 @@ Array filter(const ConstView& image_view, const ConstView& mask_view, bool flip,
   ops::Call call({images, masks}, {output}, context, "for a bank of masks");
   const Extension extension{options.boundary, options.fill};
   if (auto result = ops::run_if_separable(call, masks, flip, sliding, extension)) return *result;
+  const ops::Filtering filtering{{masks.item.rows, masks.item.cols}, sliding, extension};
+  const ops::Masks given = flip ? ops::Masks::flipped : ops::Masks::whole;
+  if (auto result = filtering.run_as_picture(call, given)) return *result;
   return call.run([&](const Arrays& arrays) {
     return CorrelateProblem{.batch = arrays.batch,
                             .images = arrays.inputs[0],

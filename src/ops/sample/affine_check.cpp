@@ -1,28 +1,14 @@
 #include "ops/sample/affine_check.hpp"
 
-#include <cmath>
-
 #include "core/errors.hpp"
 #include "core/interrupt.hpp"
 #include "core/matrices.hpp"
+#include "core/portable/perspective.hpp"
 
 namespace tilewise::ops {
 namespace {
 
 using portable::Projective;
-
-bool is_invertible(const Projective& matrix) {
-  const auto [a, b, c] = matrix.affine.x;
-  const auto [d, e, f] = matrix.affine.y;
-  const auto [g, h, i] = matrix.last;
-  double determinant = 0;
-  double terms = 0;
-  for (const double term : {a * e * i, b * f * g, c * d * h, -c * e * g, -b * d * i, -a * f * h}) {
-    determinant += term;
-    terms += std::abs(term);
-  }
-  return std::abs(determinant) > 0x1p-49 * terms;
-}
 
 Projective transposed(const Projective& matrix) {
   const auto& [x, y] = matrix.affine;
@@ -36,7 +22,7 @@ void check(const Projective& matrix, Size size, int axes) {
   const std::string_view remedy =
       transposed(matrix).is_affine(xy_of(size)) ? "its transpose is; pass matrices.swapaxes(-1, -2)"
       : g == 0 && h == 0 ? "a multiple of it is; divide it by its last element"
-                         : "a homography, as for a warp_perspective; pass its points to remap";
+                         : "a homography; pass it to warp_perspective";
   // MATLAB's matrices have been moved to other coordinates by now, which hides their transposes.
   throw Error(
       Error::Kind::value,
@@ -45,8 +31,7 @@ void check(const Projective& matrix, Size size, int axes) {
                   g, h, i, remedy),
       fmt::format(
           "matrices has one whose last row is not [0 0 1]. If it is transposed, as affine2d's T "
-          "is, pass permute(matrices, [2 1{}]). For a homography, as for a warp_perspective, "
-          "pass its points to remap",
+          "is, pass permute(matrices, [2 1{}]). For a homography, call warp_perspective",
           axes > 3 ? fmt::format(" 3:{}", axes) : " 3"));
 }
 

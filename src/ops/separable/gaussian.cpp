@@ -85,15 +85,8 @@ void run_in_pieces(const Arrays& arrays, const ops::Filtering& filtering,
   const Batch& batch = arrays.batch;
   const std::int64_t bytes = result_bytes(batch, arrays.results[0]);
   if (bytes <= piece_bytes || batch.rank == 0) return run_in_two_passes(arrays, filtering, worker);
-  const std::int64_t extent = batch.extents[0];
-  const std::int64_t step = std::max<std::int64_t>(piece_bytes / (bytes / extent), 1);
-  for (std::int64_t start = 0; start < extent; start += step) {
-    Arrays piece = arrays;
-    piece.batch.extents[0] = std::min(step, extent - start);
-    advance(piece.inputs[0], start * piece.inputs[0].batch_strides[0]);
-    piece.results[0] = from_item(piece.results[0], start * (batch.count() / extent));
-    run_in_pieces(ops::merged(piece), filtering, worker);
-  }
+  ops::for_each_slice(arrays, piece_bytes / (bytes / batch.extents[0]),
+                      [&](const Arrays& piece) { run_in_pieces(piece, filtering, worker); });
 }
 
 Array smooth(const ConstView& view, PerAxis sigma, const GaussianOptions& options,
@@ -127,6 +120,7 @@ Array smooth(const ConstView& view, PerAxis sigma, const GaussianOptions& option
   if (!call.has_work()) return call.result(0);
 
   if (is_fused) {
+    if (auto result = filtering.run_as_picture(call, ops::Masks::factors)) return *result;
     if (refills || ops::chooses_factors(filtering.times(call))) return filtering.run(call, factors);
   } else if (refills || std::min(window.rows, window.cols) > 1) {
     return call.solve([&](const Arrays& arrays, const ops::Worker& worker) {
@@ -136,6 +130,7 @@ Array smooth(const ConstView& view, PerAxis sigma, const GaussianOptions& option
   const Array mask = make_mask(window, dtype, [&](auto y, auto x) { return column[y] * row[x]; });
   const ConstView mask_view = mask;
   call.substitute(1, ops::masks_input(mask_view));
+  if (auto result = filtering.run_as_picture(call, ops::Masks::whole)) return *result;
   return call.run([&](const Arrays& arrays) { return correlation(arrays, filtering); });
 }
 

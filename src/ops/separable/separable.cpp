@@ -3,6 +3,8 @@
 #include <array>
 
 #include "core/choice.hpp"
+#include "core/cutting.hpp"
+#include "core/picture/filter.hpp"
 #include "ops/separable/factors.hpp"
 
 namespace tilewise::ops {
@@ -41,9 +43,32 @@ SeparableTimes Filtering::times(const Call& call) const {
   return call.queue() ? cuda::times_of(problem, *call.queue()) : cpu::times_of(problem);
 }
 
+std::optional<Array> Filtering::run_as_picture(const Call& call, Masks masks,
+                                               std::int64_t divisor) const {
+  if (!call.is_picture() || !call.has_work() || refills) return std::nullopt;
+  const auto make_problem = [&](const Arrays& arrays) {
+    const Operand& weights = arrays.inputs[1];
+    return PictureFilterProblem{.batch = arrays.batch,
+                                .images = arrays.inputs[0],
+                                .masks = masks == Masks::flipped ? flipped(weights) : weights,
+                                .result = arrays.results[0],
+                                .real = call.arrays().results[0].dtype,
+                                .window = window,
+                                .padding = sliding.padding_from(arrays.first),
+                                .extension = extension,
+                                .is_factored = masks == Masks::factors,
+                                .divisor = divisor};
+  };
+  const PictureFilterProblem whole = make_problem(merged(call.pictures(2)));
+  if (!(call.queue() ? cuda::suits(whole, *call.queue()) : cpu::suits(whole))) return std::nullopt;
+  return call.solve_pictures(
+      2, [&](const Arrays& arrays, const Worker& worker) { worker.run(make_problem(arrays)); });
+}
+
 Array Filtering::run(Call& call, const Array& factors) const {
   const ConstView view = factors;
   call.substitute(1, masks_input(view));
+  if (auto result = run_as_picture(call, Masks::factors)) return *result;
   return call.run([this](const Arrays& arrays) { return problem_of(*this, arrays); });
 }
 
