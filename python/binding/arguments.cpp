@@ -40,9 +40,11 @@ std::string_view Argument::text() const {
 
 double Argument::number() const {
   // NumPy's complex scalars would convert, and lose their imaginary part.
-  const bool complex = !PyLong_Check(value.ptr()) && !PyFloat_Check(value.ptr()) &&
-                       std::string_view(Py_TYPE(value.ptr())->tp_name).starts_with("numpy.c");
-  if (complex) fail_type("a real number");
+  if (!PyLong_Check(value.ptr()) && !PyFloat_Check(value.ptr())) {
+    const nb::object kind =
+        nb::getattr(nb::getattr(value, "dtype", nb::none()), "kind", nb::none());
+    if (kind.equal(nb::str("c"))) fail_type("a real number");
+  }
   const double number = PyFloat_AsDouble(value.ptr());
   if (PyErr_Occurred() != nullptr) fail_type("a real number");
   return number;
