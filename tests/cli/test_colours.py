@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.io
 import tifffile
+from numpy.testing import assert_allclose
 from PIL import Image
 from scipy import ndimage
 
@@ -42,6 +43,26 @@ def test_a_photograph_stays_one(tilewise, photo, source, output):
     assert_rounded(picture(output[:5]), ndimage.gaussian_filter(photo * 1.0, (1.5, 1.5, 0)))
     tilewise("warp-affine", source, "1 0 2; 0 1 -3", "--boundary", "wrap", *words)
     assert_same(picture(output[:5]), np.roll(photo, (-3, 2), (0, 1)))
+
+
+def test_resize_perspective_and_spline(tilewise, photo):
+    tilewise("resize", "a.png", "--shape", "20,60", "-o", "b.png")
+    planes = [Image.fromarray(np.float32(photo[..., i])) for i in range(3)]
+    assert_rounded(
+        picture("b.png"), np.dstack([p.resize((60, 20), Image.BILINEAR) for p in planes])
+    )
+    sharp = tilewise.array("resize", "a.png", "--shape", "12,44", "--no-antialias")
+    assert_allclose(sharp, np.moveaxis(photo[1::3], -1, 0), atol=1e-3)
+
+    y, x = np.indices(photo.shape[:2])
+    points = (y + 1) / (0.01 * x + 1), x / (0.01 * x + 1)
+    planes = [
+        ndimage.map_coordinates(p * 1.0, points, mode="mirror") for p in photo.transpose(2, 0, 1)
+    ]
+    words = ["a.png", "1 0 0; 0 1 1; 0.01 0 1", "--inverse", "--interpolation", "spline"]
+    tilewise("warp-perspective", *words, "--boundary", "mirror", "--dtype", "uint8", "-o", "b.png")
+    assert_rounded(picture("b.png"), np.dstack(planes))
+    assert "warp_perspective" in tilewise.refusal("warp-affine", *words)
 
 
 def test_colours_that_may_come_last_need_a_word(tilewise, photo):

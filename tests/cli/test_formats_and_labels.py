@@ -167,6 +167,7 @@ def test_labels_that_no_longer_hold_are_dropped(tilewise, hyperstack):
         "convolve a.tif:1 1": ("ZYX", (4, 2), "\\u00B5m", 3, None),
         "convolve a.tif:0:4:2 1": ("TZYX", (4, 2), "\\u00B5m", 3, 1),
         "weighted-sum a.tif 1,1,1": ("TYX", (4, 2), "\\u00B5m", None, 0.5),
+        "resize a.tif --shape 3,28": ("TZYX", (16, 1), "\\u00B5m", 3, 0.5),
         "warp-affine a.tif 2,0,0;0,2,0": ("TZYX", (1, 1), None, None, 0.5),
     }.items():
         tilewise(*words.split(), "-o", "b.tif")
@@ -200,3 +201,24 @@ def test_the_sky_stays_where_it_was(tilewise, stack):
     np.testing.assert_allclose(moved.all_pix2world(0, 0, 0), sky.all_pix2world(2, 1, 0))
     tilewise("warp-affine", "a.fits", "1 0 2; 0 1 0", "-o", "b.fits")
     assert "CRPIX1" not in fits.getheader("b.fits")
+
+
+@pytest.mark.parametrize(
+    "scale",
+    [
+        {},
+        {"CDELT1": -0.1, "CDELT2": 0.2, "CROTA2": 30},
+        {"CDELT1": -0.1, "CDELT2": 0.2, "PC1_2": 0.3, "PC2_1": -0.2},
+        {"CD1_1": -0.1, "CD1_2": 0.02, "CD2_1": 0.03, "CD2_2": 0.1},
+    ],
+    ids=len,
+)
+def test_the_sky_follows_a_resize(tilewise, stack, scale):
+    header = fits.Header({"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRPIX1": 3, "CRPIX2": 2})
+    header.update(scale)
+    fits.writeto("a.fits", stack[0], header)
+    tilewise("resize", "a.fits", "--shape", "3,28", "-o", "b.fits")
+    corners = np.array([[0, 0], [1, 0], [1, 1]])
+    before = WCS(header).all_pix2world(corners * (7, 6) - 0.5, 0)
+    after = WCS(fits.getheader("b.fits")).all_pix2world(corners * (28, 3) - 0.5, 0)
+    np.testing.assert_allclose(after, before)

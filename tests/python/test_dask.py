@@ -240,6 +240,7 @@ def test_colours(rng, axis):
         lambda x, **given: tw.convolve(x, masks, "same", "wrap", **given),
         lambda x, **given: tw.match(x, masks, "sad", **given),
         lambda x, **given: tw.warp_affine(x, matrices, **given),
+        lambda x, **given: tw.resize(x, (9, 50), **given),
         lambda x, **given: tw.weighted_sum(x, [4, -3], **given),
     ]:
         for dtype in "float64", "uint8":

@@ -103,3 +103,10 @@ def test_colours_keep_their_place_and_labels(movie, place):
     matrices = tw.align(photos, channel_axis=place)
     assert matrices.dims == ("time", "matrix_row", "matrix_column")
     xr.testing.assert_allclose(tw.stack(photos, matrices.round(2), channel_axis=place), first)
+
+
+def test_even_coordinates_follow_a_resize(movie):
+    movie = movie.drop_vars("r")
+    xr.testing.assert_allclose(tw.resize(movie, (20, 16), "area"), movie.coarsen(y=2, x=3).mean())
+    uneven = movie.assign_coords(x=movie.x**2)
+    assert set(tw.resize(uneven, (40, 16)).coords) == {"time", "run", "y"}

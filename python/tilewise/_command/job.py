@@ -96,13 +96,13 @@ def make_job(given: Namespace) -> Job:
 
 
 def _shapes(given: Namespace, specs: dict[str, Any]) -> list[tuple[tuple[int, ...], str]]:
-    """With the library's remedies as the command spells them."""
     try:
         return _core.shapes(given.operation, in_order(given.operation, vars(given) | specs))
     except ValueError as error:
+        if not given.has_bank:
+            raise
         remedy = " to pair each of the one with each of the other, pass --bank"
-        message = re.sub(r"[^;]*None\]$", remedy, str(error)) if given.has_bank else str(error)
-        raise Failure(message.replace("warp_perspective", "warp-perspective")) from error
+        raise Failure(re.sub(r"[^;]*None\]$", remedy, str(error))) from error
 
 
 def _picture(name: str, shape: tuple[int, ...], dtype: str, images: Operand, given: Any) -> Part:
