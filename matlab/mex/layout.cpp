@@ -90,8 +90,16 @@ Array matrices_to_library(std::string_view operation, const ConstView& matrices,
       for (int col = 0; col < 3; ++col) {
         to[swap_x_and_y(col)] = element(matrices, first + row + col * rows);
       }
-      // Grouped so that a pure translation is not rounded.
-      if (row < 2) to[2] += (to[0] + to[1]) - (to_one_based ? 0 : 1);
+    }
+    // Pixels count from 0 on the way in, and unless `to_one_based` on the way out.
+    double* matrix = &values[first];
+    if (rows == 3) matrix[8] += matrix[6] + matrix[7];
+    std::array<double, 3> divisor{0, 0, to_one_based ? 0.0 : 1.0};
+    if (rows == 3 && !to_one_based) std::copy_n(matrix + 6, 3, divisor.begin());
+    for (double* row : {matrix, matrix + 3}) {
+      row[2] += (row[0] + row[1]) - divisor[2];  // So a pure translation is not rounded.
+      row[0] -= divisor[0];
+      row[1] -= divisor[1];
     }
   }
   return converted;
