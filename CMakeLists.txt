@@ -15,12 +15,17 @@ endif()
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The kernels use GNU extensions, and GCC for Windows misaligns AVX vectors on the stack.
+if(WIN32 AND NOT (MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL Clang))
+  message(FATAL_ERROR "On Windows, tilewise needs Clang for MinGW-w64: see docs/install.md")
+endif()
+
+include(cmake/dependencies.cmake)
+
 add_compile_options(-Wall -Wextra -Wshadow)
 # GCC may give two live arrays one place on the stack (as in its bug 90348). At -O2, version 12 does
 # so in the cubic warp, whose pixels then come out wrong.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fstack-reuse=none>)
-
-include(cmake/dependencies.cmake)
 
 add_library(tilewise)
 add_library(tilewise::tilewise ALIAS tilewise)
@@ -29,11 +34,13 @@ target_include_directories(
   tilewise
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   PRIVATE src)
-target_link_libraries(tilewise PRIVATE fmt::fmt hwy::hwy TBB::tbb Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(tilewise PRIVATE ${dependencies} Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(tilewise PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}")
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-target_sources(tilewise PRIVATE ${sources})
+list(FILTER sources EXCLUDE REGEX /src/core/system/)
+string(TOLOWER src/core/system/${CMAKE_SYSTEM_NAME}.cpp system_source)
+target_sources(tilewise PRIVATE ${sources} ${system_source} ${fetched_objects})
 
 # These take half of most files' time to compile. A compiler cache does better without this.
 if(NOT CMAKE_CXX_COMPILER_LAUNCHER)

@@ -13,6 +13,5 @@ install(EXPORT tilewise NAMESPACE tilewise:: FILE tilewise-targets.cmake DESTINA
 write_basic_package_version_file(tilewise-config-version.cmake COMPATIBILITY SameMinorVersion)
 configure_file(cmake/tilewise-config.cmake.in tilewise-config.cmake @ONLY)
 install(
-  FILES cmake/dependencies.cmake ${PROJECT_BINARY_DIR}/tilewise-config.cmake
-        ${PROJECT_BINARY_DIR}/tilewise-config-version.cmake
+  FILES ${PROJECT_BINARY_DIR}/tilewise-config.cmake ${PROJECT_BINARY_DIR}/tilewise-config-version.cmake
   DESTINATION ${config_folder})

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <Python.h>
-#include <unistd.h>
+
+#include <chrono>
+#include <thread>
 
 namespace tilewise::python {
 
@@ -13,7 +15,7 @@ auto take_gil_or_sleep(const Take& take) noexcept {
   try {
     return take();
   } catch (...) {
-    while (true) pause();
+    while (true) std::this_thread::sleep_for(std::chrono::hours(1));
   }
 }
 

@@ -6,7 +6,21 @@
 #include <new>
 #include <system_error>
 
+#include "core/system/system.hpp"
+
 namespace tilewise {
+namespace {
+
+bool lacks_threads(const std::exception& error) {
+  if (const auto* refusal = dynamic_cast<const std::system_error*>(&error)) {
+    return refusal->code() == std::errc::resource_unavailable_try_again;
+  }
+  // oneTBB throws a plain runtime_error, with the name of the system's function.
+  const std::string_view function = os::is_windows ? "_beginthreadex" : "pthread_create";
+  return std::string_view(error.what()).find(function) != std::string_view::npos;
+}
+
+}  // namespace
 
 Phrase describe(const Dims& shape) {
   const bool one_axis = shape.size() == 1;
@@ -33,15 +47,10 @@ void rethrow_named(std::string_view operation) {
   } catch (const std::bad_alloc&) {
     fail(Error::Kind::memory, "{}: out of host memory", operation);
   } catch (const std::exception& error) {
-    // oneTBB reports this as a plain runtime_error.
-    const auto* refusal = dynamic_cast<const std::system_error*>(&error);
-    const bool lacks_threads = refusal != nullptr
-                                   ? refusal->code() == std::errc::resource_unavailable_try_again
-                                   : std::string_view(error.what()).starts_with("pthread_create");
     const std::string_view advice =
-        lacks_threads ? "; the system allows no more threads, so raise its limit or call "
-                        "set_num_threads with fewer"
-                      : "";
+        lacks_threads(error) ? "; the system allows no more threads, so raise its limit or call "
+                               "set_num_threads with fewer"
+                             : "";
     std::throw_with_nested(
         Error(Error::Kind::system, fmt::format("{}: {}{}", operation, error.what(), advice)));
   }

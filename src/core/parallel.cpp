@@ -6,7 +6,6 @@
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 #include <oneapi/tbb/task_group.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
@@ -20,6 +19,7 @@
 #include <utility>
 
 #include "core/interrupt.hpp"
+#include "core/system/system.hpp"
 
 namespace tilewise {
 namespace {
@@ -45,8 +45,8 @@ thread_local double nanoseconds_since_check = 0;
 
 // A forked child inherits oneTBB's locks and queues but none of its threads, and would hang on
 // them.
-[[maybe_unused]] const int fork_handler =
-    pthread_atfork(nullptr, nullptr, [] { workers_lost = workers_started.load(); });
+[[maybe_unused]] const bool watches_forks =
+    os::in_forked_children([] { workers_lost = workers_started.load(); });
 
 int core_count() {
   static const int cores = tbb::info::default_concurrency();

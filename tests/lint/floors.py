@@ -6,9 +6,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 MOST_FILES = 20
+SYSTEM = "src/core/system"
+# C's and the systems' headers. The others that end in .h are those of libraries.
+SYSTEM_HEADER = re.compile(r"(?!Python|mex)(sys/)?\w+\.h")
 API = ["include/tilewise"]
 PORTABLE = ["src/core/portable"]
-CORE = ["src/core", *PORTABLE, *API]
+CORE = ["src/core", SYSTEM, *PORTABLE, *API]
 CPU = ["src/cpu/simd", "src/cpu/runtime", *CORE]
 RUNTIME = ["src/cuda/runtime", *CORE]
 
@@ -30,6 +33,7 @@ BELOW = {
     "src/cuda/runtime": CORE,
     "src/core": CORE,
     "src/core/portable": API,
+    SYSTEM: [],
     "include/tilewise": [],
 }
 
@@ -53,6 +57,8 @@ def faults_of(path):
             yield f"{path.relative_to(ROOT)} includes {name}, which is not below {floor}"
         elif header and is_embedded(path) and not is_embedded(header):
             yield f"{path.relative_to(ROOT)} is for NVRTC, which does not see {name}"
+        elif not header and SYSTEM_HEADER.fullmatch(name) and floor != SYSTEM:
+            yield f"{path.relative_to(ROOT)} includes {name}, which only {SYSTEM} may"
 
 
 sources = {p for f in BELOW for p in (ROOT / f).rglob("*") if p.suffix in (".cpp", ".hpp", ".cuh")}

@@ -5,8 +5,16 @@ import ctypes
 import functools
 import sys
 
-# Where NVIDIA's packages put each NVRTC, below a folder of the import path.
-_PACKAGED = {"libnvrtc.so.13": "nvidia/cu13/lib", "libnvrtc.so.12": "nvidia/cuda_nvrtc/lib"}
+# _PACKAGED has where NVIDIA's packages put each NVRTC, below a folder of the import path.
+if sys.platform == "win32":
+    _DRIVER, _CONDA_FOLDERS = "nvcuda.dll", ["Library/bin/x64", "Library/bin"]
+    _PACKAGED = {
+        "nvrtc64_130_0.dll": "nvidia/cu13/bin/x86_64",
+        "nvrtc64_120_0.dll": "nvidia/cuda_nvrtc/bin",
+    }
+else:
+    _DRIVER, _CONDA_FOLDERS = "libcuda.so.1", ["lib"]
+    _PACKAGED = {"libnvrtc.so.13": "nvidia/cu13/lib", "libnvrtc.so.12": "nvidia/cuda_nvrtc/lib"}
 
 
 @functools.cache
@@ -16,8 +24,8 @@ def find_nvrtc() -> None:
     cuda-pathfinder would find them too, but its import takes longer than a whole first call.
     """
     for name, folder in _PACKAGED.items():
-        folders = [*(f"{path}/{folder}" for path in sys.path if path), f"{sys.prefix}/lib"]
-        for there in folders:
+        packaged = [f"{path}/{folder}" for path in sys.path if path]
+        for there in (*packaged, *(f"{sys.prefix}/{own}" for own in _CONDA_FOLDERS)):
             with contextlib.suppress(OSError):  # The library says what to install.
                 ctypes.CDLL(f"{there}/{name}")
 
@@ -41,7 +49,7 @@ def _primary_context(gpu: int) -> ctypes.c_void_p:
 
 @functools.cache
 def _libcuda() -> ctypes.CDLL:
-    return ctypes.CDLL("libcuda.so.1")
+    return ctypes.CDLL(_DRIVER)
 
 
 def _call(function: str, *arguments: object) -> None:

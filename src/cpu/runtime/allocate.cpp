@@ -1,8 +1,6 @@
 // Memory for results. The kernel takes longer to hand out and zero fresh pages than most operations
 // take to fill them. So large blocks ask for huge pages, and the last few that were released wait
 // for the next result of their size. Of one that is too large to keep, the start waits.
-#include <sys/mman.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <list>
@@ -10,6 +8,7 @@
 #include <mutex>
 #include <new>
 
+#include "core/system/system.hpp"
 #include "cpu/backend.hpp"
 
 namespace tilewise::cpu {
@@ -18,18 +17,6 @@ namespace {
 constexpr std::align_val_t cache_line{64};
 constexpr std::size_t huge_page = std::size_t{2} << 20;
 constexpr std::size_t max_spare_bytes = std::size_t{128} << 20;
-
-// `hint` may be null. The kernel takes it if that range is free.
-std::byte* map(std::byte* hint, std::size_t bytes) {
-  void* start = mmap(hint, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return start == MAP_FAILED ? nullptr : static_cast<std::byte*>(start);
-}
-
-void ask_for_huge_pages([[maybe_unused]] std::byte* start, [[maybe_unused]] std::size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  madvise(start, bytes, MADV_HUGEPAGE);
-#endif
-}
 
 // Whole huge pages at an aligned address. Only those that `used_bytes` fill are asked to be huge.
 class Mapping {
@@ -41,12 +28,12 @@ class Mapping {
   explicit Mapping(std::size_t used_bytes)
       : capacity_(capacity_for(used_bytes)),
         held_(capacity_),
-        start_(map(nullptr, capacity_ + huge_page)) {
+        start_(os::map_pages(capacity_ + huge_page)) {
     if (!start_) throw std::bad_alloc();
     end_ = start_ + capacity_ + huge_page;
-    ask_for_huge_pages(data(), used_bytes);
+    os::ask_for_huge_pages(data(), used_bytes);
   }
-  ~Mapping() { munmap(start_, static_cast<std::size_t>(end_ - start_)); }
+  ~Mapping() { os::release_pages(start_, static_cast<std::size_t>(end_ - start_)); }
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
 
@@ -56,10 +43,10 @@ class Mapping {
     return start_ + -reinterpret_cast<std::uintptr_t>(start_) % huge_page;
   }
 
-  // Gives back all but the first `bytes`, addresses included.
+  // Gives back all but the first `bytes`.
   void trim(std::size_t bytes) {
     if (bytes >= held_ ||
-        munmap(data() + bytes, static_cast<std::size_t>(end_ - data()) - bytes) != 0)
+        !os::drop_pages(data() + bytes, static_cast<std::size_t>(end_ - data()) - bytes))
       return;
     held_ = bytes;
     end_ = data() + bytes;
@@ -68,12 +55,8 @@ class Mapping {
   // Undoes `trim`, unless the addresses have been taken since.
   [[nodiscard]] bool regrow(std::size_t used_bytes) {
     if (held_ == capacity_) return true;
-    std::byte* const rest = map(end_, capacity_ - held_);
-    if (rest != end_) {
-      if (rest) munmap(rest, capacity_ - held_);
-      return false;
-    }
-    ask_for_huge_pages(rest, used_bytes - held_);
+    if (!os::restore_pages(end_, capacity_ - held_)) return false;
+    os::ask_for_huge_pages(end_, used_bytes - held_);
     held_ = capacity_;
     end_ = data() + capacity_;
     return true;

@@ -1,22 +1,22 @@
 #include "cuda/runtime/driver.hpp"
 
-#include <dlfcn.h>
-#include <pthread.h>
-
 #include <atomic>
 #include <string>
 
 #include "core/errors.hpp"
+#include "core/system/libraries.hpp"
+#include "core/system/system.hpp"
 #include "cuda/runtime/symbols.hpp"
 
 namespace tilewise::cuda {
 namespace {
 
+constexpr const char* driver_name = os::is_windows ? "nvcuda.dll" : "libcuda.so.1";
+
 std::atomic<bool> started = false;
 bool forked = false;
 
-[[maybe_unused]] const int fork_handler =
-    pthread_atfork(nullptr, nullptr, [] { forked = started; });
+[[maybe_unused]] const bool watches_forks = os::in_forked_children([] { forked = started; });
 
 [[noreturn]] void fail_forked() {
   fail(Error::Kind::device,
@@ -43,7 +43,7 @@ int checked_version(void* library) {
   resolve(library, "cuDriverGetVersion", get_version);
   int version = 0;
   if (get_version(&version) == api::stub_library) {
-    fail_no_driver("libcuda.so.1 is the toolkit's stub");
+    fail_no_driver(fmt::format("{} is the toolkit's stub", driver_name));
   }
   if (version / 1000 < oldest_cuda_major) {
     fail(Error::Kind::device,
@@ -54,8 +54,9 @@ int checked_version(void* library) {
 }
 
 api::Driver start_driver() {
-  void* library = dlopen("libcuda.so.1", RTLD_NOW);
-  if (library == nullptr) fail_no_driver(dlerror());
+  const os::Path path = driver_name;
+  void* library = os::open_library(path);
+  if (library == nullptr) fail_no_driver(os::why_not_opened(path));
 
   api::Driver cu{.version = checked_version(library)};
 #define TILEWISE_RESOLVE(name, parameters) resolve(library, #name, cu.name);

@@ -1,16 +1,13 @@
 #include "cuda/runtime/nvrtc.hpp"
 
-#include <dlfcn.h>
-#include <link.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <string>
-#include <string_view>
 #include <tuple>
 #include <vector>
 
 #include "core/errors.hpp"
+#include "core/system/libraries.hpp"
+#include "core/system/system.hpp"
 #include "cuda/runtime/driver.hpp"
 #include "cuda/runtime/symbols.hpp"
 
@@ -23,39 +20,53 @@ constexpr int oldest_version = 12010;
 // Of the extras in pyproject.toml.
 constexpr int newest_extra = 13;
 
-using Paths = std::vector<std::string>;
+using Paths = std::vector<os::Path>;
+
+std::string file_name(int major) {
+  if (os::is_windows) return fmt::format("nvrtc64_{}0_0.dll", major);
+  return fmt::format("libnvrtc.so.{}", major);
+}
+
+std::string builtins_name(int version) {
+  if (!os::is_windows) return fmt::format("libnvrtc-builtins.so.{}", version_text(version));
+  return fmt::format("nvrtc-builtins64_{}{}.dll", version / 1000, version % 1000 / 10);
+}
+
+// The toolkit's installer for Windows sets this one itself.
+constexpr const char* toolkit_variable = os::is_windows ? "CUDA_PATH" : "CUDA_HOME";
+
+Paths toolkit_folders() {
+  const os::Path named = os::path_in_variable(toolkit_variable);
+  if (!os::is_windows) return {(named.empty() ? "/usr/local/cuda" : named) / "lib64"};
+  if (named.empty()) return {};
+  return {named / "bin" / "x64", named / "bin"};  // From CUDA 13 on, and before.
+}
+
+// Whose paths are bare names, for the system to look up.
+Paths no_folder() { return {os::Path()}; }
 
 // By path, since a bare name finds only the first of several that share it.
 Paths loaded_paths() {
-  Paths paths;
-  const auto note = [](dl_phdr_info* library, std::size_t /*size*/, void* found) {
-    if (std::string_view(library->dlpi_name).find("/libnvrtc.so") != std::string_view::npos) {
-      static_cast<Paths*>(found)->emplace_back(library->dlpi_name);
-    }
-    return 0;
-  };
-  dl_iterate_phdr(note, &paths);
+  const os::Path start = os::is_windows ? "nvrtc64_" : "libnvrtc.so";
+  Paths paths = os::loaded_libraries();
+  std::erase_if(paths, [&](const os::Path& path) {
+    return !path.filename().native().starts_with(start.native());
+  });
   return paths;
 }
 
-Paths paths_in(std::string_view folder, int newest_major) {
+Paths paths_in(const Paths& folders, int newest_major, int oldest_major = oldest_cuda_major) {
   Paths paths;
-  for (int major = newest_major; major >= oldest_cuda_major; --major) {
-    paths.push_back(fmt::format("{}libnvrtc.so.{}", folder, major));
+  for (int major = newest_major; major >= oldest_major; --major) {
+    for (const os::Path& folder : folders) paths.push_back(folder / file_name(major));
   }
   return paths;
 }
 
-std::string toolkit_folder() {
-  const char* toolkit = std::getenv("CUDA_HOME");
-  const bool is_named = toolkit != nullptr && *toolkit != '\0';
-  return fmt::format("{}/lib64/", is_named ? toolkit : "/usr/local/cuda");
-}
-
 // Its version is 0 if there is none at the path, or one from before CUDA 12.
-Nvrtc open_path(const std::string& path) {
+Nvrtc open_path(const os::Path& path) {
   Nvrtc compiler;
-  void* library = dlopen(path.c_str(), RTLD_NOW);
+  void* library = os::open_library(path);
   if (library == nullptr) return compiler;
   int major = 0;
   int minor = 0;
@@ -72,13 +83,8 @@ Nvrtc open_path(const std::string& path) {
 // NVRTC opens this library by its bare name, which fails for a folder off the library path unless
 // it is loaded already.
 void load_builtins(const Nvrtc& compiler) {
-  Dl_info info{};
-  dladdr(reinterpret_cast<void*>(compiler.nvrtcVersion), &info);
-  const std::string_view path = info.dli_fname;
-  const std::string builtins =
-      fmt::format("{}libnvrtc-builtins.so.{}", path.substr(0, path.rfind('/') + 1),
-                  version_text(compiler.version));
-  dlopen(builtins.c_str(), RTLD_NOW);
+  const os::Path path = os::library_with(reinterpret_cast<void*>(compiler.nvrtcVersion));
+  os::open_library(path.parent_path() / builtins_name(compiler.version));
 }
 
 std::vector<int> known_archs(const Nvrtc& compiler) {
@@ -101,18 +107,17 @@ int find_target(const Nvrtc& compiler, int arch) {
 
 std::string how_to_install(int driver_major) {
   return fmt::format(
-      "pip install 'tilewise[cuda{0}]', or install the latest CUDA {0} toolkit and set CUDA_HOME "
-      "to it",
-      std::min(driver_major, newest_extra));
+      "pip install 'tilewise[cuda{0}]', or install the latest CUDA {0} toolkit and set {1} to it",
+      std::min(driver_major, newest_extra), toolkit_variable);
 }
 
 // An extra would not do, since pip leaves a dependency as it is if it is new enough for the extra.
 std::string how_to_upgrade(int driver_major) {
   const bool is_oldest = driver_major == oldest_cuda_major;
   return fmt::format(
-      "pip install --upgrade '{0}=={1}.*', or install the latest CUDA {1} toolkit and set "
-      "CUDA_HOME to it",
-      is_oldest ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc", driver_major);
+      "pip install --upgrade '{0}=={1}.*', or install the latest CUDA {1} toolkit and set {2} to "
+      "it",
+      is_oldest ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc", driver_major, toolkit_variable);
 }
 
 // Keeps the best of the NVRTCs that it is shown.
@@ -123,7 +128,7 @@ class Search {
 
   // Returns whether the best so far serves every card.
   bool consider(const Paths& paths) {
-    for (const std::string& path : paths) {
+    for (const os::Path& path : paths) {
       const Nvrtc found = open_path(path);
       if (found.version < oldest_version || found.version / 1000 > driver_major_) {
         refused_version_ = std::max(refused_version_, found.version);
@@ -147,7 +152,8 @@ class Search {
  private:
   [[noreturn]] void fail_none() {
     const int next = driver_major_ + 1;
-    consider({paths_in("", next).front(), paths_in(toolkit_folder(), next).front()});
+    consider(paths_in(no_folder(), next, next));
+    consider(paths_in(toolkit_folders(), next, next));
     const std::string remedy = how_to_install(driver_major_);
     if (refused_version_ / 1000 > driver_major_) {
       fail(Error::Kind::device,
@@ -160,9 +166,8 @@ class Search {
            "NVRTC {} cannot compile the kernels, and {} or later is needed; {}",
            version_text(refused_version_), version_text(oldest_version), remedy);
     }
-    fail(Error::Kind::device,
-         "NVRTC, which compiles the GPU's kernels, was not found (libnvrtc.so.{}); {}",
-         std::min(driver_major_, newest_extra), remedy);
+    fail(Error::Kind::device, "NVRTC, which compiles the GPU's kernels, was not found ({}); {}",
+         file_name(std::min(driver_major_, newest_extra)), remedy);
   }
 
   int driver_major_;
@@ -184,8 +189,8 @@ int Nvrtc::target_for(int arch) const {
 
 Nvrtc open_nvrtc(int driver_major, std::span<const int> archs) {
   Search search(driver_major, archs);
-  if (!search.consider(loaded_paths()) && !search.consider(paths_in("", driver_major))) {
-    search.consider(paths_in(toolkit_folder(), driver_major));
+  if (!search.consider(loaded_paths()) && !search.consider(paths_in(no_folder(), driver_major))) {
+    search.consider(paths_in(toolkit_folders(), driver_major));
   }
   const Nvrtc compiler = search.result();
   load_builtins(compiler);

@@ -1,20 +1,9 @@
 #include "ops/call/layout.hpp"
 
-#include <sys/sysinfo.h>
-
 #include "core/errors.hpp"
+#include "core/system/system.hpp"
 
 namespace tilewise::ops {
-namespace {
-
-// A system that overcommits memory would grant more than this, and then kill the process.
-double host_memory() {
-  struct sysinfo machine{};
-  sysinfo(&machine);
-  return static_cast<double>(machine.totalram + machine.totalswap) * machine.mem_unit;
-}
-
-}  // namespace
 
 bool is_dense(const ConstView& view) {
   std::int64_t stride = 1;
@@ -31,7 +20,8 @@ std::size_t dense_bytes(const Dims& shape, DType dtype, Device device) {
     if (extent < 0) fail_value("the shape {} has a negative side", describe(shape));
     bytes *= static_cast<double>(extent);
   }
-  if (bytes > 0x1p56 || (!device.is_cuda() && bytes > 0x1p28 && bytes > host_memory())) {
+  // A system that overcommits would grant more than its memory, and then kill the process.
+  if (bytes > 0x1p56 || (!device.is_cuda() && bytes > 0x1p28 && bytes > os::memory_bytes())) {
     fail(Error::Kind::memory, "out of memory: an array of shape {} and type {} needs {:.3g} bytes",
          describe(shape), name(dtype), bytes);
   }
