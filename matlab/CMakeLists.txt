@@ -36,13 +36,15 @@ foreach(function IN LISTS functions)
     set(folder @dot)
   endif()
   file(MAKE_DIRECTORY ${package}/${folder})
-  file(CREATE_LINK ${function} ${package}/${folder}/${name} SYMBOLIC)
+  file(CREATE_LINK ${function} ${package}/${folder}/${name} SYMBOLIC COPY_ON_ERROR)
   install(FILES ${function} DESTINATION ${installed}/${folder})
 endforeach()
 
 # The interpreter may carry its own Highway or fmt, and may unload even a locked file at exit, while
 # the library's threads still wait in it.
-target_link_options(tilewise_mex PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
+if(NOT WIN32)
+  target_link_options(tilewise_mex PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
+endif()
 file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_DATADIR}/tilewise/matlab/+tilewise/+internal
      ${CMAKE_INSTALL_FULL_LIBDIR})
 # Octave puts the file's name before its error messages.
