@@ -1,6 +1,7 @@
 // The whole public API of tilewise.
 #pragma once
 
+#include "tilewise/adjoint.hpp"     // IWYU pragma: export
 #include "tilewise/array.hpp"       // IWYU pragma: export
 #include "tilewise/context.hpp"     // IWYU pragma: export
 #include "tilewise/enums.hpp"       // IWYU pragma: export

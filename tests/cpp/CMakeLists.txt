@@ -23,7 +23,7 @@ endfunction()
 add_library(operations_test OBJECT operations_test.cpp)
 tilewise_test_settings(operations_test)
 target_link_libraries(operations_test PUBLIC GTest::gmock_main)
-tilewise_test(api_tests errors_test.cpp motion_test.cpp threads_test.cpp)
+tilewise_test(api_tests adjoint_test.cpp errors_test.cpp motion_test.cpp threads_test.cpp)
 target_link_libraries(api_tests PRIVATE operations_test)
 
 # Without -fstack-reuse=none, GCC 12 gets the cubic warp for AVX2 wrong at -O2, though not at -O3.
@@ -67,7 +67,7 @@ foreach(card sm_75 sm_90)
 endforeach()
 
 # Plans, and the real toolkit where there is one.
-tilewise_test(plan_tests plans_test.cpp recorded_plans.cpp)
+tilewise_test(plan_tests adjoint_plans_test.cpp plans_test.cpp recorded_plans.cpp)
 target_compile_definitions(plan_tests
                            PRIVATE TILEWISE_WORKLOADS="${PROJECT_SOURCE_DIR}/bench/workloads.txt")
 tilewise_test_program(inspect_kernel inspect_kernel.cpp)

@@ -10,6 +10,7 @@
 #include "cuda/match/parameters.hpp"
 #include "cuda/runtime/kernel_files.hpp"
 #include "cuda/transform/parameters.hpp"
+#include "derivative_calls.hpp"
 #include "emulator/cards.hpp"
 #include "inspect_kernel.hpp"
 #include "random_calls.hpp"
@@ -206,6 +207,7 @@ TEST_P(Kernels, OfEveryFamilyCompile) {
   // Each card starts at other seeds, and so tries other variants.
   for (int seed = 1000 * arch; seed < 1000 * arch + 5000; ++seed) compile_untried(RandomCall(seed));
   compile_untried(measure_motion);
+  compile_untried(differentiate);
   EXPECT_THAT(untried, testing::IsEmpty()) << "random_calls.hpp does not reach these kernels";
 }
 
