@@ -9,3 +9,4 @@ def pytest_addoption(parser):
         help="where to run; may be repeated (default: cpu, and gpu if there is one)",
     )
     parser.addoption("--emulator", action="store_true", help="use the build's GPU emulator")
+    parser.addoption("--exhaustive", action="store_true", help="also run what is marked exhaustive")

@@ -39,11 +39,12 @@ std::string_view Argument::text() const {
 }
 
 double Argument::number() const {
-  // NumPy's complex scalars would convert, and lose their imaginary part.
+  // NumPy's complex scalars would convert and lose their imaginary part, and a tensor its gradient.
   if (!PyLong_Check(value.ptr()) && !PyFloat_Check(value.ptr())) {
     const nb::object kind =
         nb::getattr(nb::getattr(value, "dtype", nb::none()), "kind", nb::none());
     if (kind.equal(nb::str("c"))) fail_type("a real number");
+    frameworks().attr("refuse_loss")(std::string(operation), std::string(name), value);
   }
   const double number = PyFloat_AsDouble(value.ptr());
   if (PyErr_Occurred() != nullptr) fail_type("a real number");

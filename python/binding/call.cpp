@@ -13,7 +13,7 @@ namespace tilewise::python {
 namespace {
 
 const Signature& signature_of(std::string_view operation, std::size_t count) {
-  const Signature* found = find_signature(operation);
+  const Signature* found = find_operation_or_derivative(operation);
   if (found == nullptr ||
       count != found->inputs.size() + found->options.size() + keywords_of(*found).size()) {
     throw nb::type_error("name an operation, and pass its inputs, options and keywords");

@@ -17,6 +17,7 @@
 #include "numpy.hpp"
 #include "tilewise/tilewise.hpp"
 #include "torch.hpp"
+#include "xla.hpp"
 
 namespace tilewise::python {
 namespace {
@@ -50,6 +51,12 @@ nb::object to_namespace(const Signature& signature) {
               "options"_a = tuple_of(signature.options, option),
               "results"_a = tuple_of(signature.results, result),
               "keywords"_a = tuple_of(keywords_of(signature)));
+}
+
+nb::dict by_name(std::span<const Signature> records) {
+  const nb::dict all;
+  for (const Signature& each : records) all[nb::cast(each.name)] = to_namespace(each);
+  return all;
 }
 
 void call_set_num_threads(nb::handle n) {
@@ -110,9 +117,9 @@ void define_all(nb::module_& module) {
   main_thread = nb::cast<unsigned long>(
       nb::module_::import_("threading").attr("main_thread")().attr("ident"));
 
-  const nb::dict all;
-  for (const Signature& each : signatures()) all[nb::cast(each.name)] = to_namespace(each);
-  module.attr("signatures") = all;
+  module.attr("signatures") = by_name(signatures());
+  module.def("derivatives", [] { return by_name(derivatives()); });
+  module.def("xla_handlers", xla_handlers);
   module.def("run",
              [](std::string_view name, const nb::tuple& given) { return Call(name, given).run(); });
   module.def("shapes", [](std::string_view name, const nb::tuple& given) {

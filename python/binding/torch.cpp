@@ -46,7 +46,8 @@ bool has_more_than_values(nb::handle tensor) {
   static const nb::handle requires_grad = nb::getattr(plain_type, "requires_grad").release();
   static const nb::handle is_neg = nb::getattr(plain_type, "is_neg").release();
   static const nb::handle numel = nb::getattr(plain_type, "numel").release();
-  const descrgetfunc get = Py_TYPE(requires_grad.ptr())->tp_descr_get;
+  static const auto get =
+      reinterpret_cast<descrgetfunc>(PyType_GetSlot(Py_TYPE(requires_grad.ptr()), Py_tp_descr_get));
   const nb::object needs_gradient = nb::steal(get(requires_grad.ptr(), tensor.ptr(), nullptr));
   if (!needs_gradient.is_valid()) throw nb::python_error();
   return !needs_gradient.is(Py_False) || !is_neg(tensor).is(Py_False) ||

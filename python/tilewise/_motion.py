@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tilewise import _core
-from tilewise._dispatch import is_labelled, is_lazy, naming, run
+from tilewise._dispatch import is_compiled, is_labelled, is_lazy, naming, run
 from tilewise._frameworks import _numpy, dtype_name, framework_of
 from tilewise._frameworks._shared import not_real
 from tilewise._types import (
@@ -95,6 +95,10 @@ def windows(images: Array, size: Size, step: Size | None = None) -> Array:
     >>> windows(np.arange(8).reshape(2, 4), 2)[0, 1].tolist()
     [[2, 3], [6, 7]]
     """
+    if is_compiled((images,)):
+        from tilewise._frameworks._torch_operators import windows as compiled_windows
+
+        return compiled_windows(images, size, step)
     if is_labelled(images):
         from tilewise._xarray import with_labels
 

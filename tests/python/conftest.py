@@ -54,6 +54,8 @@ def pytest_collection_modifyitems(config, items):
         small = "kernels" in item.keywords and not item.get_closest_marker("large")
         if config.getoption("emulator") and not (small or item.get_closest_marker("emulated")):
             item.add_marker(pytest.mark.skip(reason="not for the emulator"))
+    if not config.getoption("exhaustive"):
+        items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
 
 
 def pytest_report_header(config):
@@ -68,6 +70,23 @@ def device(request):
     if request.param != "cpu":
         assert tw.info().gpus, tw.info().why_no_gpu
     return devices.BY_NAME[request.param]()
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def place(request):
+    """Where the test's arrays of PyTorch or JAX live."""
+    if request.param == "cuda":
+        devices.need_gpu()
+    return request.param
+
+
+@pytest.fixture
+def jax_device(place):
+    jax = pytest.importorskip("jax")
+    try:
+        return jax.devices(place)[0]
+    except RuntimeError:
+        pytest.skip("JAX is installed without CUDA")
 
 
 @pytest.fixture

@@ -44,6 +44,18 @@ def test_the_demo_agrees_with_its_peers(tmp_path, monkeypatch, capsys):
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_blur_and_a_motion_are_learnt(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("torch")
+    from examples import learn_blur_and_motion
+
+    monkeypatch.setattr(sys, "argv", ["learn", "--steps", "200", "-o", str(tmp_path / "a.png")])
+    learn_blur_and_motion.main()
+    turn, x, y, _, error = map(float, re.findall(r"-?\d+\.\d+", capsys.readouterr().out))
+    assert np.allclose([turn, x, y], [2, 3.5, -2.25], atol=0.1)
+    assert error < 0.006  # The noise is 0.005.
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_the_second_pass_of_piv_is_closer_to_the_flow():
     from examples import piv
 

@@ -103,64 +103,22 @@ def test_a_list_that_holds_itself():
         pairs(endless)
 
 
-def test_tangents_and_gradients(torch):
+def test_gradients_and_tangents_where_no_operator_takes_them(torch):
     forward_ad = torch.autograd.forward_ad
     x = torch.tensor(VALUES).float()
     with forward_ad.dual_level():
-        dual, leaf = forward_ad.make_dual(x.clone(), x + 1), x.clone().requires_grad_()
-        for tensor, word in ((dual, "tangent"), (leaf, "gradient")):
-            for given in ((tensor, x), (ONES, tensor), ([tensor], ONES)):
-                with pytest.raises(ValueError, match=rf"dot: . .* {word}.*\.detach\(\)"):
-                    tw.dot(*given)
-            with pytest.raises(ValueError, match=f"box_sum: out .* {word}"):
-                tw.box_sum(x, 1, out=tensor)
-            assert_array_equal(pairs(tensor.detach()), their_pairs(VALUES))
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_torch_func(torch):
-    x, func = torch.tensor(VALUES).float().expand(2, 3, 4).clone(), torch.func
-    transforms = [func.vmap, func.functionalize, func.jacfwd, func.jacrev]
-    for transform in transforms:
-        with pytest.raises(TypeError, match="box_sum: images .*torch.func.*outside"):
-            transform(pairs)(x)
-    for transform in (func.functionalize, func.jacrev):
-        with pytest.raises(TypeError, match="box_sum: .*transform.*outside"):
-            transform(lambda y: y[..., 1:] * pairs(x))(x)
-    assert func.vmap(torch.neg)(pairs(x)).equal(-their_pairs(x))
-
-
-def as_module(torch, function):
-    return type("Module", (torch.nn.Module,), {"forward": lambda self, x: function(x)})()
-
-
-def tracer(torch, name):
-    from torch.fx.experimental.proxy_tensor import make_fx
-
-    return {
-        "jit": lambda f, x: torch.jit.trace(f, x, check_trace=False),
-        "fx": lambda f, x: torch.fx.symbolic_trace(as_module(torch, f)),
-        "export": lambda f, x: torch.export.export(as_module(torch, f), (x,)).module(),
-        "pre_dispatch": lambda f, x: make_fx(f, pre_dispatch=True)(x),
-    }.get(name, lambda f, x: make_fx(f, tracing_mode=name)(x))
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize(
-    "name", ["real", "fake", "symbolic", "pre_dispatch", "jit", "fx", "export"]
-)
-def test_traces(torch, name):
-    trace, example, later = tracer(torch, name), torch.ones(3, 4), torch.tensor(VALUES).float()
-    with pytest.raises(TypeError, match="box_sum: images is being traced.*library.custom_op"):
-        trace(pairs, example)
-    with pytest.raises(TypeError, match="dot: b is being traced"):
-        trace(lambda x: x * float(tw.dot(ONES, x)), example)
-
-    op = torch.library.custom_op(
-        f"tests::{name}", pairs, mutates_args=(), schema="(Tensor x) -> Tensor"
-    )
-    op.register_fake(their_pairs)
-    assert trace(lambda x: op(x), example)(later).equal(their_pairs(later))
+        for tensor in (forward_ad.make_dual(x.clone(), x + 1), x.clone().requires_grad_()):
+            for call in (
+                lambda t: tw.dot([t], ONES),
+                lambda t: tw.dot(x.clone().requires_grad_(), [t]),
+                lambda t: tw.box_sum(x, 1, out=t),
+                lambda t: tw.gaussian(x, t[0, 1]),
+                lambda t: tw.box_sum(x.clone().requires_grad_(), 1, fill=t[0, 1]),
+            ):
+                with pytest.raises(ValueError, match=r"^\w+: \w+ has a gradient.*\.detach\(\)"):
+                    call(tensor)
+                call(tensor.detach())
+            assert tw.dot(torch.stack([tensor]), ONES).item() == tensor.sum()
 
 
 def test_a_mode_that_records_nothing_is_no_obstacle(torch):
@@ -172,25 +130,23 @@ def test_a_mode_that_records_nothing_is_no_obstacle(torch):
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
 def test_pytorchs_windows_keep_what_their_tensor_carries(torch):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
     def columns(images):
         return tw.windows(images, (3, 1))[0, :, :, 0]
 
     x, other = torch.ones(3, 4), torch.tensor(VALUES).float()
     assert torch.func.jvp(columns, (x,), (other,))[1].equal(other.T)
-    for name in ("real", "jit"):
-        assert tracer(torch, name)(columns, x)(other).equal(other.T)
+    assert make_fx(columns)(x)(other).equal(other.T)
     masked = tw.windows(torch.masked.masked_tensor(x, torch.tensor(MASK)), (3, 4))
     assert_array_equal(masked.get_mask()[0, 0], MASK)
 
 
-def test_tensors_that_are_elsewhere_or_not_dense(torch):
+def test_tensors_that_are_not_dense(torch):
     x = torch.tensor(VALUES).float()
     with pytest.raises(TypeError, match="box_sum: images must be a plain dense tensor"):
         pairs(x.to_sparse())
     assert pairs(x.to_sparse().to_dense()).equal(their_pairs(x))
-    with pytest.raises(ValueError, match="box_sum: images is on the device meta.*CPU"):
-        pairs(x.to("meta"))
-    assert pairs(torch.empty_like(x.to("meta"), device="cpu").copy_(x)).equal(their_pairs(x))
 
 
 def test_values_that_are_not_real():
@@ -227,16 +183,15 @@ def test_another_librarys_gpu_array():
     assert_array_equal(pairs(cupy.asarray(foreign)).get(), their_pairs(VALUES))
 
 
-def test_the_manuals_jax_recipe_with_many_calls_in_flight():
+def test_calls_inside_many_of_jaxs_host_callbacks():
     """JAX 0.10 admits 32 computations at a time, so one that a callback starts waits for ever."""
     pytest.importorskip("jax")
-    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
-    (recipe,) = re.findall(r"needs: jax -->\n```python\n(.*?)```", page, re.S)
-    code = f"""
-        import faulthandler, numpy as np, tilewise as tw
+    code = """
+        import faulthandler, jax, numpy as np, tilewise as tw
         faulthandler.dump_traceback_later(60, exit=True)
         images = np.random.default_rng(0).random((100, 64, 64), np.float32)
-        exec({recipe!r})
+        like = jax.ShapeDtypeStruct(images.shape, images.dtype)
+        blur = jax.jit(lambda x: jax.pure_callback(lambda a: tw.box_mean(a, 3, "same"), like, x))
         expected = tw.box_mean(images, 3, "same")
         for result in [blur(jax.numpy.asarray(images) * 2) for _ in range(80)]:
             assert np.array_equal(result, 2 * expected)

@@ -3,10 +3,12 @@
 A framework's module is imported only once one of its arrays arrives. It has five functions:
 
 refuse_loss(array)
-    Raises like `describe` if the array carries a mask, a gradient, a tangent or a trace.
+    Raises like `describe` if the array carries a mask, a gradient, a tangent or a trace. It is for
+    places where no operator can take the array.
 describe(array, writable)
     Returns a `Description`, after converting what the library cannot read in place. It raises
-    TypeError or ValueError with a message that continues "operation: argument ".
+    TypeError or ValueError with a message that continues "operation: argument ", and NeedsOperator
+    if the framework must see the call.
 empty(like, shape, dtype)
     Returns a dense array on the device of `like`, and its address.
 current_stream(gpu)
@@ -18,10 +20,12 @@ NumPy's module has only `refuse_loss`, `windows`, and a `describe` that returns 
 extension to read as a buffer.
 """
 
+import contextlib
 import functools
 import importlib
 import re
 import sys
+from collections.abc import Iterator
 from types import ModuleType
 
 import numpy as np
@@ -30,7 +34,15 @@ from tilewise._frameworks._driver import find_nvrtc, synchronize
 from tilewise._frameworks._shared import is_instance
 from tilewise._types import Array, DType
 
-__all__ = ["dtype_name", "find_nvrtc", "framework_of", "refuse_loss", "synchronize"]
+__all__ = [
+    "check_version",
+    "dtype_name",
+    "find_nvrtc",
+    "framework_of",
+    "naming",
+    "refuse_loss",
+    "synchronize",
+]
 
 # The classes of each framework's arrays, and its oldest version that works.
 _FRAMEWORKS = {
@@ -52,8 +64,15 @@ def framework_of(array: Array) -> ModuleType:
 
 def refuse_loss(operation: str, argument: str, array: Array) -> None:
     """For an array that is converted before the extension can see what it carries."""
-    try:
+    with naming(operation, argument):
         framework_of(array).refuse_loss(array)
+
+
+@contextlib.contextmanager
+def naming(operation: str, argument: str) -> Iterator[None]:
+    """Complete the messages of the frameworks' modules."""
+    try:
+        yield
     except (TypeError, ValueError) as error:
         raise type(error)(f"{operation}: {argument} {error}") from error
 
@@ -61,17 +80,17 @@ def refuse_loss(operation: str, argument: str, array: Array) -> None:
 def _framework_name(array: Array) -> str:
     for name, (classes, oldest) in _FRAMEWORKS.items():
         if any(is_instance(array, path) for path in classes):
-            _check_version(name, oldest)
+            check_version(name, oldest)
             return name
     return "numpy"
 
 
-def _check_version(name: str, oldest: tuple[int, ...]) -> None:
+def check_version(name: str, oldest: tuple[int, ...], purpose: str = "") -> None:
     version = str(sys.modules[name].__version__)
     if tuple(map(int, re.findall(r"\d+", version))) < oldest:
         raise RuntimeError(
-            f"tilewise needs {name} {'.'.join(map(str, oldest))} or later, and this is {version}; "
-            "upgrade it, or pass NumPy arrays"
+            f"tilewise needs {name} {'.'.join(map(str, oldest))} or later{purpose}, and this is "
+            f"{version}; upgrade it, or pass NumPy arrays"
         )
 
 

@@ -1,6 +1,6 @@
-"""JAX arrays. JAX shows no stream, so the host waits for the inputs and for the result.
+"""JAX arrays. Traced ones, and those on a GPU, go to the primitive, which runs on XLA's stream.
 
-No array on the host is made by a computation of JAX. Inside `jax.pure_callback`, that would queue
+No array on the host is made by a computation of JAX. Inside a host callback, that would queue
 behind the computations which wait for the callback.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewise._frameworks import _numpy, dtype_name
-from tilewise._frameworks._shared import HOST, READABLE, Description, not_real
+from tilewise._frameworks._shared import HOST, READABLE, Description, NeedsOperator, lost, not_real
 from tilewise._types import DType
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
@@ -25,17 +25,30 @@ _ALIGNMENT = 64
 
 def refuse_loss(array: jax.Array) -> None:
     if isinstance(array, jax.core.Tracer):
-        raise TypeError("is being traced; under jit, call tilewise through jax.pure_callback")
+        raise TypeError(lost("a value that is not traced"))
+
+
+def check_real(array: jax.Array) -> None:
+    if jnp.issubdtype(array.dtype, jax.dtypes.extended) or jnp.iscomplexobj(array):
+        raise not_real(array.dtype)
+
+
+def check_width(dtype: str, prefix: str = "") -> None:
+    if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+        raise TypeError(
+            f"{prefix}JAX would narrow the {dtype} result; pass a 32-bit dtype, "
+            "or call jax.config.update('jax_enable_x64', True)"
+        )
 
 
 def describe(array: jax.Array, writable: bool) -> Description:
     if writable:
         raise TypeError("is a JAX array, and those are immutable; use the result instead")
-    refuse_loss(array)
+    if isinstance(array, jax.core.Tracer):
+        raise NeedsOperator("jax")
     if len(array.devices()) != 1:
         raise ValueError(f"is spread over {len(array.devices())} devices; pass one shard at a time")
-    if jnp.issubdtype(array.dtype, jax.dtypes.extended) or jnp.iscomplexobj(array):
-        raise not_real(array.dtype)
+    check_real(array)
     if dtype_name(array.dtype) not in READABLE:
         array = _as_float32(array)
     kind, index = array.__dlpack_device__()
@@ -53,6 +66,10 @@ def _is_on_host(array: jax.Array) -> bool:
     if isinstance(array, jax.core.Tracer) or len(array.devices()) != 1:
         return False
     return bool(_device(array).platform == "cpu")
+
+
+def is_on_one_gpu(array: jax.Array) -> bool:
+    return len(array.devices()) == 1 and bool(_device(array).platform == "gpu")
 
 
 def _host_array(
@@ -87,11 +104,7 @@ def _strides(array: jax.Array) -> tuple[int, ...]:
 
 def empty(like: jax.Array, shape: tuple[int, ...], dtype: str) -> tuple[jax.Array, int]:
     """Return a new array, which the library may write because nothing else has seen it yet."""
-    if jax.dtypes.canonicalize_dtype(dtype) != dtype:
-        raise TypeError(
-            f"JAX would narrow the {dtype} result; pass a 32-bit dtype, "
-            "or call jax.config.update('jax_enable_x64', True)"
-        )
+    check_width(dtype)
     try:
         if _is_on_host(like):
             array = _host_array(like, shape, dtype)

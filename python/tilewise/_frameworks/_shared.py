@@ -18,6 +18,14 @@ READABLE = frozenset(
 )
 
 
+class NeedsOperator(RuntimeError):
+    """Ends a plain call before it has done anything, for its framework's operator to take over."""
+
+    def __init__(self, framework: str) -> None:
+        super().__init__(f"this call of tilewise must go through {framework}")
+        self.framework = framework
+
+
 def is_instance(value: object, path: str) -> bool:
     """For a class named like "dask.array.Array", without importing its module."""
     module, _, name = path.rpartition(".")
@@ -26,6 +34,13 @@ def is_instance(value: object, path: str) -> bool:
 
 def masked(remedy: str) -> TypeError:
     return TypeError(f"has a mask that would be lost; for such a masked array x, pass {remedy}")
+
+
+def lost(without: str) -> str:
+    return (
+        "has a gradient, a tangent or a trace that would be lost here. Only an input that is one "
+        f"array keeps those, so stack a list; or pass {without}"
+    )
 
 
 def not_real(dtype: DType) -> TypeError:

@@ -1,6 +1,7 @@
 """PyTorch tensors. From PyTorch 2.10 on, the extension reads plain ones without `describe`."""
 
 import sys
+from collections.abc import Sequence
 
 import torch
 import torch.utils._python_dispatch
@@ -11,7 +12,9 @@ from tilewise._frameworks._shared import (
     HOST,
     READABLE,
     Description,
+    NeedsOperator,
     is_instance,
+    lost,
     masked,
     not_real,
     not_writable_in_place,
@@ -21,48 +24,67 @@ from tilewise._frameworks._shared import (
 _TYPES = {name: getattr(torch, name) for name in READABLE if hasattr(torch, name)}
 _NAMES = {dtype: name for name, dtype in _TYPES.items()}
 
-# The extension leaves every tensor to `describe` while one of these may make `refuse_loss` raise.
+# The extension leaves every tensor to `describe` while one of these may make `_is_followed` true.
 forward_ad_names = vars(forward_ad)
 dispatch_names = vars(torch.utils._python_dispatch)
 
-_is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
-_OUTSIDE_FUNC = "call tilewise outside it, on the whole batch"
+_functorch = torch._C._functorch
+_is_batched = getattr(_functorch, "is_legacy_batchedtensor", _functorch.is_batchedtensor)
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
+
+
+def _is_followed(tensor: torch.Tensor) -> bool:
+    """Whether autograd, a transform, a trace or a mode would miss a plain call."""
+    if type(tensor) not in _PLAIN and is_instance(tensor, "torch.masked.MaskedTensor"):
+        raise masked("x.get_data().float().where(x.get_mask(), torch.nan)")
+    return bool(
+        _is_stand_in(tensor)
+        or (tensor.requires_grad and torch.is_grad_enabled())
+        or torch._C._is_tracing()
+        or _is_in_mode()
+        or (_has_duals() and forward_ad.unpack_dual(tensor).tangent is not None)
+    )
+
+
+def is_eager(tensors: Sequence[torch.Tensor | None]) -> bool:
+    """Whether nothing but autograd's reverse mode may follow a call on them."""
+    is_transformed = torch._C._are_functorch_transforms_active()
+    if is_transformed or torch._C._is_tracing() or _is_in_mode() or _has_duals():
+        return False
+    return not any(_is_stand_in(each) for each in tensors if each is not None)
+
+
+def _is_stand_in(tensor: torch.Tensor) -> bool:
+    """Whether only PyTorch's dispatcher can reach its values."""
+    kind = type(tensor)
+    if kind not in _PLAIN and getattr(kind, "__torch_dispatch__", None) is not _PLAIN_DISPATCH:
+        return True
+    is_wrapped = _functorch.is_functorch_wrapped_tensor(tensor)
+    return bool(is_wrapped or _is_batched(tensor) or tensor.is_meta or tensor._is_zerotensor())
+
+
+def _has_duals() -> bool:
+    return bool(forward_ad_names.get("_current_level") != -1)
+
+
+def _is_in_mode() -> bool:
+    if dispatch_names.get("_is_in_torch_dispatch_mode") is False:
+        return False
+    before_dispatch = getattr(torch._ops, "_len_torch_dispatch_stack_pre_dispatch", int)
+    return bool(torch._C._len_torch_dispatch_stack() or before_dispatch())
 
 
 def refuse_loss(tensor: torch.Tensor) -> None:
-    is_special = type(tensor) is not torch.Tensor and type(tensor) is not torch.nn.Parameter
-    # A trace would record the allocation of the result, and nothing that fills it.
-    if (
-        torch._C._is_tracing()
-        or _is_in_make_fx()
-        or (is_special and is_instance(tensor, "torch.fx.Proxy"))
-    ):
-        raise TypeError(
-            "is being traced, and the trace would miss this call; "
-            "make the call inside a torch.library.custom_op"
-        )
-    if _is_wrapped(tensor):
-        raise TypeError(f"belongs to a transform of torch.func; {_OUTSIDE_FUNC}")
-    if is_special and is_instance(tensor, "torch.masked.MaskedTensor"):
-        raise masked("x.get_data().float().where(x.get_mask(), torch.nan)")
-    if tensor.requires_grad and torch.is_grad_enabled():
-        raise ValueError("needs a gradient, which tilewise does not compute; pass its .detach()")
-    if (
-        forward_ad_names.get("_current_level") != -1
-        and forward_ad.unpack_dual(tensor).tangent is not None
-    ):
-        raise ValueError("has a tangent, which tilewise does not carry on; pass its .detach()")
-
-
-def _is_in_make_fx() -> bool:
-    if dispatch_names.get("_is_in_torch_dispatch_mode") is False:
-        return False
-    make_fx = sys.modules.get("torch.fx.experimental.proxy_tensor")
-    return bool(make_fx and make_fx.get_innermost_proxy_mode())
+    if _is_followed(tensor):
+        raise ValueError(lost("its .detach()"))
 
 
 def describe(tensor: torch.Tensor, writable: bool) -> Description:
-    refuse_loss(tensor)
+    if writable:
+        refuse_loss(tensor)
+    elif _is_followed(tensor):
+        raise NeedsOperator("torch")
     if tensor.is_cuda:
         gpu = tensor.get_device()
     elif tensor.is_cpu:
@@ -109,7 +131,7 @@ def empty(like: torch.Tensor, shape: tuple[int, ...], dtype: str) -> tuple[torch
     except RuntimeError:
         address = 0
     if not address and tensor.numel():
-        raise TypeError(f"PyTorch gives the result no memory in this transform; {_OUTSIDE_FUNC}")
+        raise NeedsOperator("torch")
     return tensor, address
 
 
