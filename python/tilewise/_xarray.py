@@ -26,7 +26,8 @@ def with_labels(operation: str, arguments: tuple[Any, ...], function: Callable[.
     """What `function` gives for the arguments of `_core.run`, of the first input's kind."""
     signature, given = _core.signatures[operation], by_name(operation, arguments)
     first = given[signature.inputs[0].name]
-    found = function(*(each.data if isinstance(each, xr.DataArray) else each for each in arguments))
+    inputs, settings = arguments[: len(signature.inputs)], arguments[len(signature.inputs) :]
+    found = function(*(a.data if isinstance(a, xr.DataArray) else a for a in inputs), *settings)
 
     # The labels are found as for grey images, and the colours' are then put back.
     axis = colour_axis(given.get("channel_axis"), np.ndim(first))

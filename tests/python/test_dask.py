@@ -187,7 +187,7 @@ def test_a_cluster_that_loses_a_worker(rng, tmp_path):
     assert_right(total, tw.weighted_sum, tw.convolve(stack, mask), weights)
 
 
-def test_cupy_chunks(rng):
+def test_cupy_chunks(rng, monkeypatch):
     need_gpu()
     cupy = pytest.importorskip("cupy")
     stack, mask, weights = random(rng, (60, 8, 8)), random(rng, (3, 3)), random(rng, 60)
@@ -195,6 +195,10 @@ def test_cupy_chunks(rng):
     values, total = da.compute(smooth, tw.weighted_sum(smooth, weights))
     assert_right(values.get(), tw.convolve, stack, mask)
     assert_right(total.get(), tw.weighted_sum, values.get(), weights)
+    monkeypatch.setattr("tilewise._dask.CHUNK_BYTES", stack.nbytes // 4)
+    matrices = np.eye(2, 3) + rng.random((60, 2, 3)) / 9
+    mean = tw.stack(da.from_array(cupy.asarray(stack)), matrices).compute()
+    np.testing.assert_allclose(mean.get(), tw.stack(stack, matrices), atol=1e-5)
 
 
 @pytest.mark.emulated
