@@ -5,6 +5,7 @@
 
 #include "core/cutting.hpp"
 #include "core/parallel.hpp"
+#include "cuda/runtime/staging/copy.hpp"
 
 namespace tilewise::cuda {
 namespace {
@@ -18,10 +19,7 @@ void copy_strided(std::byte* to, const std::byte* from, std::int64_t count, std:
 
 void copy_run(std::byte* to, const std::byte* from, std::int64_t count, std::int64_t stride,
               int element_bytes) {
-  if (stride == 1) {
-    std::memcpy(to, from, count * element_bytes);
-    return;
-  }
+  if (stride == 1) return copy_past_caches(to, from, count * element_bytes);
   switch (element_bytes) {
     case 1:
       return copy_strided<1>(to, from, count, stride);
@@ -82,7 +80,7 @@ std::int64_t Source::bytes() const {
 }
 
 void Source::gather(void* to, std::int64_t first, std::int64_t count) const {
-  // Threads take whole blocks, which are long enough for memcpy to reach its speed.
+  // Threads take whole blocks, which are long enough for a copy to reach its speed.
   constexpr std::int64_t block = 64 << 10;
   constexpr double block_nanoseconds = 8'000;
   parallel_for(divide_up(count, block), block_nanoseconds,

@@ -7,6 +7,7 @@
 #include "core/cutting.hpp"
 #include "core/errors.hpp"
 #include "core/parallel.hpp"
+#include "cuda/runtime/staging/copy.hpp"
 
 namespace tilewise::cuda {
 namespace {
@@ -36,7 +37,11 @@ void copy_on_threads(std::byte* to, const std::byte* from, std::int64_t bytes) {
   parallel_for(divide_up(bytes, block), static_cast<double>(block) * byte_nanoseconds,
                [&](std::int64_t begin, std::int64_t end) {
                  const std::int64_t first = begin * block;
-                 std::memcpy(to + first, from + first, std::min(end * block, bytes) - first);
+                 const std::int64_t count = std::min(end * block, bytes) - first;
+                 if (bytes >= received_thread_bytes)
+                   return copy_past_caches(to + first, from + first, count);
+                 std::memcpy(to + first, from + first,
+                             count);  // Its reader finds a small result cached.
                });
 }
 
