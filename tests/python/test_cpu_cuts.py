@@ -96,6 +96,18 @@ def test_sums_that_are_matrix_products(forced, rng, rows, terms, cols, dtype):
         check(tw.dot, images[:, None, ::-1], left.swapaxes(0, 1)[:, :, None, None, ::-1])
 
 
+@each("dtype", ["float32", "uint16"])
+@each("image", [(30, 13), (3, 250)])
+def test_matrix_products_of_cropped_images(forced, rng, dtype, image):
+    dense = random(rng, (21, *image), dtype)
+    cropped = laid_out(dense, "cropped")
+    for a, b in (cropped, dense), (dense, cropped), (cropped, laid_out(dense, "transposed")):
+        with forced("product"):
+            check(tw.dot, a[:9, None], b)
+    with forced("product"):
+        check(tw.weighted_sum, cropped, random(rng, (9, 21)))
+
+
 @each("sets, terms, cols", [(4, 1_000_000, 4), (300, 7000, 300)])
 def test_long_matrix_products_do_not_drift(forced, sets, terms, cols):
     row, column = np.arange(4095, 4095 + cols, dtype="f4"), np.linspace(0.1, 1, sets, dtype="f4")

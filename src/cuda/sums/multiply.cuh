@@ -6,6 +6,9 @@
 // stored term by term, so the arithmetic knows no type, stride or edge.
 //
 // A running sum takes one round of terms, and then joins the total, which waits in shared memory.
+//
+// In float64 the matrix units do the same multiply-adds at twice the rate. A warp then has 8 by 4
+// of the threads, and each reads only its share of the warp's factors.
 #pragma once
 
 #include "cuda/device/indexing.cuh"
@@ -17,16 +20,21 @@ constexpr MultiplyShape shape = TILEWISE_CONSTANTS;
 constexpr int threads = shape.bounds.threads;
 using Real = TypeOf<shape.real>;
 
+constexpr bool uses_matrix_units = shape.uses_matrix_units != 0;
+
+// Four lanes take every other one of eight terms, which lie in different banks.
+TILEWISE_DEVICE int own_term() { return uses_matrix_units ? thread_index() % 4 * 2 : 0; }
+
 // One factor's share of a step. Its lines are the rows of the left matrix, or the right's columns.
 template <FactorShape factor, int first_element>
 class Panel {
  public:
   TILEWISE_DEVICE Panel(const Factor& source, const void* host_bytes, int item, int first_line,
-                        int first_term, int thread)
+                        int first_term, int first_read)
       : source_(source),
         first_line_(first_line),
         stored_at_(byte_of(own())),
-        read_at_(byte_of({line_of(thread, 0), 0})) {
+        read_at_(byte_of({first_read, own_term()})) {
     next_ = Reader<factor.access>(source.items, host_bytes).item(item);
     if constexpr (factor.folds_lines == 0) next_ += (first_line + own().line) * source.lines.stride;
     if constexpr (factor.folds_terms == 0) next_ += (first_term + own().term) * source.terms.stride;
@@ -73,13 +81,16 @@ class Panel {
     }
   }
 
-  TILEWISE_DEVICE void read(int stage, int term, Real (&values)[factor.thread_lines]) const {
+  // All of a thread's lines, or the first of each run.
+  template <int count>
+  TILEWISE_DEVICE void read(int stage, int term, Real (&values)[count]) const {
+    constexpr int length = count * run / factor.thread_lines;
     const Real* from = shared_at<Real>(stage + read_at_) + term * pitch;
     TILEWISE_UNROLL
-    for (int i = 0; i < factor.thread_lines; i += run) {
-      const Pack<Real, run> pack = load_pack<run>(from + line_of(0, i));
+    for (int i = 0; i < count / length; ++i) {
+      const Pack<Real, length> pack = load_pack<length>(from + line_of(0, i * run));
       TILEWISE_UNROLL
-      for (int j = 0; j < run; ++j) values[i + j] = pack.values[j];
+      for (int j = 0; j < length; ++j) values[i * length + j] = pack.values[j];
     }
   }
 
@@ -148,10 +159,21 @@ struct Seat {
 };
 
 TILEWISE_DEVICE Seat own_seat() {
+  if constexpr (uses_matrix_units) {
+    const auto [warp, lane] = divide<warp_size>(thread_index());
+    const auto [down, across] = divide<larger(shape.right.threads / 4, 1)>(warp);
+    return {8 * down + lane / 4, 4 * across + lane % 4};
+  }
   constexpr int pair = smaller(shape.left.threads, 2);
   const auto [pairs, in_pair] = divide<pair>(thread_index());
   const auto [pair_row, col] = divide<shape.right.threads>(pairs);
   return {pair_row * pair + in_pair, col};
+}
+
+// The matrix units take one column from each lane, of the eight that four neighbours sum.
+TILEWISE_DEVICE int first_col_read() {
+  if constexpr (!uses_matrix_units) return Right::line_of(own_seat().col, 0);
+  return Right::line_of(own_seat().col / 4 * 4, 0) + thread_index() % warp_size / 4;
 }
 
 class Sums {
@@ -162,15 +184,16 @@ class Sums {
 
   TILEWISE_DEVICE void add_step(const Left& left_panel, const Right& right_panel, int stage) {
     TILEWISE_UNROLL
-    for (int term = 0; term < shape.depth; ++term) {
+    for (int turn = 0; turn < shape.depth / (uses_matrix_units ? 4 : 1); ++turn) {
+      const int term = uses_matrix_units ? turn / 2 * 8 + turn % 2 : turn;
       Real left[rows];
-      Real right[cols];
+      Real right[cols / side];
       left_panel.read(stage, term, left);
       right_panel.read(stage, term, right);
       TILEWISE_UNROLL
-      for (int i = 0; i < rows; ++i) {
+      for (int i = 0; i < rows; i += side) {
         TILEWISE_UNROLL
-        for (int j = 0; j < cols; ++j) sums_[i][j] += left[i] * right[j];
+        for (int j = 0; j < cols; j += side) add_products(i, j, left + i, right[j / side]);
       }
     }
   }
@@ -206,6 +229,17 @@ class Sums {
  private:
   static constexpr int rows = shape.left.thread_lines;
   static constexpr int cols = shape.right.thread_lines;
+
+  static constexpr int side = uses_matrix_units ? 2 : 1;  // Of the sums that one instruction has.
+
+  template <class T>
+  TILEWISE_DEVICE void add_products(int i, int j, const T* left, T right) {
+    if constexpr (uses_matrix_units && sizeof(T) == 8) {
+      add_matrix_product(sums_[i] + j, sums_[i + 1] + j, left, right);
+    } else {
+      sums_[i][j] += *left * right;
+    }
+  }
 
   template <class Update>
   TILEWISE_DEVICE void with_totals(const Update& update) {
@@ -245,8 +279,8 @@ TILEWISE_DEVICE void multiply_tile(const MultiplyArguments& arguments, const voi
   const bool is_whole = tile_rows >= shape.left.lines() && tile_cols >= shape.right.lines();
   const int last_whole_step = opaque(is_whole ? end - shape.depth : -1);
 
-  Left left(arguments.left, host_bytes, item, top, begin, own_seat().row);
-  Right right(arguments.right, nullptr, item, first_col, begin, own_seat().col);
+  Left left(arguments.left, host_bytes, item, top, begin, Left::line_of(own_seat().row, 0));
+  Right right(arguments.right, nullptr, item, first_col, begin, first_col_read());
   // One branch serves both factors. With one each, tiles of 128 x 128 are a sixth slower.
   const auto fetch = [&](int term) {
     if (term <= last_whole_step) {

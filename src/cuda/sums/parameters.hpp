@@ -83,6 +83,7 @@ struct MultiplyShape {
   int round_terms = 0;  // The most that a running sum takes, or 0 if it takes all.
   int result_rank = 0;
   int store_width = 1;
+  int uses_matrix_units = 0;
   Bounds bounds{};
 
   // How many of a thread's lines are neighbours.

@@ -22,10 +22,11 @@ constexpr std::int64_t max_side = (std::int64_t{1} << 31) - (1 << 16);
 constexpr int whole_round_terms = 256;
 constexpr int part_round_terms = 192;
 
-constexpr std::int64_t max_partial_bytes = 8 << 20;
+constexpr std::int64_t max_partial_bytes = 16 << 20;
 
 // For each multiprocessor and microsecond.
 constexpr double peak_terms = 253'000;  // In float32.
+constexpr double matrix_units_gain = 2.2;
 constexpr double memory_bytes = 22'000;
 constexpr double cache_bytes = 60'000;
 
@@ -85,12 +86,17 @@ class Model {
     // Rows that are no whole packs take more instructions to load, which longer steps hide.
     if (shape.depth == 8 && terms_ > 8 && terms_ % 4 != 0 && tile.block.rows == tile.block.cols)
       shape.depth = 16;
-    const int resident = consider_parts(shape, tile.share, 1);
+    const bool fills_warps = shape.left.threads % 8 == 0 && shape.right.threads % 4 == 0 &&
+                             std::min(tile.thread.rows, tile.thread.cols) >= 2 && shape.depth >= 8;
+    shape.uses_matrix_units =
+        fills_warps && shape.real == types::float64 && limits_.arch >= 90 ? 1 : 0;
+    const double share = tile.share * (shape.uses_matrix_units != 0 ? matrix_units_gain : 1);
+    const int resident = consider_parts(shape, share, 1);
     // Too few tiles to fill the GPU are cut along the sum.
     const std::int64_t parts =
         std::min({std::int64_t{limits_.multiprocessors} * resident / count_tiles(shape),
                   terms_ / shape.depth / 2, max_partial_bytes / result_bytes_});
-    if (parts > 1) consider_parts(shape, tile.share, parts);
+    if (parts > 1) consider_parts(shape, share, parts);
   }
 
   [[nodiscard]] const std::optional<ProductTiling>& best() const { return best_; }
