@@ -149,8 +149,8 @@ MaskMeasures measure_template(const Team& team, const ForEach& for_each, double 
   return measure_template(totals_about, first, count);
 }
 
-// What is known of two real tiles that travelled as one complex tile, or of a part of them. Pixels
-// that are not finite go in as 0, and for the centred metrics all less a pivot.
+// What is known of a tile, or of a part of one. Pixels that are not finite go in as 0, and for the
+// centred metrics all less a pivot.
 template <class Real>
 struct TileMeasures {
   static constexpr Real none = greatest<Real>;
@@ -196,10 +196,10 @@ struct Promise {
   // The largest error of a tile's sums, in roundings. Its three parts are errors that spread like
   // noise; those that gather at one frequency, which the mask's `gain` (the largest real or
   // imaginary part of its spectrum) may favour; and those that the last butterflies copy from a
-  // large sum to a few others. The factors are 1.6 times the least that covered every tile of a
-  // search over noise, offsets, photographs, stars, lines, steps and waves.
+  // large sum to a few others. The worst error in 26,000 tiles of a search over noise, offsets,
+  // photographs, stars, lines, steps and waves was 0.74 of this.
   [[nodiscard]] double roundings(double rms, double norm, double gain, double largest_sum) const {
-    return growth * (rms * (8 * norm + 7 * gain) + 4 * largest_sum);
+    return growth * (rms * (8 * norm + 7 * gain) + 6 * largest_sum);
   }
 
   // NaN where `Real` may have overflowed or lost digits.

@@ -28,10 +28,6 @@ constexpr double second_round_cost = sizeof(Out) == 4 ? 2.2 : 3.5;
 template <class Out>
 constexpr double second_round_error = sizeof(Out) == 4 ? 0x1p-29 : 0x1p-18;
 
-// These transforms copy more of a large sum's error than those behind Promise::roundings. With this
-// factor, the worst error in 26,000 tiles of the same search was 0.74 of the estimate.
-constexpr float sum_margin = 1.5;
-
 // Errors gather at a frequency only as far as the pixels do, so a flat spectrum takes little of a
 // mask's gain. `peak` is the largest part of the pixels' spectrum.
 double gain_on(double gain, double norm, double peak, double squares) {
@@ -155,7 +151,7 @@ double Tile<Out, Real>::transform(const Mask<Out, Real>& mask, double first_erro
       peak_ = fourier.correlate(line_of(split), mask.spectra + k * length_, sums);
     }
     const Measures tile{.squares = static_cast<Real>(squares_),
-                        .largest_sum = Real{sum_margin} * largest_of(sums, length_)};
+                        .largest_sum = largest_of(sums, length_)};
     const double norm = split.norm(mask.measures, static_cast<double>(problem_.masks.pixels()));
     const double gain = gain_on(mask.gains[k], norm, peak_, squares_);
     error = split.total_error(round_.promise.error_of(tile, norm, gain), error);

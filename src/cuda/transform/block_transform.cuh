@@ -51,6 +51,14 @@ class BlockTransform {
     for (int i = thread_index(); i < 1 << shape.table_bits(); i += shape.bounds.threads) {
       table()[i] = computed_root<shape.table_bits()>(i);
     }
+    if constexpr (shape.first_roots() > 0) {
+      TILEWISE_UNROLL_BY(1)
+      for (int i = shape.bounds.threads - 1 - thread_index(); i < shape.first_roots();
+           i += shape.bounds.threads) {
+        const auto [k, j] = divide<shape.first_roots() / count>(i);
+        first_roots()[i] = computed_root<shape.folded_bits() + 2>(j * (4 * k - 1));
+      }
+    }
   }
 
   template <int step = 0>
@@ -123,6 +131,7 @@ class BlockTransform {
   }
 
   TILEWISE_DEVICE static Value* table() { return shared_at<Value>(shape.table_start()); }
+  TILEWISE_DEVICE static Value* first_roots() { return table() + (1 << shape.table_bits()); }
 
   // exp(-2πi exponent / 2^bits)
   template <int bits>
@@ -135,26 +144,27 @@ class BlockTransform {
     return {static_cast<Real>(cosine), static_cast<Real>(sine)};
   }
 
-  // Multiplies value k by the root with the exponent j k. Beyond the table, six roots give the
-  // rest.
-  template <int sign, int bits, int values, int stride>
+  // Multiplies value k by the root with the exponent j k, or j (k - 1/4) after a twist. Beyond the
+  // tables, a few roots give the rest.
+  template <int sign, int bits, int values, int stride, bool is_twisted>
   TILEWISE_DEVICE static void twiddle(Value* first, int j) {
-    if constexpr (bits <= shape.table_bits()) {
-      TILEWISE_UNROLL
-      for (int k = 1; k < values; ++k) {
-        const Value root = table()[(j << (shape.table_bits() - bits)) * k];
-        first[k * stride] = first[k * stride].template times<-sign>(root);
-      }
-    } else {
-      Value fine[4];
-      Value coarse{};
-      TILEWISE_UNROLL
-      for (int k = 1; k < values; ++k) {
-        if (k < 4) fine[k] = computed_root<bits>(j * k);
+    Value fine[4];
+    Value coarse{};
+    TILEWISE_UNROLL
+    for (int k = is_twisted ? 0 : 1; k < values; ++k) {
+      Value root;
+      if constexpr (is_twisted && shape.first_roots() > 0) {
+        root = first_roots()[k * (shape.first_roots() / count) + j];
+      } else if constexpr (!is_twisted && bits <= shape.table_bits()) {
+        root = table()[(j << (shape.table_bits() - bits)) * k];
+      } else if (k < 4) {
+        root = fine[k] =
+            is_twisted ? computed_root<bits + 2>(j * (4 * k - 1)) : computed_root<bits>(j * k);
+      } else {
         if (k % 4 == 0) coarse = computed_root<bits>(j * k);
-        const Value root = k < 4 ? fine[k] : (k % 4 == 0 ? coarse : coarse.times(fine[k % 4]));
-        first[k * stride] = first[k * stride].template times<-sign>(root);
+        root = k % 4 == 0 && !is_twisted ? coarse : coarse.times(fine[k % 4]);
       }
+      first[k * stride] = first[k * stride].template times<-sign>(root);
     }
   }
 
@@ -166,6 +176,7 @@ class BlockTransform {
       constexpr int lowest = begin - spare_bits + shape.low_bit;  // In the tile's index.
       constexpr int axis = lowest >= shape.col_bits ? shape.col_bits : 0;
       constexpr int bits_left = lowest - axis;
+      constexpr bool is_twisted = shape.is_outermost() && end == top_bit && shape.folded_bits() > 0;
       TILEWISE_UNROLL
       for (int line = 0; line < count / values; ++line) {
         const int k = line / stride * stride * values + line % stride;
@@ -173,12 +184,15 @@ class BlockTransform {
           if constexpr (bits_left > 0) {
             const int j = low_bits(first(step) >> axis, bits_left) +
                           low_bits(offset(step, k) >> axis, bits_left);
-            twiddle<sign, bits_left + end - begin, values, stride>(points + k, j);
+            twiddle<sign, bits_left + end - begin, values, stride, is_twisted>(points + k, j);
           }
         };
-        if constexpr (sign == portable::backwards) turn();
+        const auto twist = [&] {
+          if constexpr (is_twisted) portable::twist<Real, sign, end - begin>(points + k, stride);
+        };
+        sign == portable::forwards ? twist() : turn();
         portable::transform<Real, sign, end - begin>(points + k, stride, points + k, stride);
-        if constexpr (sign == portable::forwards) turn();
+        sign == portable::forwards ? turn() : twist();
       }
     }
   }

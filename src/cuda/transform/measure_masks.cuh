@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/device/sums.cuh"
-#include "cuda/transform/pair.cuh"
+#include "cuda/transform/unit.cuh"
 
 namespace tilewise::device {
 
@@ -88,10 +88,32 @@ class Team {
   mutable int sums_ = 0;
 };
 
+template <class ForEach>
+TILEWISE_DEVICE portable::MaskMeasures measure_template_as_real(const Team& team,
+                                                                const ForEach& for_each,
+                                                                double first, double count) {
+  using portable::Totals;
+  if constexpr (sizeof(Real) == 4) {
+    // Float64 has so many digits to spare that one sweep serves any pivot.
+    Totals own;
+    for_each([&](int, int, double value) {
+      own = own + Totals{value - first, (value - first) * (value - first)};
+    });
+    const Totals all{team.sum(own.sum), team.sum(own.squares)};
+    const auto totals_about = [&](double pivot) {
+      const double sum = all.sum - count * (pivot - first);
+      return Totals{sum, all.squares - (pivot - first) * (all.sum + sum)};
+    };
+    return portable::measure_template(totals_about, first, count);
+  } else {
+    return portable::measure_template(team, for_each, first, count);
+  }
+}
+
 TILEWISE_DEVICE void measure(const TransformArguments& arguments, const void* host_bytes) {
   Team team(arguments);
   const Reader<shape.masks> reader(arguments.masks, host_bytes);
-  const auto* first = reader.item(item_of(arguments.pairing, team.mask(), 0));
+  const auto* first = reader.item(item_of(arguments.order, team.mask(), 0));
   const auto weight = [&](int i, int j) { return convert<Real>(first[reader.offset(i, j)]); };
   const int count = arguments.mask_rows * arguments.mask_cols;
   const auto for_each = [&](const auto& body) {
@@ -104,7 +126,7 @@ TILEWISE_DEVICE void measure(const TransformArguments& arguments, const void* ho
   };
   MaskState state{.needs_retry = arguments.starts_with_retry};
   if constexpr (shape.is_template != 0) {
-    state.measures = portable::measure_template(team, for_each, weight(0, 0), count);
+    state.measures = measure_template_as_real(team, for_each, weight(0, 0), count);
   } else {
     using portable::Rims;
     state.measures = portable::measure_mask<Real>(

@@ -1,7 +1,11 @@
 // For the kernels that correlate and match by overlap-save.
 //
-// A tile has 2^row_bits by 2^col_bits points, and holds two real tiles that share a mask: a pair. A
-// block transforms some of the bits of a point's index. If those are all, one pass takes a pair
+// A real tile is folded in two, so that its upper half is the real part of 2^row_bits by 2^col_bits
+// points and its lower half the imaginary part. A single row is folded likewise. Along that axis
+// the transform works modulo xᴺ - i, which for the real tile is modulo x²ᴺ + 1: only the windows
+// that wrap round see the sign. So no mask and no single tile leaves half of a transform empty.
+//
+// A block transforms some of the bits of a point's index. If those are all, one pass takes a tile
 // from its pixels to its outputs. A larger tile takes a pass for each range of bits, through
 // scratch.
 #pragma once
@@ -19,14 +23,14 @@ struct MaskState {
   int needs_retry;
 };
 
-struct PairState {
+struct TileState {
   double errors[split_count];
   int skips_retry;
 };
 
 // The batch as [outer, sharing, inner], where the items along the middle axis share their mask. A
-// mask's tiles, of all those items, make pairs in their order.
-struct Pairing {
+// mask's tiles are those of all these items.
+struct TileOrder {
   int sharing = 1;
   Divisor inner{};
   Divisor tiles_across{};
@@ -34,8 +38,6 @@ struct Pairing {
   int valid_rows = 0;  // Outputs of a tile.
   Divisor valid_cols{};
   int mask_tiles = 0;
-
-  [[nodiscard]] constexpr int pairs() const { return divide_up(mask_tiles, 2); }
 };
 
 struct TransformArguments : Geometry {
@@ -47,7 +49,7 @@ struct TransformArguments : Geometry {
   int mask_rows = 0;
   int mask_cols = 0;
   Divisor mask_row{};  // By `mask_cols`.
-  Pairing pairing{};
+  TileOrder order{};
 
   portable::Promise promise{};
   int skips_flat = 0;
@@ -58,23 +60,23 @@ struct TransformArguments : Geometry {
 
   Marks* marks = nullptr;
   MaskState* mask_states = nullptr;
-  PairState* pair_states = nullptr;
+  TileState* tile_states = nullptr;
 
   int sweep = 0;
   Divisor mask_blocks{};
   double* partial_sums = nullptr;  // For each mask, each sum, and each block.
 
-  // A launch takes some pairs of some masks. Each is a unit, and has a tile of scratch.
+  // A launch takes some tiles of some masks. Each is a unit, and has a tile of scratch.
   int first_mask = 0;
-  int first_pair = 0;
+  int first_tile = 0;
   Divisor mask_units{};
   int units = 0;
   int units_ahead = 0;    // From a block to the one that will take its place.
-  int shares_pixels = 0;  // Whether `from` and `of_pixels` hold one mask's pairs, for all masks.
+  int shares_pixels = 0;  // Whether `from` and `of_pixels` hold one mask's tiles, for all masks.
   const void* spectra = nullptr;
   const void* from = nullptr;
   void* to = nullptr;
-  void* of_pixels = nullptr;  // TileMeasures, for each block of each pair.
+  void* of_pixels = nullptr;  // TileMeasures, for each block of each tile.
   void* of_outputs = nullptr;
 };
 
@@ -90,9 +92,10 @@ struct TransformShape {
   int metric = metrics::product;
   int boundary = boundaries::zero;
   int is_whole = 0;
-  int is_retry = 0;  // Then only the pairs that need it are taken, by a few blocks.
+  int is_retry = 0;  // Then only the tiles that need it are taken, by a few blocks.
   int row_bits = 0;
   int col_bits = 0;
+  int folds_cols = 0;
   int block_bits = 0;  // Of the points that a block has, and that a thread has.
   int thread_bits = 0;
 
@@ -114,21 +117,29 @@ struct TransformShape {
   [[nodiscard]] constexpr bool is_split() const {
     return is_retry != 0 && result == types::float64;
   }
+  [[nodiscard]] constexpr int folded_bits() const { return folds_cols != 0 ? col_bits : row_bits; }
+
+  // The roots that follow the first butterflies along the folded axis have a table of their own.
+  [[nodiscard]] constexpr int first_roots() const {
+    const bool is_needed = is_outermost() && folded_bits() > thread_bits;
+    return is_needed && folded_bits() <= most_table_bits ? 1 << folded_bits() : 0;
+  }
   [[nodiscard]] constexpr int table_bits() const {
-    return smaller(larger(row_bits, col_bits), most_table_bits);
+    return smaller(larger(row_bits - (is_outermost() ? thread_bits : 0), col_bits),
+                   most_table_bits);
   }
 
-  // Shared memory holds where the two tiles lie, each warp's measures, the dimness of each strip of
-  // threads, the roots of unity, and the points.
-  static constexpr int measures_start = 320;
+  // Shared memory holds where this tile and the next lie, each warp's measures, the dimness of each
+  // strip of threads, the roots of unity, and the points.
+  static constexpr int measures_start = 160;
   [[nodiscard]] constexpr int dimness_start() const {
     return measures_start + bounds.threads / warp_size * 6 * bytes_of(real);
   }
   [[nodiscard]] constexpr int table_start() const {
-    return round_up(dimness_start() + 2 * bounds.threads / strip_cols * bytes_of(real), 16);
+    return round_up(dimness_start() + bounds.threads / strip_cols * bytes_of(real), 16);
   }
   [[nodiscard]] constexpr int points_start() const {
-    return table_start() + (2 * bytes_of(real) << table_bits());
+    return table_start() + 2 * bytes_of(real) * ((1 << table_bits()) + first_roots());
   }
 
   // That of transform_review holds the verdicts, and each warp's queue of outputs in doubt.
@@ -194,7 +205,7 @@ struct ScanArguments : Geometry {
   double share = 0;   // Of each.
   Divisor strips{};
   Divisor runs{};
-  Pairing pairing{};
+  TileOrder order{};
   const MaskState* mask_states = nullptr;
   Marks* marks = nullptr;
 };
@@ -234,7 +245,7 @@ struct MomentsArguments {
   int all_lines = 0;
   Divisor runs{};
   double root_of_pixels = 0;  // Of a window.
-  Pairing pairing{};
+  TileOrder order{};
   const MaskState* mask_states = nullptr;
   const Marks* marks = nullptr;  // If given, a scan has gone before, and may have been enough.
 };

@@ -20,13 +20,13 @@ device::Access by_element(device::Access access) {
   return access;
 }
 
-// Some consecutive masks, or some consecutive pairs of each.
+// Some consecutive masks, or some consecutive tiles of each.
 struct Span {
   int first = -1;
   int count = 0;
 };
 
-// One transform of all pairs, or of those that need a retry, in pieces that fit the scratch.
+// One transform of all tiles, or of those that need a retry, in pieces that fit the scratch.
 class Round {
  public:
   Round(TransformShape shape, const Tiling& tiling, std::int64_t budget, const void* host_bytes,
@@ -44,33 +44,33 @@ class Round {
 
   void run(TransformArguments arguments) const {
     arguments.spectra = at(0);
-    arguments.of_pixels = at(tiles_);
-    arguments.of_outputs = static_cast<std::byte*>(at(tiles_)) + measures_bytes();
+    arguments.of_pixels = at(slots_);
+    arguments.of_outputs = static_cast<std::byte*>(at(slots_)) + measures_bytes();
     arguments.shares_pixels = shares_pixels_ ? 1 : 0;
-    const int pairs = tiling_.pairing.pairs();
+    const int tiles = tiling_.order.mask_tiles;
     for (int mask = 0; mask < tiling_.masks; mask += narrow(piece_masks_)) {
       const Span masks{mask, narrow(std::min<std::int64_t>(piece_masks_, tiling_.masks - mask))};
       transform_masks(for_units(arguments, masks, {0, 1}, at(0)));
-      for (int pair = 0; pair < pairs; pair += narrow(piece_pairs_)) {
-        const Span some{pair, narrow(std::min<std::int64_t>(piece_pairs_, pairs - pair))};
-        if (shares_pixels_ && (mask == 0 || piece_pairs_ < pairs)) {
+      for (int tile = 0; tile < tiles; tile += narrow(piece_tiles_)) {
+        const Span some{tile, narrow(std::min<std::int64_t>(piece_tiles_, tiles - tile))};
+        if (shares_pixels_ && (mask == 0 || piece_tiles_ < tiles)) {
           go_forwards(shape_, for_units(arguments, {mask, 1}, some, at(piece_masks_)), 0);
         }
-        transform_pairs(for_units(arguments, masks, some, at(piece_masks_ + shared_tiles())));
+        transform_tiles(for_units(arguments, masks, some, at(piece_masks_ + shared_tiles())));
       }
     }
-    review(for_units(arguments, {0, tiling_.masks}, {0, pairs}, nullptr));
+    review(for_units(arguments, {0, tiling_.masks}, {0, tiles}, nullptr));
   }
 
  private:
   [[nodiscard]] bool is_on_chip() const { return blocking_.outer_bits == 0; }
-  [[nodiscard]] std::int64_t shared_tiles() const { return shares_pixels_ ? piece_pairs_ : 0; }
+  [[nodiscard]] std::int64_t shared_tiles() const { return shares_pixels_ ? piece_tiles_ : 0; }
   [[nodiscard]] std::int64_t tile_bytes() const {
     return std::int64_t{2} * device::bytes_of(shape_.real) << tiling_.bits();
   }
   [[nodiscard]] std::int64_t measures_bytes() const {
     return std::int64_t{6} * device::bytes_of(shape_.real) * shape_.tile_blocks() * tiling_.masks *
-           tiling_.pairing.pairs();
+           tiling_.order.mask_tiles;
   }
   [[nodiscard]] void* at(std::int64_t tile) const {
     return static_cast<std::byte*>(scratch_.get()) + tile * tile_bytes();
@@ -81,26 +81,26 @@ class Round {
   void allocate(std::int64_t budget) {
     budget -= 2 * measures_bytes();
     const std::int64_t unit_bytes = is_on_chip() ? 0 : tile_bytes();
-    const std::int64_t pair_bytes = shares_pixels_ ? tile_bytes() : 0;
+    const std::int64_t shared_bytes = shares_pixels_ ? tile_bytes() : 0;
     const auto share = [](std::int64_t total, std::int64_t room, std::int64_t each) {
       return part_length(total, each == 0 ? total : std::max<std::int64_t>(room / each, 1));
     };
-    piece_pairs_ =
-        share(tiling_.pairing.pairs(), (budget - tile_bytes()) / (shares_pixels_ ? 2 : 1),
-              unit_bytes + pair_bytes);
-    piece_masks_ = share(tiling_.masks, budget - piece_pairs_ * pair_bytes,
-                         tile_bytes() + piece_pairs_ * unit_bytes);
-    const std::int64_t units = piece_masks_ * piece_pairs_;
-    tiles_ = piece_masks_ + shared_tiles() + (is_on_chip() ? 0 : units);
-    scratch_ = allocate_scratch(tiles_ * tile_bytes() + 2 * measures_bytes(), queue_);
+    piece_tiles_ =
+        share(tiling_.order.mask_tiles, (budget - tile_bytes()) / (shares_pixels_ ? 2 : 1),
+              unit_bytes + shared_bytes);
+    piece_masks_ = share(tiling_.masks, budget - piece_tiles_ * shared_bytes,
+                         tile_bytes() + piece_tiles_ * unit_bytes);
+    const std::int64_t units = piece_masks_ * piece_tiles_;
+    slots_ = piece_masks_ + shared_tiles() + (is_on_chip() ? 0 : units);
+    scratch_ = allocate_scratch(slots_ * tile_bytes() + 2 * measures_bytes(), queue_);
   }
 
-  static TransformArguments for_units(TransformArguments arguments, Span masks, Span pairs,
+  static TransformArguments for_units(TransformArguments arguments, Span masks, Span tiles,
                                       void* to) {
     arguments.first_mask = masks.first;
-    arguments.first_pair = pairs.first;
-    arguments.mask_units = divisor(pairs.count);
-    arguments.units = masks.count * pairs.count;
+    arguments.first_tile = tiles.first;
+    arguments.mask_units = divisor(tiles.count);
+    arguments.units = masks.count * tiles.count;
     arguments.to = to;
     return arguments;
   }
@@ -160,7 +160,7 @@ class Round {
     go_forwards(shape, arguments, 0);
   }
 
-  void transform_pairs(TransformArguments arguments) const {
+  void transform_tiles(TransformArguments arguments) const {
     arguments.from = at(piece_masks_);
     if (!shares_pixels_) go_forwards(shape_, arguments, blocking_.inner_bits);
     for (int bit = 0; bit < tiling_.bits(); bit = end_of(bit)) {
@@ -180,8 +180,8 @@ class Round {
   const void* host_bytes_;
   const Queue& queue_;
   std::int64_t piece_masks_ = 0;
-  std::int64_t piece_pairs_ = 0;
-  std::int64_t tiles_ = 0;
+  std::int64_t piece_tiles_ = 0;
+  std::int64_t slots_ = 0;
   std::shared_ptr<void> scratch_;
 };
 
@@ -229,13 +229,14 @@ std::shared_ptr<device::Marks> run_transforms(const TransformProblem& problem, c
                        .metric = code_of(problem.metric),
                        .boundary = boundary_code(problem.extension),
                        .is_whole = problem.is_whole() ? 1 : 0,
-                       .row_bits = tiling.row_bits,
-                       .col_bits = tiling.col_bits};
+                       .row_bits = std::max(tiling.row_bits - 1, 0),
+                       .col_bits = tiling.col_bits - (tiling.row_bits == 0 ? 1 : 0),
+                       .folds_cols = tiling.row_bits == 0 ? 1 : 0};
   shape.masks.layout = device::layouts::strided;
 
   const auto mask_bytes = static_cast<std::int64_t>(tiling.masks * sizeof(device::MaskState));
   const auto state_bytes = static_cast<std::int64_t>(
-      mask_bytes + sizeof(device::PairState) * tiling.masks * tiling.pairing.pairs());
+      mask_bytes + sizeof(device::TileState) * tiling.masks * tiling.order.mask_tiles);
   const std::shared_ptr<void> states = allocate_scratch(state_bytes + sizeof(device::Marks), queue);
   auto* const first_byte = static_cast<std::byte*>(states.get());
 
@@ -247,12 +248,12 @@ std::shared_ptr<device::Marks> run_transforms(const TransformProblem& problem, c
   arguments.mask_rows = narrow(problem.masks.rows);
   arguments.mask_cols = narrow(problem.masks.cols);
   arguments.mask_row = divisor(problem.masks.cols);
-  arguments.pairing = tiling.pairing;
+  arguments.order = tiling.order;
   arguments.promise = problem.promise(tiling.bits());
   arguments.skips_flat = problem.skips_flat ? 1 : 0;
   arguments.probed_terms = problem.probed_terms();
   arguments.mask_states = reinterpret_cast<device::MaskState*>(first_byte);
-  arguments.pair_states = reinterpret_cast<device::PairState*>(first_byte + mask_bytes);
+  arguments.tile_states = reinterpret_cast<device::TileState*>(first_byte + mask_bytes);
   arguments.marks = reinterpret_cast<device::Marks*>(first_byte + state_bytes);
   arguments.starts_with_retry = tiling.starts_wide ? 1 : 0;
   if (tiling.starts_wide) set_to_zero(states.get(), state_bytes, queue);

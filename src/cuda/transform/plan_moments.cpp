@@ -75,7 +75,7 @@ bool scan(const TransformProblem& problem, const Batch& distinct, void* roots,
   arguments.strips = divisor(divide_up(given.out_cols, arguments.strip_outputs));
   arguments.pixels = static_cast<double>(problem.masks.pixels());
   arguments.share = 1 / arguments.pixels;
-  arguments.pairing = given.pairing;
+  arguments.order = given.order;
   arguments.mask_states = given.mask_states;
   arguments.marks = given.marks;
 
@@ -150,7 +150,7 @@ Windows measure_windows(const TransformProblem& problem, const device::Transform
       .between = between.get(),
       .cols = narrow(cols),
       .root_of_pixels = std::sqrt(static_cast<double>(problem.masks.pixels())),
-      .pairing = given.pairing,
+      .order = given.order,
       .mask_states = given.mask_states,
       .marks = is_scanned ? given.marks : nullptr};
   for (std::int64_t item = 0; item < items; item += piece_items) {

@@ -5,7 +5,7 @@
 // calmer than its strip. If it is not simply flat, window_moments must take over.
 #pragma once
 
-#include "cuda/transform/pair.cuh"
+#include "cuda/transform/unit.cuh"
 
 namespace tilewise::device {
 
@@ -61,7 +61,7 @@ class Strip {
       total_up();
       sync_warp();
       if (any_in_warp(!store(y)) && !store_with_flats(y))
-        arguments_.marks->has_doubtful_windows = 1;
+        raise_flag(arguments_.marks->has_doubtful_windows);
       sync_warp();
       add<-1>(leaving);
     }
@@ -141,7 +141,7 @@ class Strip {
   TILEWISE_DEVICE double about_template(double pivot, double mean) const {
     if constexpr (shape.is_about_template == 0) return -0.0;
     const portable::MaskMeasures& pattern =
-        arguments_.mask_states[mask_of(arguments_.pairing, item_)].measures;
+        arguments_.mask_states[mask_of(arguments_.order, item_)].measures;
     const double apart = (pivot - pattern.pivot) + (mean - pattern.offset);
     return apart * apart * arguments_.pixels;
   }
@@ -180,7 +180,6 @@ class Strip {
       values[own_col(i)] = is_flat ? latest_[i] : static_cast<float>(nan(""));
     }
     sync_warp();
-    const auto lowest = [](unsigned bits) { return count_bits(~bits & (bits - 1)); };
     bool is_sure = true;
     int last_equal = shape.strip_cols() - 1;
     TILEWISE_UNROLL_BY(1)
@@ -188,7 +187,7 @@ class Strip {
       const int x = group * warp_size + lane_;
       const float value = values[x];
       const unsigned ends = lanes_where(value != values[smaller(x + 1, shape.strip_cols() - 1)]);
-      if (ends >> lane_ != 0) last_equal = x + lowest(ends >> lane_);
+      if (ends >> lane_ != 0) last_equal = x + lowest_bit(ends >> lane_);
       if (x < outputs()) {
         const bool is_flat = isfinite(value) && last_equal - x >= window_cols() - 1;
         is_sure &= store_root(y, x, is_flat ? 0 + about_template(value, 0) : spread_of(group),

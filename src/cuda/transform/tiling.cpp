@@ -15,19 +15,19 @@
 namespace tilewise::cuda {
 namespace {
 
-constexpr int least_tile_bits = 10;
+constexpr int least_real_bits = 10;
 constexpr int most_tile_bits = 27;
-constexpr int most_spare_bits = 8;  // Beyond a mask's own, a larger tile gains nothing.
+constexpr int most_spare_bits = 7;  // Beyond a mask's own, a larger tile gains nothing.
 constexpr int most_blocks = 1 << 27;
 constexpr int block_note_bytes =
-    2 * sizeof(portable::TileMeasures<double>) + sizeof(device::PairState);
+    2 * sizeof(portable::TileMeasures<double>) + sizeof(device::TileState);
 constexpr int large_block_bits = 12;  // Of those that share a tile.
 
 int bits_for(std::int64_t length) {
   return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(length - 1)));
 }
 
-// The longest batch axis along which the mask stays takes part in the pairing.
+// The longest batch axis along which the mask stays is the one whose items share it.
 Tiling tiling_for_batch(const TransformProblem& problem) {
   const Batch& batch = problem.batch;
   int shared = -1;
@@ -42,9 +42,9 @@ Tiling tiling_for_batch(const TransformProblem& problem) {
     if (axis > shared) inner *= batch.extents[axis];
     if (axis != shared && problem.images.batch_strides[axis] != 0) images_stay = false;
   }
-  tiling.pairing.sharing = shared < 0 ? 1 : narrow(batch.extents[shared]);
-  tiling.pairing.inner = divisor(inner);
-  tiling.masks = narrow(batch.count() / tiling.pairing.sharing);
+  tiling.order.sharing = shared < 0 ? 1 : narrow(batch.extents[shared]);
+  tiling.order.inner = divisor(inner);
+  tiling.masks = narrow(batch.count() / tiling.order.sharing);
   tiling.shares_pixels = images_stay && tiling.masks > 2;
   return tiling;
 }
@@ -72,11 +72,11 @@ struct Axis {
 // False if the tiles are too many to count or to keep notes on, or a thread's points too far apart.
 bool cut_into_tiles(Tiling& tiling, const TransformProblem& problem, const Axis& rows,
                     const Axis& cols) {
-  device::Pairing& pairing = tiling.pairing;
-  pairing.valid_rows = rows.outputs_of_tile(tiling.row_bits);
-  pairing.valid_cols.value = cols.outputs_of_tile(tiling.col_bits);
-  const std::int64_t down = divide_up(problem.result.rows, pairing.valid_rows);
-  const std::int64_t across = divide_up(problem.result.cols, pairing.valid_cols.value);
+  device::TileOrder& order = tiling.order;
+  order.valid_rows = rows.outputs_of_tile(tiling.row_bits);
+  order.valid_cols.value = cols.outputs_of_tile(tiling.col_bits);
+  const std::int64_t down = divide_up(problem.result.rows, order.valid_rows);
+  const std::int64_t across = divide_up(problem.result.cols, order.valid_cols.value);
   const std::int64_t stride = std::max({std::abs(problem.images.row_stride),
                                         std::abs(problem.images.col_stride), problem.result.cols});
   const double blocks = std::ldexp(1.0 * problem.batch.count() * down * across,
@@ -86,9 +86,9 @@ bool cut_into_tiles(Tiling& tiling, const TransformProblem& problem, const Axis&
       stride > std::numeric_limits<int>::max() >> std::max(tiling.row_bits - 4, 0)) {
     return false;
   }
-  pairing.tiles_down.value = narrow(down);
-  pairing.tiles_across.value = narrow(across);
-  pairing.mask_tiles = narrow(pairing.sharing * down * across);
+  order.tiles_down.value = narrow(down);
+  order.tiles_across.value = narrow(across);
+  order.mask_tiles = narrow(order.sharing * down * across);
   return true;
 }
 
@@ -96,12 +96,12 @@ bool cut_into_tiles(Tiling& tiling, const TransformProblem& problem, const Axis&
 constexpr double margin = 1.2;
 
 // Gives the time.
-double choose_precision(Tiling& tiling, const TransformProblem& problem, const Limits& limits) {
+double choose_precision(Tiling& tiling, const TransformProblem& problem, const Costs& costs) {
   tiling.starts_wide = false;
-  const double plain = nanoseconds_of(problem, tiling, limits);
+  const double plain = costs.nanoseconds_of(tiling);
   if (problem.result.dtype != DType::float32 || problem.metric != Metric::product) return plain;
   tiling.starts_wide = true;
-  const double wide = nanoseconds_of(problem, tiling, limits);
+  const double wide = costs.nanoseconds_of(tiling);
   tiling.starts_wide = wide < plain;
   return std::min(plain, wide);
 }
@@ -148,10 +148,10 @@ Method choose_method(const TransformProblem& problem, std::span<const Way> direc
   const Axis cols(problem, problem.padding.left, problem.images.cols, problem.result.cols,
                   masks.cols);
   const int most_rows = bits_for(rows.whole);
-  const int most_cols = std::max(bits_for(cols.whole), least_tile_bits - most_rows);
+  const int most_cols = std::max(bits_for(cols.whole), least_real_bits - most_rows);
   // A retry holds two tiles of complex float64.
   const int spare_bits = std::clamp(
-      bits_for(scratch_budget(problem) / 32 + 1) - 1 - least_rows - least_cols, 2, most_spare_bits);
+      bits_for(scratch_budget(problem) / 32 + 1) - 1 - least_rows - least_cols, 1, most_spare_bits);
   const double quickest = std::ranges::min(direct, {}, &Way::nanoseconds).nanoseconds;
   const bool may_win = problem.metric != Metric::sad &&
                        (quickest > least_transform_nanoseconds || is_plan_watched());
@@ -161,12 +161,13 @@ Method choose_method(const TransformProblem& problem, std::span<const Way> direc
   thread_local std::vector<Tiling> tilings;
   ways.assign(direct.begin(), direct.end());
   tilings.clear();
+  const Costs costs(problem, limits);
   Tiling tiling = tiling_for_batch(problem);
   for (tiling.row_bits = least_rows; tiling.row_bits <= most_rows; ++tiling.row_bits) {
-    for (tiling.col_bits = std::max(least_cols, least_tile_bits - tiling.row_bits);
+    for (tiling.col_bits = std::max(least_cols, least_real_bits - tiling.row_bits);
          tiling.col_bits <= most_cols && tiling.bits() <= most_bits; ++tiling.col_bits) {
       if (!cut_into_tiles(tiling, problem, rows, cols)) continue;
-      const double nanoseconds = choose_precision(tiling, problem, limits);
+      const double nanoseconds = choose_precision(tiling, problem, costs);
       tilings.push_back(tiling);
       ways.push_back({"transform", margin * nanoseconds});
     }
@@ -181,9 +182,9 @@ Method choose_method(const TransformProblem& problem, std::span<const Way> direc
   if (chosen < direct.size()) return {chosen, std::nullopt};
   tiling = tilings[chosen - direct.size()];
   tiling.retries = is_worth_a_retry(problem, ways[chosen].nanoseconds, direct.back().nanoseconds);
-  tiling.pairing.tiles_down = divisor(tiling.pairing.tiles_down.value);
-  tiling.pairing.tiles_across = divisor(tiling.pairing.tiles_across.value);
-  tiling.pairing.valid_cols = divisor(tiling.pairing.valid_cols.value);
+  tiling.order.tiles_down = divisor(tiling.order.tiles_down.value);
+  tiling.order.tiles_across = divisor(tiling.order.tiles_across.value);
+  tiling.order.valid_cols = divisor(tiling.order.valid_cols.value);
   return {0, tiling};
 }
 

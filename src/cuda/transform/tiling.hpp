@@ -12,15 +12,16 @@
 namespace tilewise::cuda {
 
 struct Tiling {
-  int row_bits = 0;
+  int row_bits = 0;  // Of the real tile.
   int col_bits = 0;
-  device::Pairing pairing;
+  device::TileOrder order;
   int masks = 0;
-  bool shares_pixels = false;  // Whether all masks meet the same pairs, as those of a bank do.
+  bool shares_pixels = false;  // Whether all masks meet the same tiles, as those of a bank do.
   bool retries = true;  // Whether tiles in doubt are transformed again, before the direct kernel.
   bool starts_wide = false;  // Whether so many would be in doubt that float32 is not even tried.
 
-  [[nodiscard]] int bits() const { return row_bits + col_bits; }
+  // Of the complex points, once it is folded.
+  [[nodiscard]] int bits() const { return row_bits + col_bits - 1; }
 };
 
 // How blocks share a tile of so many bits. The passes' bits end at `inner_bits`, and from there on

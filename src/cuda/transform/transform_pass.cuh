@@ -21,12 +21,12 @@ constexpr bool overlaps_measuring = shape.is_for_masks != 0 && shape.reads_opera
 
 class Pass {
  public:
-  TILEWISE_DEVICE Pass(const Pair<shape>& pair, int block)
-      : pair_(pair),
-        arguments_(pair.arguments),
+  TILEWISE_DEVICE Pass(const Unit<shape>& unit, int block)
+      : unit_(unit),
+        arguments_(unit.arguments),
         block_(block),
         transform_(block),
-        ends_(pair, transform_) {}
+        ends_(unit, transform_) {}
 
   TILEWISE_DEVICE void run() {
     constexpr bool has_tiles = shape.is_for_masks == 0 && shape.is_outermost();
@@ -35,6 +35,7 @@ class Pass {
     load();
     if constexpr (!shape.reads_operand()) sync_block();
     if constexpr (has_tiles) ends_.prefetch_tiles();
+    if constexpr (shape.goes_forwards != 0 && shape.goes_back != 0) prefetch_spectrum();
     if constexpr (shape.goes_forwards != 0) transform_.go_forwards(points_);
     if constexpr (shape.goes_back != 0) {
       if constexpr (shape.low_bit == 0) multiply();
@@ -63,7 +64,7 @@ class Pass {
       }
     } else if constexpr (is_innermost && shape.goes_forwards == 0) {
       const Two* from =
-          static_cast<const Two*>(arguments_.from) + spectrum_start(pair_.pixels_unit());
+          static_cast<const Two*>(arguments_.from) + spectrum_start(unit_.pixels_place());
       TILEWISE_UNROLL
       for (int k = 0; k < count; k += 2) {
         const Two two = from[k / 2 * threads];
@@ -73,15 +74,28 @@ class Pass {
     } else {
       constexpr int step = shape.goes_forwards != 0 ? 0 : Transform::last_step;
       const Value* from = static_cast<const Value*>(arguments_.to) +
-                          ((Long{pair_.unit} << shape.tile_bits()) + transform_.first(step));
+                          ((Long{unit_.place} << shape.tile_bits()) + transform_.first(step));
       TILEWISE_UNROLL
       for (int k = 0; k < count; ++k) points_[k] = from[Transform::offset(step, k)];
     }
   }
 
+  TILEWISE_DEVICE const Two* mask_spectrum() const {
+    return static_cast<const Two*>(arguments_.spectra) +
+           spectrum_start(unit_.mask - arguments_.first_mask);
+  }
+
+  // A mask's first tile finds its spectrum in no cache, if the masks are many.
+  TILEWISE_DEVICE void prefetch_spectrum() const {
+    constexpr int line = 128 / sizeof(Two);
+    if (unit_.index != arguments_.first_tile) return;
+    TILEWISE_UNROLL
+    for (int k = 0; k < count / 2; k += line)
+      prefetch(mask_spectrum() + (k * threads + (line - 1) * thread_index()));
+  }
+
   TILEWISE_DEVICE void multiply() {
-    const Two* spectrum = static_cast<const Two*>(arguments_.spectra) +
-                          spectrum_start(pair_.mask - arguments_.first_mask);
+    const Two* spectrum = mask_spectrum();
     TILEWISE_UNROLL
     for (int k = 0; k < count; k += 2) {
       const Two two = spectrum[k / 2 * threads];
@@ -94,7 +108,7 @@ class Pass {
     if constexpr (shape.writes_result()) {
       ends_.store_outputs(points_);
     } else if constexpr (is_innermost && shape.goes_back == 0) {
-      Two* to = static_cast<Two*>(arguments_.to) + spectrum_start(pair_.unit);
+      Two* to = static_cast<Two*>(arguments_.to) + spectrum_start(unit_.place);
       TILEWISE_UNROLL
       for (int k = 0; k < count; k += 2) {
         to[k / 2 * threads] = {points_[k].re, points_[k].im, points_[k + 1].re, points_[k + 1].im};
@@ -103,7 +117,7 @@ class Pass {
     } else {
       constexpr int step = shape.goes_back != 0 ? 0 : Transform::last_step;
       Value* to = static_cast<Value*>(arguments_.to) +
-                  ((Long{pair_.unit} << shape.tile_bits()) + transform_.first(step));
+                  ((Long{unit_.place} << shape.tile_bits()) + transform_.first(step));
       TILEWISE_UNROLL
       for (int k = 0; k < count; ++k) to[Transform::offset(step, k)] = points_[k];
     }
@@ -116,7 +130,7 @@ class Pass {
       gain = fmax(gain, fmax(fabs(points_[k].re), fabs(points_[k].im)));
     gain = greatest_size_in_warp(gain);
     if (thread_index() % warp_size != 0) return;
-    raise_to(&pair_.mask_state().gains[pair_.split_index()], gain * arguments_.promise.points);
+    raise_to(&unit_.mask_state().gains[unit_.split_index()], gain * arguments_.promise.points);
   }
 
   // Leaves this block's measures for transform_review.
@@ -125,11 +139,11 @@ class Pass {
     if (thread_index() >= warp_size) return;
     const auto measures = ends_.block_measures();
     if (thread_index() != 0) return;
-    (shape.writes_result() ? pair_.of_outputs() : pair_.of_pixels())[block_] = measures;
-    if (shape.writes_result() && shape.is_retry == 0) pair_.state().skips_retry = 1;
+    (shape.writes_result() ? unit_.of_outputs() : unit_.of_pixels())[block_] = measures;
+    if (shape.writes_result() && shape.is_retry == 0) unit_.state().skips_retry = 1;
   }
 
-  const Pair<shape>& pair_;
+  const Unit<shape>& unit_;
   const TransformArguments& arguments_;
   int block_;
   Transform transform_;
@@ -139,11 +153,11 @@ class Pass {
 
 // A retry has a few blocks, which go through the tasks and mostly skip them.
 TILEWISE_DEVICE void run_tasks(const TransformArguments& arguments, const void* host_bytes) {
-  const auto pair_of = [&](int task) {
-    return Pair<shape>(arguments, host_bytes, divide<shape.tile_blocks()>(task).quotient);
+  const auto unit_of = [&](int task) {
+    return Unit<shape>(arguments, host_bytes, divide<shape.tile_blocks()>(task).quotient);
   };
   const auto run = [&](int task) {
-    Pass(pair_of(task), divide<shape.tile_blocks()>(task).remainder).run();
+    Pass(unit_of(task), divide<shape.tile_blocks()>(task).remainder).run();
   };
   if constexpr (shape.is_retry == 0) {
     Transform::fill_table();
@@ -163,7 +177,7 @@ TILEWISE_DEVICE void run_tasks(const TransformArguments& arguments, const void* 
     TILEWISE_UNROLL_BY(1)
     for (int task = block_index(), turn = 0; task < tasks; task += block_count(), ++turn) {
       if (turn % warp_size == 0) {
-        const Pair<shape> own = pair_of(smaller(task + lane * block_count(), tasks - 1));
+        const Unit<shape> own = unit_of(smaller(task + lane * block_count(), tasks - 1));
         is_needed =
             shape.is_for_masks != 0 ? own.mask_state().needs_retry : 1 - own.state().skips_retry;
       }

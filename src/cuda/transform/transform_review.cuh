@@ -1,18 +1,18 @@
-// The verdict on each pair, and a look at each of its outputs where that is not enough.
+// The verdict on each tile, and a look at each of its outputs where that is not enough.
 //
-// A task is a pair, or a part of a large one. A thread or a warp judges each task, and the block
-// then goes through those that failed, half of its warps to a tile. Failures lie together, as at
+// A task is a tile, or a part of a large one. A thread or a warp judges each task, and the block
+// then goes through those that failed. Failures lie together, as at
 // the rim, so a block's tasks lie far apart.
 #pragma once
 
 #include "cuda/device/marks.cuh"
-#include "cuda/transform/pair.cuh"
+#include "cuda/transform/unit.cuh"
 
 namespace tilewise::device {
 
 constexpr TransformShape shape = TILEWISE_CONSTANTS;
 constexpr int threads = shape.bounds.threads;
-constexpr int tile_warps = threads / warp_size / 2;
+constexpr int warps = threads / warp_size;
 constexpr int lanes = shape.judging_lanes();
 constexpr int parts = shape.tile_blocks();
 using Real = TypeOf<shape.real>;
@@ -20,58 +20,56 @@ using Result = TypeOf<shape.result>;
 using Measures = portable::TileMeasures<Real>;
 using portable::Verdict;
 
-TILEWISE_DEVICE Verdict judge(const Pair<shape>& pair, int part) {
-  const TransformArguments& arguments = pair.arguments;
+TILEWISE_DEVICE Verdict judge(const Unit<shape>& unit, int part) {
+  const TransformArguments& arguments = unit.arguments;
   const int lane = thread_index() % lanes;
   Measures measures;
   for (int block = lane; block < parts; block += lanes) {
-    measures.join(pair.of_outputs()[block]);
-    if (parts > 1 || arguments.shares_pixels != 0) measures.join(pair.of_pixels()[block]);
+    measures.join(unit.of_outputs()[block]);
+    if (parts > 1 || arguments.shares_pixels != 0) measures.join(unit.of_pixels()[block]);
   }
   if constexpr (lanes > 1) {
     sync_warp();
     measures = joined_in_warp(measures);
   }
-  const MaskState& mask = pair.mask_state();
-  const auto capped_in = [&](const Tile& tile) {
-    return pair.capped(pair.rows_of(tile), pair.cols_of(tile));
-  };
-  const double capped = fmin(capped_in(pair.tile(0)), capped_in(pair.tile(1)));
+  const MaskState& mask = unit.mask_state();
+  const Tile tile = unit.tile();
+  const double capped = unit.capped(unit.rows_of(tile), unit.cols_of(tile));
 
-  const portable::Split split = pair.split();
-  const int index = pair.split_index();
+  const portable::Split split = unit.split();
+  const int index = unit.split_index();
   const double norm = split.norm(mask.measures, 1.0 * arguments.mask_rows * arguments.mask_cols);
   double error = arguments.promise.error_of(measures, norm, mask.gains[index]);
-  if constexpr (shape.is_split()) error = split.total_error(error, pair.state().errors[index - 1]);
+  if constexpr (shape.is_split()) error = split.total_error(error, unit.state().errors[index - 1]);
   if ((shape.is_retry == 0 || shape.is_split()) && part == 0 && lane == 0)
-    pair.state().errors[index] = error;
+    unit.state().errors[index] = error;
   if (shape.is_split() && index != portable::splits::fine_weights) return {.passes = true};
-  const double snap = pair.snap();
+  const double snap = unit.snap();
   Verdict verdict = Verdict::of(arguments.promise, error + snap, measures, mask.measures, capped);
   verdict.passes |= verdict.has_no_small_terms && error <= snap;
   return verdict;
 }
 
-// A warp's share of one tile's outputs. It stops once the pair is known to need another transform;
+// A warp's share of one tile's outputs. It stops once the tile is known to need another transform;
 // if there is none to come, it marks what is in doubt.
 class Review {
  public:
-  TILEWISE_DEVICE Review(const Pair<shape>& pair, const Verdict& verdict, const Tile& tile)
-      : pair_(pair),
-        arguments_(pair.arguments),
+  TILEWISE_DEVICE Review(const Unit<shape>& unit, const Verdict& verdict)
+      : unit_(unit),
+        arguments_(unit.arguments),
         verdict_(verdict),
-        tile_(tile),
-        outputs_(pair.outputs_of(tile)) {}
+        tile_(unit.tile()),
+        outputs_(unit.outputs_of(tile_)) {}
 
   // Few outputs are in doubt, so they queue until every lane has one.
   TILEWISE_DEVICE void run(int rank) {
     constexpr int at_once = shape.outputs_at_once;
     const int lane = thread_index() % warp_size;
-    const int count = tile_.rows * arguments_.pairing.valid_cols.value;
+    const int count = tile_.rows * arguments_.order.valid_cols.value;
     int* queue =
         shared_at<int>(shape.queues_start()) + thread_index() / warp_size * shape.queue_length;
     int queued = 0;
-    constexpr int step = parts * tile_warps * warp_size;
+    constexpr int step = parts * warps * warp_size;
     constexpr int stride = at_once * step;
     // Zero padding leaves the windows of these outputs whole.
     const auto inside = [&](int start, int pixels, int weights) {
@@ -97,7 +95,7 @@ class Review {
       while (const unsigned doubters = lanes_where(doubts != 0)) {
         if (doubts != 0) {
           queue[queued + count_bits(doubters & ((1U << lane) - 1))] =
-              first + count_bits(~doubts & (doubts - 1)) * step;
+              first + lowest_bit(doubts) * step;
         }
         doubts &= doubts - 1;
         queued += count_bits(doubters);
@@ -115,7 +113,7 @@ class Review {
 
  private:
   TILEWISE_DEVICE Division place_of(int index) const {
-    return divide(index, arguments_.pairing.valid_cols);
+    return divide(index, arguments_.order.valid_cols);
   }
 
   TILEWISE_DEVICE bool look_at(int index) {
@@ -124,13 +122,13 @@ class Review {
     if (!any_in_warp(fails)) return true;
     // A negative support is that of a close match by ssd, which no transform resolves.
     if (arguments_.can_retry != 0 && any_in_warp(fails && !(supported(y, x).support < 0))) {
-      pair_.state().skips_retry = 0;
-      pair_.mask_state().needs_retry = 1;
-      arguments_.marks->needs_retry = 1;
+      unit_.state().skips_retry = 0;
+      raise_flag(unit_.mask_state().needs_retry);
+      raise_flag(arguments_.marks->needs_retry);
       return false;
     }
     if (fails) mark(outputs_ + offset(y, x));
-    arguments_.marks->has_marked_outputs = 1;
+    raise_flag(arguments_.marks->has_marked_outputs);
     has_failed_ = true;
     return true;
   }
@@ -142,10 +140,10 @@ class Review {
     if constexpr (shape.metric == metrics::product) {
       return {value, fabs(value)};
     } else {
-      const auto score_of = pair_.scorer();
-      const Real window = pair_.windows_of(tile_)[offset(y, x)];
+      const auto score_of = unit_.scorer();
+      const Real window = unit_.windows_of(tile_)[offset(y, x)];
       if constexpr (shape.metric != metrics::ssd) return score_of(0, window);
-      const auto pattern = static_cast<Real>(pair_.mask_state().measures.root_spread);
+      const auto pattern = static_cast<Real>(unit_.mask_state().measures.root_spread);
       return score_of((score_of(0, window).value - value) / (2 * pattern), window);
     }
   }
@@ -172,11 +170,11 @@ class Review {
       cols = portable::weights_inside(left, arguments_.mask_cols, arguments_.cols);
     }
     const auto* image = Reader<shape.images>(arguments_.images).item(tile_.item);
-    const auto weight = pair_.weights();
+    const auto weight = unit_.weights();
     const auto term = [&](int i, int j) -> Real {
       return weight(i, j) * (shape.boundary == boundaries::zero
-                                 ? convert<Result>(image[pair_.offset_of(top + i, left + j)])
-                                 : pair_.pixel(image, top + i, left + j));
+                                 ? convert<Result>(image[unit_.offset_of(top + i, left + j)])
+                                 : unit_.pixel(image, top + i, left + j));
     };
     Real sum = output;
     const bool stands = portable::probe(sum, static_cast<Real>(verdict_.threshold), rows, cols,
@@ -186,7 +184,7 @@ class Review {
     return stands;
   }
 
-  const Pair<shape>& pair_;
+  const Unit<shape>& unit_;
   const TransformArguments& arguments_;
   Verdict verdict_;
   Tile tile_;
@@ -201,19 +199,23 @@ TILEWISE_DEVICE void review(const TransformArguments& arguments, const void* hos
   const Division own = task_of(thread_index() / lanes);
   Verdict verdict{.passes = true};
   if (own.quotient < arguments.units) {
-    const Pair<shape> pair(arguments, host_bytes, own.quotient);
-    if (shape.is_retry == 0 || pair.state().skips_retry == 0) verdict = judge(pair, own.remainder);
+    const Unit<shape> unit(arguments, host_bytes, own.quotient);
+    if (shape.is_retry == 0 || unit.state().skips_retry == 0) verdict = judge(unit, own.remainder);
   }
   if (thread_index() % lanes == 0) verdicts[thread_index() / lanes] = verdict;
   if (!any_in_block(!verdict.passes)) return;
 
-  const auto [half, rank] = divide<tile_warps>(thread_index() / warp_size);
+  // One warp that fails spares the others a tile, so each starts at a different one.
+  const int turns = divide_up(arguments.units * parts - block_index(), block_count());
+  const int first = thread_index() / warp_size * turns / warps;
   TILEWISE_UNROLL_BY(1)
-  for (int turn = 0; turn < shape.verdicts() && task_of(turn).quotient < arguments.units; ++turn) {
+  for (int done = 0; done < turns; ++done) {
+    const int turn = first + done - (first + done < turns ? 0 : turns);
     if (verdicts[turn].passes) continue;
-    const auto [unit, part] = task_of(turn);
-    const Pair<shape> pair(arguments, host_bytes, unit);
-    Review(pair, verdicts[turn], pair.tile(half)).run(part * tile_warps + rank);
+    const auto [place, part] = task_of(turn);
+    const Unit<shape> unit(arguments, host_bytes, place);
+    if (arguments.can_retry != 0 && any_in_warp(unit.state().skips_retry == 0)) continue;
+    Review(unit, verdicts[turn]).run(part * warps + thread_index() / warp_size);
     sync_warp();
   }
 }

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "core/portable/sliding_moments.hpp"
-#include "cuda/transform/pair.cuh"
+#include "cuda/transform/unit.cuh"
 
 namespace tilewise::device {
 
@@ -68,7 +68,7 @@ class Slider {
     if (first_line_ >= arguments_.all_lines) return;
     const Division own = line(lane_);
     const Line read = line_at(arguments_, own);
-    const int mask = mask_of(arguments_.pairing, arguments_.first_item + own.quotient);
+    const int mask = mask_of(arguments_.order, arguments_.first_item + own.quotient);
     const portable::MaskMeasures* pattern = &arguments_.mask_states[mask].measures;
     portable::SlidingMoments<Real, Line> moments(read, begin_, arguments_.window);
 

@@ -1,4 +1,4 @@
-// Which pair a block works on, and where its two tiles lie.
+// Which tile of which mask a block works on, and where it lies.
 #pragma once
 
 #include "cuda/device/indexing.cuh"
@@ -9,18 +9,25 @@ namespace tilewise::device {
 
 using portable::Range;
 
+TILEWISE_DEVICE int lowest_bit(unsigned bits) { return count_bits(~bits & (bits - 1)); }
+
+// Spares the cache thousands of stores to one address.
+TILEWISE_DEVICE void raise_flag(int& flag) {
+  if (flag == 0) flag = 1;
+}
+
 // Of the items that share a mask, the one at `index` along their axis.
-TILEWISE_DEVICE int item_of(const Pairing& pairing, int mask, int index) {
-  const Division outer = divide(mask, pairing.inner);
-  return (outer.quotient * pairing.sharing + index) * pairing.inner.value + outer.remainder;
+TILEWISE_DEVICE int item_of(const TileOrder& order, int mask, int index) {
+  const Division outer = divide(mask, order.inner);
+  return (outer.quotient * order.sharing + index) * order.inner.value + outer.remainder;
 }
 
-TILEWISE_DEVICE int mask_of(const Pairing& pairing, int item) {
-  const Division outer = divide(item, pairing.inner);
-  return outer.quotient / pairing.sharing * pairing.inner.value + outer.remainder;
+TILEWISE_DEVICE int mask_of(const TileOrder& order, int item) {
+  const Division outer = divide(item, order.inner);
+  return outer.quotient / order.sharing * order.inner.value + outer.remainder;
 }
 
-// One real tile's outputs. The last pair of a mask may have a tile with none.
+// One tile's outputs.
 struct Tile {
   int item;
   int top;
@@ -36,7 +43,7 @@ struct Axis {
   Range inside;
 
   TILEWISE_DEVICE static Axis of(int start, int outputs, int weights, int pixels) {
-    const int needed = outputs > 0 ? outputs + weights - 1 : 0;
+    const int needed = outputs + weights - 1;
     return {start, needed, portable::weights_inside(start, needed, pixels)};
   }
 
@@ -60,29 +67,29 @@ struct RoughDivision {
 };
 
 template <TransformShape shape>
-struct Pair {
+struct Unit {
   using Real = TypeOf<shape.real>;
   using Result = TypeOf<shape.result>;
   using Measures = portable::TileMeasures<Real>;
 
   const TransformArguments& arguments;
   const void* host_bytes;
-  int unit;
+  int place;  // In its launch.
   int mask;
-  int index;  // Among the mask's pairs.
+  int index;  // Among the mask's tiles.
 
-  TILEWISE_DEVICE Pair(const TransformArguments& given, const void* bytes, int own_unit)
-      : arguments(given), host_bytes(bytes), unit(own_unit) {
-    const Division place = divide(unit, arguments.mask_units);
-    mask = arguments.first_mask + place.quotient;
-    index = arguments.first_pair + place.remainder;
+  TILEWISE_DEVICE Unit(const TransformArguments& given, const void* bytes, int own_place)
+      : arguments(given), host_bytes(bytes), place(own_place) {
+    const Division of_masks = divide(place, arguments.mask_units);
+    mask = arguments.first_mask + of_masks.quotient;
+    index = arguments.first_tile + of_masks.remainder;
   }
 
-  TILEWISE_DEVICE int pixels_unit() const {
-    return arguments.shares_pixels != 0 ? index - arguments.first_pair : unit;
+  TILEWISE_DEVICE int pixels_place() const {
+    return arguments.shares_pixels != 0 ? index - arguments.first_tile : place;
   }
 
-  TILEWISE_DEVICE int number() const { return mask * arguments.pairing.pairs() + index; }
+  TILEWISE_DEVICE int number() const { return mask * arguments.order.mask_tiles + index; }
 
   // One for each block.
   TILEWISE_DEVICE Measures* of_outputs() const {
@@ -94,7 +101,7 @@ struct Pair {
   }
 
   TILEWISE_DEVICE MaskState& mask_state() const { return arguments.mask_states[mask]; }
-  TILEWISE_DEVICE PairState& state() const { return arguments.pair_states[number()]; }
+  TILEWISE_DEVICE TileState& state() const { return arguments.tile_states[number()]; }
 
   TILEWISE_DEVICE int split_index() const { return shape.is_split() ? arguments.split : 0; }
   TILEWISE_DEVICE portable::Split split() const {
@@ -114,16 +121,15 @@ struct Pair {
     return guess >= 0 ? guess : 0;
   }
 
-  TILEWISE_DEVICE Tile tile(int half) const {
-    const Pairing& pairing = arguments.pairing;
-    const int own = 2 * index + half;
-    const Division across = divide(smaller(own, pairing.mask_tiles - 1), pairing.tiles_across);
-    const Division down = divide(across.quotient, pairing.tiles_down);
-    const int top = down.remainder * pairing.valid_rows;
-    const int left = across.remainder * pairing.valid_cols.value;
-    return {item_of(pairing, mask, down.quotient), top, left,
-            own < pairing.mask_tiles ? smaller(arguments.out_rows - top, pairing.valid_rows) : 0,
-            smaller(arguments.out_cols - left, pairing.valid_cols.value)};
+  TILEWISE_DEVICE Tile tile() const {
+    const TileOrder& order = arguments.order;
+    const Division across = divide(index, order.tiles_across);
+    const Division down = divide(across.quotient, order.tiles_down);
+    const int top = down.remainder * order.valid_rows;
+    const int left = across.remainder * order.valid_cols.value;
+    return {item_of(order, mask, down.quotient), top, left,
+            smaller(arguments.out_rows - top, order.valid_rows),
+            smaller(arguments.out_cols - left, order.valid_cols.value)};
   }
 
   TILEWISE_DEVICE Axis rows_of(const Tile& tile) const {
@@ -162,7 +168,7 @@ struct Pair {
   // Gives a function of a weight's row and column.
   TILEWISE_DEVICE auto weights() const {
     const Reader<shape.masks> reader(arguments.masks, host_bytes);
-    return [reader, first = reader.item(item_of(arguments.pairing, mask, 0))](int i, int j) {
+    return [reader, first = reader.item(item_of(arguments.order, mask, 0))](int i, int j) {
       return convert<Result>(first[reader.offset(i, j)]);
     };
   }
