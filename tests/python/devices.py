@@ -3,8 +3,8 @@
 import ctypes
 import dataclasses
 import importlib.util
+import mmap
 import os
-import resource
 import subprocess
 import sys
 import textwrap
@@ -175,7 +175,9 @@ def need_gpu():
 
 
 def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+    if sys.platform == "win32":
+        return pytest.importorskip("psutil").Process().memory_info().rss
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
 
 def run_python(code, **variables):
