@@ -205,9 +205,13 @@ class Sample:
         i, j = self._taps(taps, taps)
         rows, cols = _floor(y + 1 - taps / 2) + i, _floor(x + 1 - taps / 2) + j
         pixels = self._read_extended(rows, cols)
-        down, across = abs(y - rows), abs(x - cols)
+        # Not by `abs`, to which autograd gives no slope at a whole position.
+        down, across = (
+            (y - rows) * (1 - 2 * (i >= taps / 2)),
+            (x - cols) * (1 - 2 * (j >= taps / 2)),
+        )
         if taps == 1:  # Halfway between two pixels, either is right.
-            is_tie = xp.maximum(down, across) > 0.5 - POSITION_ERROR
+            is_tie = xp.maximum(abs(down), abs(across)) > 0.5 - POSITION_ERROR
             return pixels, xp.where(is_tie, math.inf, xp.zeros_like(pixels))
         values, bound = self._sum(pixels * _weight(taps, down) * _weight(taps, across))
         # Along each of two axes, the interpolant's slope is at most 3 times the largest pixel.

@@ -75,9 +75,9 @@ class TrainingJob(Job):
         super().__init__(machine, case, is_quick)
         upstream = machine.random(self.out.nbytes // self.out.itemsize, case.result.dtype, 2)
         *arrays, self._upstream = _tensors(*self.arrays, upstream.reshape(self.out.shape))
-        self._leaves = [each.detach().requires_grad_() for each in arrays]
-        self._forward = partial(getattr(tilewise, case.operation), *self._leaves, **case.options)
-        self.run = partial(_gradients, self._forward, self._leaves, self._upstream)
+        self.leaves = [each.detach().requires_grad_() for each in arrays]
+        self._forward = partial(getattr(tilewise, case.operation), *self.leaves, **case.options)
+        self.run = partial(_gradients, self._forward, self.leaves, self._upstream)
 
     def check(self) -> None:
         super().check()
@@ -85,19 +85,19 @@ class TrainingJob(Job):
             raise WrongResult(f"a gradient is off by {error:.2%}")
 
     def checked_peer(self, peer: Peer) -> tuple[Run, float] | None:
-        if not (forward := peer.prepare(self.case, self._leaves)):
+        if not (forward := peer.prepare(self.case, self.leaves)):
             return None
         error = max(check_peer(self, forward().detach()), self._gradient_error(forward))
-        return partial(_gradients, forward, self._leaves, self._upstream), _passed(self.case, error)
+        return partial(_gradients, forward, self.leaves, self._upstream), _passed(self.case, error)
 
     def _gradient_error(self, forward: Run) -> float:
         """Of every element of each gradient, where only the sampled outputs count."""
         from bench.gpu import Gpu
 
-        wide = [each.detach().double().requires_grad_() for each in self._leaves]
+        wide = [each.detach().double().requires_grad_() for each in self.leaves]
         sample = Sample(Gpu(self.machine.device), self.case, wide, self.is_quick)
         upstream, total = sample.weighed(self._upstream)
-        found = _gradients(forward, self._leaves, upstream)
+        found = _gradients(forward, self.leaves, upstream)
         pairs = zip(found, _gradients(lambda: total, wide, None), strict=True)
         return max(float(((a - b).norm() / b.norm()).nan_to_num(1)) for a, b in pairs)
 

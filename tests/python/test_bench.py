@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bench import ladders, pictures, sweep, verdicts, wide
+from bench import ladders, photos, pictures, sweep, verdicts, wide
 from bench.case import Case
 from bench.cpu import Cpu
 from bench.formulas import WrongResult
@@ -96,6 +96,21 @@ def test_check_notices_one_wrong_output(cpu, name, position):
     result.flat[position] = right + (1 + abs(right) / 100) * (-2 if right > 100 else 2)
     with pytest.raises(WrongResult, match="^1 of"):
         job.sample.check(result)
+
+
+def test_check_of_gradients_takes_whole_positions_and_notices_a_wrong_one(cpu):
+    job = make_job(cpu, Case.parse("gradients(remap(float32[2,9,9], flow(float32[9,9,2])))"))
+    job.arrays[1][::2] = job.arrays[1][::2].round()
+    job.check()
+    job.leaves[1].register_hook(lambda gradient: 1.001 * gradient)
+    with pytest.raises(WrongResult, match="a gradient is off by 0.10%"):
+        job.check()
+
+
+def test_photographs_and_their_peers_match_the_formulas(cpu, monkeypatch):
+    monkeypatch.setattr(photos, "LAYERS", [(2, 9, 8, 3)])
+    for case in photos.cases({"small": (64, 80)}).values():
+        check_with_peers(Job(cpu, case, is_quick=True))
 
 
 def test_check_notices_an_unwritten_output_outside_its_sample(cpu):
