@@ -44,6 +44,8 @@ def test_signatures(operation):
         tw.warp_affine: "images, matrices, shape=None, inverse=False, interpolation='linear', "
         + extension,
     }[operation]
+    if operation not in (tw.dot, tw.affine_grid):
+        expected += ", channel_axis=Ellipsis"
     parameters = inspect.signature(operation).parameters.values()
     found = ", ".join(str(p.replace(annotation=p.empty)) for p in parameters)
     assert found == f"{expected}, dtype=None, out=None, device=None"
