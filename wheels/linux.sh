@@ -11,6 +11,7 @@ bare=$tools/bare-linux
 rm -rf "$bare"
 
 export CC=$tools/gcc/bin/x86_64-conda-linux-gnu-gcc CXX=$tools/gcc/bin/x86_64-conda-linux-gnu-g++
-LDFLAGS=-static-libstdc++ build_wheel "$bare"
+# The specs that conda-forge adds would have the module look for libraries in the compiler's folder.
+build_wheel "$bare" -DCMAKE_MODULE_LINKER_FLAGS='-static-libstdc++ -specs=builtin.specs'
 PATH=$(dirname "$python"):$PATH "$python" -m auditwheel repair --plat manylinux_2_28_x86_64 \
   --only-plat --wheel-dir "$1" "$bare"/*.whl
