@@ -186,7 +186,9 @@ def tracked_field() -> Job:
         "track: a swirl, 289 windows",
         "SciPy in whole pixels",
         (stirred, ground),
-        lambda image, reference: tilewise.track(image, reference, validate=False).shift,
+        lambda image, reference: (
+            tilewise.track(image, reference, refine="gradient", validate=False).shift
+        ),
         with_scipy,
         draw,
         tolerance=0.25,  # SciPy's shifts are whole pixels, of up to 4.

@@ -1,8 +1,4 @@
-"""Particle image velocimetry in two passes. Without files it makes a vortex of its own.
-
-Shear smears the first pass's large windows. The second pass undoes the motion found so far, and
-measures what is left with windows half the size.
-"""
+"""Particle image velocimetry. Without files it makes a vortex of its own."""
 
 import argparse
 from typing import Any
@@ -26,37 +22,30 @@ def made_up(side: int = 384) -> tuple[Array, Array]:
     return rng.normal(ndimage.map_coordinates(second, moved_to), 3), rng.normal(second, 3)
 
 
-def two_passes(first: Array, second: Array, window: int, search: int) -> tuple[Array, Array]:
-    """Centres and shifts, which are NaN where the second pass failed."""
-    points = tilewise.track(second, first, window, search).points(first.shape)
-    undone = tilewise.remap(second, points, "cubic", "nearest")
-    rest = tilewise.track(undone, first, window // 2, 2)
-    # Each window lies at centre + shift in `undone`, and `points` leads from there into `second`.
-    arrived = tilewise.remap(np.moveaxis(points, -1, 0), rest.centres + rest.shift)
-    return rest.centres, np.moveaxis(arrived, 0, -1) - rest.centres
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", help="the first image and the second")
-    parser.add_argument("--window", type=int, default=32, help="of the first pass (%(default)s)")
-    parser.add_argument("--search", type=int, default=8, help="the largest shift (%(default)s)")
+    parser.add_argument("--window", type=int, default=16, help="its side (%(default)s)")
+    parser.add_argument("--search", type=int, default=32, help="the largest shift (%(default)s)")
     parser.add_argument("-o", "--output", default="piv.png", help="default: %(default)s")
     options = parser.parse_args()
     if len(options.files) not in (0, 2):
         parser.error("give two files or none")
     first, second = [io.imread(name, as_gray=True) for name in options.files] or made_up()
 
-    centres, shift = two_passes(first, second, options.window, options.search)
-    speed = np.linalg.norm(shift, axis=-1)
+    field = tilewise.track(second, first, options.window, options.search)
+    speed = np.linalg.norm(field.shift, axis=-1)
     print(f"{np.isfinite(speed).mean():.0%} of {speed.size} vectors are good;", end=" ")
     print(f"the longest is {np.nanmax(speed):.2f} pixels")
 
     figure = Figure(figsize=(8, 7), layout="constrained")
     axes = figure.subplots()
-    axes.imshow(first, cmap="gray_r", alpha=0.3)
-    arrows = axes.quiver(*centres.T, *shift.T, speed.T, angles="xy")
-    figure.colorbar(arrows, label="pixels a frame")
+    x, y = np.moveaxis(field.centres, -1, 0)
+    most = np.nanmax(abs(field.vorticity))
+    colours = axes.pcolormesh(x, y, field.vorticity, cmap="RdBu_r", vmin=-most, vmax=most)
+    axes.quiver(x, y, *np.moveaxis(field.shift, -1, 0), angles="xy")
+    axes.set(aspect="equal", ylim=(len(first), 0))
+    figure.colorbar(colours, label="vorticity, clockwise, in radians a frame")
     figure.savefig(options.output)
 
 

@@ -50,34 +50,44 @@ struct Location {
 Location locate(const ConstView& regions, const ConstView& templates,
                 const LocateOptions& options = {}, const Context& context = {});
 
-struct TrackOptions {
-  Size window = 32;
-  Size search = 8;             ///< The largest shift to find, along y (rows) and x (cols).
-  std::optional<Size> step{};  ///< Between windows; by default half a window.
-  Metric metric = Metric::zncc;
-  Refine refine = Refine::gradient;
-  /// Marks a vector as `outlier` if it fails the normalised median test against its 8 neighbours
-  /// by over half a pixel, or if they themselves scatter by over 2 pixels.
-  bool validate = true;
-};
-
 /// Where a field's vectors stand: vector (i, j) at (x + j step.cols, y + i step.rows).
 struct Lattice {
   double x = 0;
   double y = 0;
   Size step = 1;
+  Size window = 1;  ///< From which each was measured.
 };
 
+struct TrackOptions {
+  Size window = 32;
+  /// The largest shift to find, along y (rows) and x (cols), counted from the guess. By default it
+  /// is 32 for `deform`, and else 8.
+  std::optional<Size> search{};
+  std::optional<Size> step{};    ///< Between windows; by default half a window.
+  Metric metric = Metric::zncc;  ///< Of the search for whole pixels.
+  Refine refine = Refine::deform;
+  bool validate = true;  ///< Marks vectors that disagree with their neighbours as `outlier`.
+  std::optional<ConstView> mask{};  ///< [..., H, W]: 0 where a pixel of both images is missing.
+  /// The motion to expect: one shift as [..., 1, 1, 2], matrices from `align` as [..., 1, 2, 3], or
+  /// the shift[..., ny, nx, 2] of an earlier field. The first two may be on the host.
+  std::optional<ConstView> guess{};
+  std::optional<Lattice> guess_lattice{};  ///< Of that field, unless it is this call's own.
+};
+
+/// `shift`, `gradient` and `sigma` are NaN unless the status is `ok`.
 struct Field {
   Array centres;    ///< [ny, nx, 2]: of the windows, in the reference.
-  Array shift;      ///< [..., ny, nx, 2]: from the reference to the image; NaN unless `ok`.
-  Array score;      ///< [..., ny, nx]
+  Array shift;      ///< [..., ny, nx, 2]: from the reference to the image.
+  Array score;      ///< [..., ny, nx]: for `deform`, the correlation of the deformed window.
   Array status;     ///< [..., ny, nx]
+  Array gradient;   ///< [..., ny, nx, 2, 2]: ∂shift[i] / ∂(x, y)[j]
+  Array sigma;      ///< [..., ny, nx, 2]: the shift's estimated standard error.
   Lattice lattice;  ///< The centres once more, as `points` takes them.
 };
 
-/// Locates each window of reference[..., H, W] in images[..., H, W]. The windows keep `search` + 1
-/// pixels from the edges, so that every search lies inside the image.
+/// Measures how the window around each point of a lattice has moved from reference[..., H, W] to
+/// images[..., H, W]. The windows keep `search` + 1 pixels from the edges, or with `deform` at most
+/// 9. Pixels that are not finite are left out.
 Field track(const ConstView& images, const ConstView& reference, const TrackOptions& options = {},
             const Context& context = {});
 
@@ -86,6 +96,11 @@ Field track(const ConstView& images, const ConstView& reference, const TrackOpti
 /// good ones, and the outermost vectors continue to the edges. With no good vector, all is NaN.
 Array points(const ConstView& shift, const Lattice& lattice, Size shape,
              const Context& context = {});
+
+/// The same with the field's status[..., ny, nx]. Points are NaN where the nearest vector is `edge`
+/// and no good one lies within two windows of it: that part moved too far to be guessed.
+Array points(const ConstView& shift, const std::optional<ConstView>& status, const Lattice& lattice,
+             Size shape, const Context& context = {});
 
 struct AlignOptions {
   Model model = Model::translation;

@@ -4,7 +4,8 @@ function dense = points(varargin)
 %
 %   FIELD is from tilewise.track, and SHAPE is [H W]. DENSE is HxWx2x..., and
 %   tilewise.remap(IMAGES, DENSE) lies on the reference. Shifts that are NaN, also
-%   those that you set to NaN, are filled in from the nearest good ones.
+%   those that you set to NaN, are filled in from the nearest good ones. DENSE is NaN
+%   where the nearest vector is 'edge' and no good one lies within two windows.
 %
 %   Options:
 %     'device'         'cuda' or 'cuda:1' does the work on that GPU.

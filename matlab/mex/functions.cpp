@@ -56,9 +56,14 @@ std::vector<Array> run(const Signature& signature, const Arguments& given, const
   std::optional<int> channel_axis = context.channel_axis;
   if (channel_axis) channel_axis = to_channel_axis(signature, *channel_axis, is_upright, arguments);
   std::vector<Array> inputs(signature.inputs.size());
+  const auto is_guess = [&](std::size_t i) { return signature.inputs[i].name == "guess"; };
+  const bool has_lattice = std::ranges::any_of(
+      given.options, [](const Value& option) { return std::holds_alternative<Lattice>(option); });
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (std::optional<ConstView>& input = arguments.inputs[i]) {
-      input = inputs[i] = input_to_library(signature.name, signature.inputs[i], *input, makes_grid);
+      input = inputs[i] =
+          is_guess(i) ? guess_to_library(signature.name, *input, has_lattice)
+                      : input_to_library(signature.name, signature.inputs[i], *input, makes_grid);
     }
   }
   for (Value& option : arguments.options) {
@@ -72,8 +77,11 @@ std::vector<Array> run(const Signature& signature, const Arguments& given, const
   const DType usual = usual_dtype(signature, arguments, given, channel_axis);
   if (is_upright) {
     arguments.options = given.options;
+    for (Value& option : arguments.options) {
+      if (auto* lattice = std::get_if<Lattice>(&option)) *lattice = transposed(*lattice);
+    }
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (arguments.inputs[i])
+      if (arguments.inputs[i] && !is_guess(i))
         arguments.inputs[i] = transposed(signature.inputs[i].role, inputs[i]);
     }
   }

@@ -20,6 +20,10 @@
 namespace tilewise::matlab {
 namespace {
 
+bool has(const Argument& field, const char* name) {
+  return mxGetField(field.value, 0, name) != nullptr;
+}
+
 Value value_of(const Argument& given, Signature::Option::Type type) {
   switch (type) {
     case Signature::Option::Type::flag:
@@ -35,12 +39,23 @@ Value value_of(const Argument& given, Signature::Option::Type type) {
     case Signature::Option::Type::lattice:
       break;
   }
-  return lattice_to_library(given.operation, given.field("centres", "field.centres").array(),
-                            given.field("shift", "field.shift").array());
+  return lattice_to_library(
+      given.operation, given.field("centres", "field.centres").array(),
+      given.field("shift", "field.shift").array(),
+      has(given, "window") ? given.field("window", "field.window").size() : Size(1));
+}
+
+// Shifts that were put in a field's place, such as a mean of several fields, have no status.
+std::optional<ConstView> status_of(const Argument& field) {
+  if (!has(field, "status") || !has(field, "window")) return std::nullopt;
+  const ConstView status = field.field("status", "field.status").array();
+  const bool fits =
+      2 * status.shape.product() == field.field("shift", "field.shift").array().shape.product();
+  return fits ? std::optional(status) : std::nullopt;
 }
 
 // What is required comes by position. A field comes as the struct that `track` gives, and so
-// brings its lattice along.
+// brings its status and its lattice along.
 Arguments read_arguments(const Signature& signature, Call& call) {
   std::vector<std::string_view> names;
   for (const Signature::Input& input : signature.inputs) {
@@ -59,16 +74,23 @@ Arguments read_arguments(const Signature& signature, Call& call) {
   };
 
   Arguments arguments;
+  std::optional<Argument> field;
   for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
-    const bool is_field = signature.inputs[i].role == Role::field;
-    if (const auto given = find(is_field ? "field" : signature.inputs[i].name)) {
+    const Signature::Input& input = signature.inputs[i];
+    const bool must_be_field = input.role == Role::field && !input.is_optional;
+    if (input.name == "status") {
+      arguments.inputs.at(i) = status_of(field.value());
+    } else if (const auto given = find(must_be_field ? "field" : input.name)) {
+      const bool is_field =
+          must_be_field || (input.role == Role::field && mxIsStruct(given->value));
+      if (is_field) field = given;
       arguments.inputs.at(i) = (is_field ? given->field("shift", "field.shift") : *given).array();
     }
   }
   for (std::size_t i = 0; i < signature.options.size(); ++i) {
     const Signature::Option& option = signature.options[i];
     if (const auto given =
-            find(option.type == Signature::Option::Type::lattice ? "field" : option.name)) {
+            option.type == Signature::Option::Type::lattice ? field : find(option.name)) {
       arguments.options.at(i) = value_of(*given, option.type);
     }
   }
@@ -96,6 +118,15 @@ mxArray* call_operation(const Signature& signature, Call& call) {
   Fields fields;
   for (const Signature::Result& result : signature.results) {
     fields.emplace_back(result.name, to_mx(results[fields.size()]));
+  }
+  if (signature.name == "track") {
+    const auto option = std::ranges::find(signature.options, "window", &Signature::Option::name);
+    const Value& given = arguments.options.at(option - signature.options.begin());
+    const Size window = std::get<Size>(given.index() != 0 ? given : option->fallback);
+    const Array sides = allocate({1, 2}, DType::float64, Device::cpu());
+    std::ranges::copy(std::array{window.rows, window.cols},
+                      static_cast<double*>(sides.view().data));
+    fields.emplace_back("window", to_mx(sides));
   }
   return make_struct(fields);
 }

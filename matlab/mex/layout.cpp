@@ -49,11 +49,11 @@ void store(const View& array, std::int64_t index, double value) {
 // The library's name for element (row, col) of a matrix in MATLAB, and the reverse.
 int swap_x_and_y(int index) { return index < 2 ? 1 - index : index; }
 
-// In a view whose last axis holds them.
-void exchange_x_and_y(View& view) {
+// In a view that holds them along this axis.
+void exchange_x_and_y(View& view, int axis = -1) {
   if (view.shape.product() == 0) return;
-  view.data = static_cast<std::byte*>(view.data) + view.strides[-1] * size_of(view.dtype);
-  view.strides[-1] = -view.strides[-1];
+  view.data = static_cast<std::byte*>(view.data) + view.strides[axis] * size_of(view.dtype);
+  view.strides[axis] = -view.strides[axis];
 }
 
 // Copies along `axis` and those after it, between views of one shape whose elements have this size.
@@ -73,6 +73,12 @@ void copy(const std::byte* from, std::byte* to, const ConstView& source, const V
 }
 
 bool has_pairs(Role role) { return role == Role::points || role == Role::field; }
+
+View with_x_and_y_exchanged(Role role, View view) {
+  if (has_pairs(role) || role == Role::shift || role == Role::tensors) exchange_x_and_y(view);
+  if (role == Role::tensors) exchange_x_and_y(view, -2);
+  return view;
+}
 
 Array matrices_to_library(std::string_view operation, const ConstView& matrices,
                           bool to_one_based) {
@@ -168,9 +174,40 @@ View to_library(Role role, const View& array) {
   for (Dims* dims : {&view.shape, &view.strides}) {
     if (has_pairs(role)) std::swap((*dims)[-3], (*dims)[-2]);
     if (has_pairs(role) || role == Role::matrices) std::swap((*dims)[-2], (*dims)[-1]);
+    if (role == Role::tensors) std::rotate(&(*dims)[-4], &(*dims)[-2], &(*dims)[-1] + 1);
+    if (role == Role::tensors) std::swap((*dims)[-2], (*dims)[-1]);
   }
-  if (has_pairs(role) || role == Role::shift) exchange_x_and_y(view);
-  return view;
+  return with_x_and_y_exchanged(role, view);
+}
+
+Array guess_to_library(std::string_view operation, const ConstView& guess, bool is_field) {
+  if (is_field) {
+    return Array(transposed(
+        Role::field, input_to_library(operation, {"guess.shift", Role::field}, guess, false)));
+  }
+  const bool is_row = guess.shape == Dims{1, 2};
+  if (!is_row && guess.shape[1] != 3 && (guess.shape[0] != 2 || guess.shape[1] != 1)) {
+    fail_size(operation, "guess", guess,
+              "an earlier field, a shift [x y] or 2x1x..., or 2x3x... from align");
+  }
+  Dims shape = reversed(is_row ? Dims{2, 1} : guess.shape);
+  if (guess.shape[1] != 3) {
+    shape[-1] = 1;
+    shape.push_back(2);
+    return Array(
+        {const_cast<void*>(guess.data), guess.dtype, Device::cpu(), shape, dense_strides(shape)});
+  }
+  const Array matrices = matrices_to_library(operation, guess, false);
+  const std::span<double> values = matrices.values<double>();
+  for (double* matrix = values.data(); matrix < values.data() + values.size();
+       matrix += 3 * guess.shape[0]) {
+    std::swap_ranges(matrix, matrix + 3, matrix + 3);
+    for (int row = 0; row < guess.shape[0]; ++row) std::swap(matrix[3 * row], matrix[3 * row + 1]);
+  }
+  shape[-2] = 1;
+  shape.push_back(3);
+  return Array({values.data(), DType::float64, Device::cpu(), shape, dense_strides(shape)},
+               matrices.owner());
 }
 
 Array input_to_library(std::string_view operation, const Signature::Input& input,
@@ -186,13 +223,21 @@ Array input_to_library(std::string_view operation, const Signature::Input& input
 Dims transposed(Role role, Dims dims) {
   if (role == Role::image) std::swap(dims[-2], dims[-1]);
   if (has_pairs(role)) std::swap(dims[-3], dims[-2]);
+  if (role == Role::tensors) std::swap(dims[-4], dims[-3]);
   return dims;
 }
 
 View transposed(Role role, View view) {
-  if (has_pairs(role) || role == Role::shift) exchange_x_and_y(view);
+  view = with_x_and_y_exchanged(role, view);
   return {view.data, view.dtype, view.device, transposed(role, view.shape),
           transposed(role, view.strides)};
+}
+
+Lattice transposed(const Lattice& lattice) {
+  return {lattice.y,
+          lattice.x,
+          {lattice.step.cols, lattice.step.rows},
+          {lattice.window.cols, lattice.window.rows}};
 }
 
 Dims size_in_matlab(Role role, const Dims& shape) {
@@ -203,11 +248,12 @@ Dims size_in_matlab(Role role, const Dims& shape) {
   }
   if (has_pairs(role) || role == Role::matrices) std::swap(size[0], size[1]);
   if (has_pairs(role)) std::swap(size[1], size[2]);
+  if (role == Role::tensors) std::rotate(&size[0], &size[2], &size[3] + 1);
   return size;
 }
 
 Lattice lattice_to_library(std::string_view operation, const ConstView& centres,
-                           const ConstView& shift) {
+                           const ConstView& shift, Size window) {
   const Dims size{shift.shape[0], shift.shape[1], 2};
   if (centres.shape != size || size.product() == 0) {
     fail_size(
@@ -232,7 +278,10 @@ Lattice lattice_to_library(std::string_view operation, const ConstView& centres,
                             "apart, as track gives them",
                             operation));
   }
-  return {y - 1, x - 1, {static_cast<std::int64_t>(x_step), static_cast<std::int64_t>(y_step)}};
+  return {y - 1,
+          x - 1,
+          {static_cast<std::int64_t>(x_step), static_cast<std::int64_t>(y_step)},
+          {window.cols, window.rows}};
 }
 
 void count_from_one(Role role, const View& array) {

@@ -27,6 +27,7 @@ double element(const ConstView& array, std::int64_t index);
 //   matrices         2x3x...    [..., 2, 3], whose elements are yet to be converted
 //   stack            HxWxKx...  [..., K, W, H]
 //   points, field    HxWx2x...  [..., W, H, 2]; points still count from 1
+//   tensors          HxWx2x2x...  [..., W, H, 2, 2]
 View to_library(Role role, const View& array);
 
 // The same for an input, after checking its shape. Matrices become float64 ones of the library's
@@ -34,16 +35,21 @@ View to_library(Role role, const View& array);
 Array input_to_library(std::string_view operation, const Signature::Input& input,
                        const ConstView& array, bool to_one_based);
 
+// A guess as `track` takes it, for images that are upright. It is a field's shift, a shift or
+// matrices.
+Array guess_to_library(std::string_view operation, const ConstView& guess, bool is_field);
+
 // The same memory with rows and columns, and x and y, exchanged.
 View transposed(Role role, View view);
 Dims transposed(Role role, Dims dims);
+Lattice transposed(const Lattice& lattice);
 
 // MATLAB's size for a result of the library.
 Dims size_in_matlab(Role role, const Dims& shape);
 
 // The centres of a field's shift, which must be evenly spaced.
 Lattice lattice_to_library(std::string_view operation, const ConstView& centres,
-                           const ConstView& shift);
+                           const ConstView& shift, Size window);
 
 // Turns the library's points or matrices, once they lie in MATLAB's array, into MATLAB's.
 void count_from_one(Role role, const View& array);

@@ -24,7 +24,7 @@ struct ToPython {
   nb::object operator()(Size size) const { return nb::make_tuple(size.rows, size.cols); }
   nb::object operator()(PerAxis each) const { return nb::make_tuple(each.rows, each.cols); }
   nb::object operator()(const Lattice& at) const {
-    return nb::make_tuple(at.x, at.y, (*this)(at.step));
+    return nb::make_tuple(at.x, at.y, (*this)(at.step), (*this)(at.window));
   }
   nb::object operator()(const auto& plain) const { return nb::cast(plain); }
 };
@@ -110,8 +110,9 @@ Value Argument::option(const Signature::Option& option) const {
       break;
   }
   const nb::object step = value[2];
+  const nb::object window = value[3];
   return Lattice{nb::cast<double>(value[0]), nb::cast<double>(value[1]),
-                 Argument{operation, name, step}.size()};
+                 Argument{operation, name, step}.size(), Argument{operation, name, window}.size()};
 }
 
 void Argument::fail(Error::Kind kind, const std::string& complaint) const {

@@ -91,14 +91,14 @@ class XlaCall {
       return text.empty() ? Value() : std::string(text);
     }
     const bool is_one = option.type == flag || option.type == number;
-    const auto found = numbers(option.name, is_one ? 1 : option.type == lattice ? 4 : 2);
+    const auto found = numbers(option.name, is_one ? 1 : option.type == lattice ? 6 : 2);
     if (!found) return {};
     const double* at = *found;
     const auto sides = [](const double* pair) {
       return Size(static_cast<std::int64_t>(pair[0]), static_cast<std::int64_t>(pair[1]));
     };
     if (is_one) return option.type == flag ? Value(*at != 0) : Value(*at);
-    if (option.type == lattice) return Lattice{at[0], at[1], sides(at + 2)};
+    if (option.type == lattice) return Lattice{at[0], at[1], sides(at + 2), sides(at + 4)};
     return option.type == size ? Value(sides(at)) : Value(PerAxis(at[0], at[1]));
   }
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import enum
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Status(enum.IntEnum):
     outlier = 3
     """The vector disagrees with its neighbours. Only `track` gives this."""
     weak = 4
-    """Chance could explain the peak. Only `locate` gives this."""
+    """Chance could explain the peak."""
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         """CuPy compares its arrays with an int, but not with a subclass of int."""
@@ -72,18 +72,38 @@ class Field:
     shift: Array
     """[..., ny, nx, 2]: (x, y) from the reference to the image; NaN unless the status is `ok`."""
     score: Array
-    """[..., ny, nx]: the best whole-pixel score."""
+    """[..., ny, nx]: the deformed window's correlation, or a single pass's best score."""
     status: Array
     """[..., ny, nx]: a `Status`, as uint8."""
-    _lattice: tuple[float, float, tuple[int, int]] = dataclasses.field(repr=False)
+    gradient: Array
+    """[..., ny, nx, 2, 2]: the derivative of shift[i] by (x, y)[j]."""
+    sigma: Array
+    """[..., ny, nx, 2]: the estimated standard error of each shift."""
+    _lattice: tuple[float, float, tuple[int, int], tuple[int, int]] = dataclasses.field(repr=False)
+
+    @property
+    def strain(self) -> Array:
+        """[..., ny, nx, 2, 2]: the Green-Lagrange strain, which a turn leaves at 0."""
+        g = self.gradient.data if is_labelled(self.gradient) else self.gradient
+        products = sum(g[..., k, :, None] * g[..., k, None, :] for k in (0, 1))
+        strain = (g + g.swapaxes(-1, -2) + products) / 2
+        return self.gradient.copy(data=strain) if is_labelled(self.gradient) else strain
+
+    @property
+    def vorticity(self) -> Array:
+        """[..., ny, nx]: dv/dx - du/dy. As y points down, a clockwise turn makes it positive."""
+        return self.gradient[..., 1, 0] - self.gradient[..., 0, 1]
 
     def points(self, shape: Size) -> Array:
         """Give the points[..., rows, columns, 2] with which `remap` undoes the motion.
 
         The shifts are interpolated linearly. A NaN shift is filled in from the nearest good ones,
-        and the outermost ones continue to the edges. With no good shift, all points are NaN.
+        and the outermost ones continue to the edges. Points are NaN where the nearest vector is
+        `edge` and no good one lies within two windows, and everywhere if no vector is good.
         """
-        return run("points", self.shift, self._lattice, shape, None)
+        # Shifts that were put in their place, such as a mean of several fields, have no status.
+        fits = getattr(self.status, "shape", None) == self.shift.shape[:-1]
+        return run("points", self.shift, self.status if fits else None, self._lattice, shape, None)
 
 
 def windows(images: Array, size: Size, step: Size | None = None) -> Array:
@@ -144,22 +164,51 @@ def locate(
     return Location(*run("locate", regions, templates, mask, metric, refine, device))
 
 
+def _guess_and_lattice(guess: Any) -> tuple[Array | None, Any]:
+    """The record takes a shift or a matrix with the three axes that a field has."""
+    if guess is None:
+        return None, None
+    if isinstance(guess, Field):
+        return guess.shift, guess._lattice
+    if is_labelled(guess):
+        guess = guess.data
+    elif not hasattr(guess, "shape"):
+        guess = np.asarray(guess)
+    if tuple(guess.shape[-1:]) == (2,):
+        return guess[..., None, None, :], None
+    if tuple(guess.shape[-2:]) in ((2, 3), (3, 3)):
+        return guess[..., None, :, :], None
+    raise ValueError(
+        f"track: guess has shape {tuple(guess.shape)}; it must be an earlier field, "
+        "a shift[..., 2], or matrices[..., 2, 3] from align"
+    )
+
+
 def track(
     images: Array,
     reference: Array,
     window: Size = 32,
-    search: Size = 8,
+    search: Size | None = None,
     step: Size | None = None,
     metric: Metric = "zncc",
-    refine: Refine = "gradient",
+    refine: Literal[Refine, "deform"] = "deform",
     validate: bool = True,
     device: Device | None = None,
+    *,
+    mask: Array | None = None,
+    guess: Field | Array | None = None,
+    channel_axis: ChannelAxis = ...,
 ) -> Field:
-    """Locate each window of reference[..., H, W] in images[..., H, W].
+    """Measure how each window of reference[..., H, W] has moved in images[..., H, W].
 
-    Shifts of up to `search` pixels either way are found, so the windows keep `search` + 1 pixels
-    from the edges. `step` defaults to half a window. With `validate`, a vector that disagrees with
-    its 8 neighbours is an `outlier`.
+    By default the windows deform with the field, coarse to fine, and follow strain, shear and turns
+    of up to 15 degrees. Any `refine` of `locate` takes a single pass with rigid windows instead.
+
+    Shifts of up to `search` pixels either way are found: by default 32, or 8 in a single pass. They
+    count from `guess`, which is an earlier field, a shift[..., 2] or matrices from `align`. `step`
+    defaults to half a window. NaN, and pixels where mask[..., H, W] is false, are left out. With
+    `validate`, a vector that disagrees with its neighbours is an `outlier`. The colours along
+    `channel_axis` move together.
 
     >>> import numpy as np
     >>> reference = np.random.default_rng(0).random((100, 100))
@@ -167,8 +216,9 @@ def track(
     >>> field.shift.shape, field.shift[0, 0].round(3).tolist()
     ((4, 4, 2), [5.0, 2.0])
     """
-    options = window, search, step, metric, refine, validate
-    return Field(*run("track", images, reference, *options, device))
+    guess, lattice = _guess_and_lattice(guess)
+    options = window, search, step, metric, refine, validate, lattice
+    return Field(*run("track", images, reference, mask, guess, *options, channel_axis, device))
 
 
 def align(

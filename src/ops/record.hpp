@@ -23,6 +23,12 @@ Value value_of(const T& setting) {
   }
 }
 
+// Only their types count.
+template <class T>
+T unwrapped(T setting);
+template <class T>
+T unwrapped(std::optional<T> setting);
+
 // An option, which lies in the function's parameter of type Parameter.
 template <class Parameter, class T, class Member>
 struct Setting {
@@ -33,8 +39,7 @@ struct Setting {
 
   // The alternative of Value that holds it.
   using Held =
-      std::conditional_t<std::is_enum_v<T>, std::string,
-                         std::conditional_t<std::is_same_v<T, std::optional<Size>>, Size, T>>;
+      std::conditional_t<std::is_enum_v<T>, std::string, decltype(unwrapped(std::declval<T>()))>;
 
   [[nodiscard]] Signature::Option described() const {
     const auto type = static_cast<Signature::Option::Type>(Value(Held{}).index() - 1);
@@ -104,7 +109,8 @@ inline Results results_of(Array&& result) {
 inline Results results_of(const Location& at) { return {{at.shift, at.score, at.status}}; }
 inline Results results_of(const Alignment& found) { return {{found.matrices, found.score}}; }
 inline Results results_of(const Field& field) {
-  return {{field.centres, field.shift, field.score, field.status}, field.lattice};
+  return {{field.centres, field.shift, field.score, field.status, field.gradient, field.sigma},
+          field.lattice};
 }
 inline Results results_of(const ConstView& view) {
   return {

@@ -255,6 +255,7 @@ def test_track_marks_outliers_unless_told_not_to(tilewise, frames):
     moved[19:41, 35:57] = np.roll(moved, 3, 1)[19:41, 35:57]
     np.save("moved.npy", moved)
     words = ["track", "moved.npy", "frames.npy:0", "--window", 16, "--search", 5, "--step", 16]
+    words += ["--refine", "gradient"]
     assert "outlier" in tilewise(*words)
     assert "outlier" not in tilewise(*words, "--no-validate")
 

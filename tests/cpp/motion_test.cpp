@@ -36,7 +36,7 @@ TEST(Motion, ResultsFollowTheAllocatorsStridesAndTheContextsType) {
   Context context = test_context();
   context.dtype = DType::float32;
   context.allocate_result = column_major;
-  const auto near = [](double value) { return Expected{.value = value, .slack = 1e-4}; };
+  const auto near = [](double value) { return Expected{.value = value, .slack = 1e-3}; };
   const auto shift = [](std::int64_t axis) { return axis == 0 ? 2.0 : -1.0; };
 
   const Field field = track(pair.image, pair.reference, {.window = {21, 40}, .search = 2}, context);
@@ -47,7 +47,9 @@ TEST(Motion, ResultsFollowTheAllocatorsStridesAndTheContextsType) {
                     [&](const Dims& i) { return near(shift(i[2])); });
   expect_everywhere(field.score, {7, 3}, DType::float32, [&](const Dims&) { return near(1); });
   expect_everywhere(field.status, {7, 3}, DType::uint8, [&](const Dims&) { return near(0); });
-  expect_everywhere(points(field.shift, field.lattice, {9, 96}, context), {9, 96, 2},
+  expect_everywhere(field.gradient, {7, 3, 2, 2}, DType::float32,
+                    [&](const Dims&) { return near(0); });
+  expect_everywhere(points(field.shift, field.status, field.lattice, {9, 96}, context), {9, 96, 2},
                     DType::float32,
                     [&](const Dims& i) { return near(i[i[2] == 0 ? 1 : 0] + shift(i[2])); });
   expect_everywhere(align(pair.image, pair.reference, Model::rigid, context), {2, 3},
@@ -55,6 +57,27 @@ TEST(Motion, ResultsFollowTheAllocatorsStridesAndTheContextsType) {
                       return Expected{.value = i[1] == 2 ? -shift(i[0]) : 1.0 * (i[0] == i[1]),
                                       .slack = 0.01};
                     });
+}
+
+TEST(Motion, TrackTakesAMaskAndAGuessOnAnotherLattice) {
+  const Pair pair;
+  const Field rough = track(pair.image, pair.reference, {.window = 50}, test_context());
+  const Array mask({90, 96}, DType::uint8);
+  for (int i = 0; i < 90 * 96; ++i) mask.values<std::uint8_t>()[i] = i % 96 < 50 ? 1 : 0;
+  for (const Refine refine : {Refine::deform, Refine::gradient}) {
+    const Field field = track(pair.image, pair.reference,
+                              {.window = 20,
+                               .search = 1,
+                               .step = 30,
+                               .refine = refine,
+                               .mask = mask,
+                               .guess = rough.shift,
+                               .guess_lattice = rough.lattice},
+                              test_context());
+    expect_everywhere(field.status, {3, 3}, DType::uint8, [](const Dims& i) {
+      return Expected{.value = static_cast<double>(i[1] < 2 ? Status::ok : Status::undefined)};
+    });
+  }
 }
 
 TEST(Motion, ManyPointsFillAStridedResultInBands) {

@@ -194,7 +194,7 @@ TEST_P(ColumnMajor, MotionIsXThenY) {
 
   const std::vector<Array> field =
       matlab::run(*find_signature("track"), {{image, reference}, {Size(16, 24), Size(2)}}, context);
-  const Lattice lattice = matlab::lattice_to_library("points", field[0], field[1]);
+  const Lattice lattice = matlab::lattice_to_library("points", field[0], field[1], {16, 24});
   expect_pages(field[0], {5, 5, 2}, DType::float64, [](Index i, Index j, Index coordinate, Index) {
     return Expected{.value = coordinate == 1 ? 3.5 + 12 * j : 3.5 + 8 * i};
   });

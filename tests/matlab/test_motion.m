@@ -68,8 +68,7 @@ down = field.centres(:, :, 2);
 expect([ny nx], [8 9])
 [expected_across, expected_down] = meshgrid(15.5 + 10 * (0:nx - 1), 12.5 + 8 * (0:ny - 1));
 expect(field.centres, cat(3, expected_across, expected_down))
-% The stretch varies by 0.2 from a window's centre to its side.
-expect(field.shift(:, :, :, 1), stretch(across, down), 0.2)
+expect(field.shift(:, :, :, 1), stretch(across, down), 0.02)
 expect(field.shift(:, :, :, 2), repmat(cat(3, 1.3, -0.4), ny, nx), 0.01)
 expect(field.score, ones(ny, nx, 2), 0.2)
 expect(field.status, zeros(ny, nx, 2, 'uint8'))
@@ -82,13 +81,38 @@ expect(size(dense), [80 110 2])
 expect(dense(21:60, 26:85, :), expected(21:60, 26:85, :), 1e-10)
 end
 
+function test_track_gives_gradients_and_takes_a_mask_and_guesses
+[x, y] = meshgrid(1:130, 1:100);
+slopes = [0.02 0.05; -0.03 0.01];
+motion = @(x, y) cat(3, 14 + slopes(1) * x + slopes(3) * y, -9 + slopes(2) * x + slopes(4) * y);
+shift = motion(x, y);
+image = scene(x, y);
+reference = scene(x + shift(:, :, 1), y + shift(:, :, 2));
+matrix = inv([eye(2) + slopes, [14; -9]; 0 0 1]);
+earlier = tilewise.track(image, reference, 'window', [24 30], 'guess', matrix, 'search', 2);
+expect(earlier.window, [24 30])
+for guess = {[18 -10], [18; -10], matrix(1:2, :), earlier}
+    field = tilewise.track(image, reference, 'window', 16, 'search', 4, 'guess', guess{1});
+    truth = motion(field.centres(:, :, 1), field.centres(:, :, 2));
+    expect(field.shift(3:8, 2:9, :), truth(3:8, 2:9, :), 0.03)
+    expect(field.gradient(3:8, 2:9, :, :), repmat(reshape(slopes, 1, 1, 2, 2), 6, 8), 0.005)
+    expect(field.sigma(3:8, 2:9, :), zeros(6, 8, 2), 0.03)
+end
+field = tilewise.track(image, image, 'window', 16, 'mask', x > 60);
+expect(field.status == tilewise.Status.ok, field.centres(:, :, 1) > 60)
+field.status(field.status ~= tilewise.Status.ok) = tilewise.Status.edge;
+dense = tilewise.points(field, [100 130]);
+expect(dense(50, [1 40], 1), [NaN 40])
+expect_error(@() tilewise.track(image, image, 'guess', 1:4), 'value', 'guess has shape 1x4')
+end
+
 function test_track_marks_outliers
 reference = rand(100);
 moved = reference;
 moved(38:53, 38:53) = reference(38:53, 41:56);
 track = @(varargin) tilewise.track(moved, reference, 'window', 16, 'step', 16, ...
                                    'search', 4, varargin{:});
-field = track();
+field = track('refine', 'gradient');
 expected = zeros(5, 'uint8');
 expected(3, 3) = tilewise.Status.outlier;
 expect(field.status, expected)

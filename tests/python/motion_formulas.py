@@ -119,16 +119,30 @@ def locate(regions, templates, metric="zncc", refine="gradient"):
 
 
 def outliers(shift):
-    """Which vectors of shift[ny, nx, 2] fail the median test."""
+    """Which vectors of shift[ny, nx, 2] fail the median test, once the gradient is taken off."""
+
+    def median(values):
+        known = values[~np.isnan(values[:, 0])]
+        return np.median(known, 0) if len(known) else np.zeros(2)
+
+    def change(near):
+        return median(
+            np.array([*np.diff(near[::2], axis=1).reshape(4, 2), (near[1, 2] - near[1, 0]) / 2])
+        )
+
     padded = np.pad(shift.astype(float), ((1, 1), (1, 1), (0, 0)), constant_values=np.nan)
+    down, across = np.mgrid[-1:2, -1:2][..., None]
     fails = np.zeros(shift.shape[:2], bool)
     for y, x in np.ndindex(fails.shape):
-        others = np.delete(padded[y : y + 3, x : x + 3].reshape(9, 2), 4, 0)
-        others = others[~np.isnan(others[:, 0])]
-        if len(others):
-            median = np.median(others, 0)
-            scatter = np.median(np.hypot(*(others - median).T))
-            fails[y, x] = np.hypot(*(shift[y, x] - median)) > 2 * scatter + 0.5 or scatter > 2
+        near = padded[y : y + 3, x : x + 3]
+        levelled = near - across * change(near) - down * change(near.swapaxes(0, 1))
+        others = np.delete(levelled.reshape(9, 2), 4, 0)
+        scatter = median(np.hypot(*(others - median(others)).T)[:, None])[0]
+        apart = np.hypot(*(near - shift[y, x]).reshape(9, 2).T)
+        in_line = np.maximum(apart[:4], apart[:4:-1])
+        deviation = np.fmin.reduce([np.hypot(*(shift[y, x] - median(others))), *in_line])
+        has_others = not np.isnan(others).all()
+        fails[y, x] = has_others and (deviation > 2 * scatter + 0.5 or scatter > 2)
     return fails
 
 

@@ -142,7 +142,7 @@ def test_motion(rng):
 def test_a_search_that_does_not_fit(rng, shape, search):
     image = random(rng, shape)
     if (shape, search) == ((49, 300), (0, 30)):
-        image = image[:, :80]
+        image = image[:, :45]
     if (shape, search) == ((5, 1), (0, 30)):
         advice("at least 5 pixels", tw.track, image, image, search=search)
         image = image.T

@@ -8,8 +8,6 @@ import numpy as np
 import pytest
 from skimage import io
 
-import tilewise as tw
-
 
 # A stack of three frames must not be taken for one image in colour.
 @pytest.mark.parametrize("with_files", [False, True])
@@ -18,9 +16,10 @@ import tilewise as tw
     [
         ("wavefront_sensor", lambda m: m.made_up(26, 8, 3), r"steepest slope is (1\.9|2\.0)"),
         ("piv", lambda m: m.made_up(), r"(9[89]|100)% of .* longest is (5\.9|6\.[0-2])"),
+        ("strain", lambda m: m.made_up(), r"9\d% of .* strain is 0\.0[23]\d+ .* 0\.00[89]|0\.01"),
         ("align_and_stack", lambda m: [m.made_up(3)], r"^(3|12) of \1 frames"),
     ],
-    ids=["wavefront_sensor", "piv", "align_and_stack"],
+    ids=["wavefront_sensor", "piv", "strain", "align_and_stack"],
 )
 def test_example(name, make_files, report, with_files, tmp_path, monkeypatch, capsys):
     example = importlib.import_module(f"examples.{name}")
@@ -54,16 +53,3 @@ def test_a_blur_and_a_motion_are_learnt(tmp_path, monkeypatch, capsys):
     assert np.allclose([turn, x, y], [2, 3.5, -2.25], atol=0.1)
     assert error < 0.006  # The noise is 0.005.
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_the_second_pass_of_piv_is_closer_to_the_flow():
-    from examples import piv
-
-    def error(centres, shift):
-        x, y = np.moveaxis(centres - 192, -1, 0)
-        swirl = 0.14 * np.exp(-(x**2 + y**2) / 100**2)
-        return np.sqrt(np.nanmean((shift - np.stack([-swirl * y, swirl * x], -1)) ** 2))
-
-    first, second = piv.made_up()
-    field = tw.track(second, first)
-    assert error(*piv.two_passes(first, second, 32, 8)) < 0.5 * error(field.centres, field.shift)

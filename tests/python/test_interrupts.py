@@ -33,7 +33,10 @@ LONG_CALLS = {
     "a deep stack": lambda: tw.weighted_sum(big(4 * MILLION, 1000, 1000), big(4 * MILLION)),
     "sets of weights": lambda: tw.weighted_sum(big(MILLION, 500, 500), big(16, MILLION)),
     "many peaks": lambda: tw.locate(big(MILLION, 500, 500), big(400, 400), "sad"),
-    "a dense field": lambda: tw.track(big(2000, 2000), big(2000, 2000), 256, 64, 1, "sad"),
+    "a dense field": lambda: tw.track(
+        big(2000, 2000), big(2000, 2000), 256, 64, 1, "sad", "gradient"
+    ),
+    "a deforming field": lambda: tw.track(big(200, 2000, 2000), big(2000, 2000)),
     "many small steps": lambda: tw.align(big(MILLION, 256, 256), big(256, 256)),
 }
 

@@ -1,6 +1,4 @@
-"""`windows`, `locate`, `track` and `points` against their formulas."""
-
-import dataclasses
+"""`windows` and `locate` against their formulas."""
 
 import numpy as np
 import pytest
@@ -165,69 +163,6 @@ def test_empty_batches(device):
     assert device.run_all(tw.locate, none, one[:9, :9]).shift.shape == (0, 2)
     assert device.run_all(tw.track, none, one).status.shape == (0, 1, 1)
     assert device.run(tw.align, none, one).shape == (0, 2, 3)
-
-
-@pytest.mark.emulated
-def test_track_locates_windows_and_validates_them(device, rng):
-    reference = texture(rng, (70, 81)).astype("f4")
-    images = np.array([shifted(reference, s) for s in [(2.6, -0.4), (-0.7, 1.2)]], "f4")
-    images[0, 20:42, 20:50] = texture(rng, (22, 30))
-    images[1, 28:46, 32:54] = np.nan
-    options = {"window": (12, 14), "search": (2, 3), "step": (7, 8)}
-    regions = sliding_window_view(images, (18, 22), (1, 2))[:, ::7, ::8]
-    templates = sliding_window_view(reference[3:-3, 4:-4], (12, 14))[::7, ::8]
-    found = device.run_all(tw.locate, regions, templates)
-    peaks = np.where(found.status == Status.weak, Status.ok, found.status)
-
-    for validate in False, True:
-        field = device.run_all(tw.track, images, reference, **options, validate=validate)
-        fails = validate & np.array([motion_formulas.outliers(each) for each in found.shift])
-        status = np.where(fails & (peaks == Status.ok), Status.outlier, peaks)
-        assert_array_equal(field.status, status)
-        assert_allclose(field.score, found.score, 0, 1e-4)
-        expected = np.where((status == Status.ok)[..., None], found.shift, np.nan)
-        assert_allclose(field.shift, expected, 0, 1e-4)
-    assert set(field.status.flat) == set(Status) - {Status.weak}
-    assert_allclose(field.shift[0, -1, -1], (2.6, -0.4), 0, 0.02)
-    y, x = np.indices(field.centres.shape[:2])
-    assert_array_equal(field.centres, np.stack([10.5 + 8 * x, 8.5 + 7 * y], -1))
-
-
-def test_track_with_every_batch_axis_in_use(device, rng):
-    reference = texture(rng, (20, 22)).astype("f4")
-    images = np.broadcast_to(np.roll(reference, 1, 1), (2, 1, 2, 1, 2, 1, 2, 1, 20, 22))
-    gains = rng.uniform(1, 2, (2, 1, 2, 1, 2, 1, 2, 1, 1)).astype("f4")
-    field = device.run_all(tw.track, images.copy(), gains * reference, 8, 2)
-    assert_allclose(field.shift, np.broadcast_to((1, 0), (*[2] * 8, 2, 3, 2)), 0, 1e-4)
-
-
-@every(dtype=["float32", "float64"])
-def test_points_interpolate_fill_and_extend(device, rng, dtype):
-    blank = np.zeros((4, 60, 75), dtype)
-    field = tw.track(blank, blank, (10, 12), 2, (7, 9))
-    whole = np.array(
-        [rng.standard_normal((7, 7, 2)), *[field.centres @ [[2, 3], [-1, 4]] / 99] * 3]
-    )
-    gaps = whole.copy()
-    gaps[1, 2:4, 2:5] = gaps[2] = gaps[3] = np.nan
-    whole[2] = gaps[2, 1, 5] = 3, -2
-    edited = dataclasses.replace(field, shift=device.put(gaps.astype(dtype)))
-    points = device.get(edited.points((58, 80)))
-    assert points.dtype == dtype
-    expected = [motion_formulas.points(field.centres, each, (58, 80)) for each in whole[:3]]
-    assert_allclose(points[:3], expected, 0, 300 * np.finfo(dtype).eps)
-    assert np.isnan(points[3]).all()
-
-
-@every(shape=[(1, 400_000), (400_000, 1)])
-def test_a_gap_so_long_that_searching_it_from_each_cell_would_take_minutes(device, shape):
-    shift = np.full((*shape, 2), np.nan)
-    shift[0, 0], shift[-1, -1] = (1, 2), (5, -6)
-    points = device.get(tw.Field(None, device.put(shift), None, None, (0, 0, 1)).points(shape))
-    pixels = np.moveaxis(np.indices(shape)[::-1], 0, -1)
-    assert_allclose(
-        points - pixels, np.linspace((1, 2), (5, -6), 400_000).reshape(shift.shape), 0, 1e-9
-    )
 
 
 @pytest.mark.parametrize("framework", ["numpy", "torch", "jax.numpy", "cupy"])

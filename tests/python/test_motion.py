@@ -36,18 +36,18 @@ def test_noisy_speckle(device, rng, source):
         frames = rng.normal(frames, 1).round().clip(0, 255).astype(np.uint8)
         reference, images = frames[0], frames[1:]
     errors = device.run_all(tw.track, images, reference).shift - shifts[:, None, None, None]
-    assert rms(errors, (1, 2)).max() <= 0.005
+    assert rms(errors, (1, 2)).max() <= 0.0035
     assert abs(errors.mean((1, 2))).max() <= 0.003
 
 
 @large
 @either_source
-@pytest.mark.parametrize(("window", "bar"), [(32, 0.010), (14, 0.015)])
+@pytest.mark.parametrize(("window", "bar"), [(32, 0.002), (14, 0.005)])
 def test_granulation(device, rng, source, window, bar):
     if source == "public":
         scene = shared("solar_granulation/granulation_1000.png")[100:900, 100:900]
     else:
-        scene = 3e4 + 2000 * texture(rng, (256, 256), 2) + 50 * rng.standard_normal((256, 256))
+        scene = 3e4 + 2000 * texture(rng, (256, 256), 2) + 20 * rng.standard_normal((256, 256))
     shifts = np.array([(0.25, -1.3), (-1.9, 0.7), (1.5, -0.1)])
     images = np.array([shifted(scene, shift) for shift in shifts], "f4")
     field = device.run_all(tw.track, images, scene.astype("f4"), window, 3, window)
@@ -184,7 +184,7 @@ def test_unrelated_images(device, rng, side):
         assert np.isnan(matrices[others]).all()
         assert_allclose(matrices[~others], [np.eye(2, 3)] * len(crops), 0, 0.01)
     status = device.run_all(tw.track, crops[:, None], crops).status
-    assert (status[others] == Status.ok).mean() <= 0.15
+    assert (status[others] == Status.ok).mean() <= 0.02
 
 
 def test_the_thread_count_changes_no_bit(rng, restore_threads):

@@ -25,9 +25,10 @@ def test_names_defaults_and_words(name):
     record, empty = _core.signatures[name], inspect.Parameter.empty
     parameters = dict(inspect.signature(getattr(tw, name)).parameters)
     parameters.pop("return_score", None)  # It only picks among the results.
+    options = [each for each in record.options if each.type != "lattice"]  # A Field brings that.
     expected = [
         *((each.name, None if each.is_optional else empty) for each in record.inputs),
-        *((each.name, empty if each.is_required else each.fallback) for each in record.options),
+        *((each.name, empty if each.is_required else each.fallback) for each in options),
         *((keyword, ... if keyword == "channel_axis" else None) for keyword in record.keywords),
     ]
     assert sorted(parameters) == sorted(name for name, _ in expected)
@@ -49,10 +50,11 @@ def test_arguments_are_handed_on_in_the_records_order(name, monkeypatch):
 
     for module in (_motion, _operations):
         monkeypatch.setattr(module, "run", refuse)
+    monkeypatch.setattr(_motion, "_guess_and_lattice", lambda guess: (guess, "guess_lattice"))
     record = _core.signatures[name]
     names = [*(each.name for each in record.inputs + record.options), *record.keywords]
     with pytest.raises(LookupError) as caught:
-        getattr(tw, name)(**{each: each for each in names})
+        getattr(tw, name)(**{each: each for each in names if each != "guess_lattice"})
     assert caught.value.args == (name, *names)
 
 

@@ -27,6 +27,26 @@ Alignment align_masked(const ConstView& images, const std::optional<ConstView>& 
   return align(images, reference, options, context);
 }
 
+Field track_given(const ConstView& images, const ConstView& reference,
+                  const std::optional<ConstView>& mask, const std::optional<ConstView>& guess,
+                  TrackOptions options, const Context& context) {
+  options.mask = mask;
+  options.guess = guess;
+  return track(images, reference, options, context);
+}
+
+Array points_with_status(const ConstView& shift, const std::optional<ConstView>& status,
+                         const Lattice& lattice, Size shape, const Context& context) {
+  return points(shift, status, lattice, shape, context);
+}
+
+// The last word, "deform", is only for `track`.
+Signature without_deform(Signature signature) {
+  std::span<const std::string_view>& refinements = signature.options.back().words;
+  refinements = refinements.first(refinements.size() - 1);
+  return signature;
+}
+
 }  // namespace
 
 std::vector<Signature> motion_records() {
@@ -46,25 +66,33 @@ std::vector<Signature> motion_records() {
                                   "step", "Between windows; by default their size",
                                   std::make_optional<std::optional<Size>>())),
              {image}),
-      record(locate_masked, "locate", measures, "Find where templates lie in regions",
-             {regions, templates, mask}, locating<LocateOptions>(),
-             {{"shift", Role::shift}, {"score", Role::number}, {"status", Role::number}}),
-      record(track, "track", measures, "Locate each window of a reference in images",
-             {images, reference},
-             std::tuple_cat(
-                 std::tuple(option("window", &TrackOptions::window, "The size of a window"),
-                            option("search", &TrackOptions::search, "The largest shift to find"),
-                            option("step", &TrackOptions::step,
-                                   "Between windows; by default half of one")),
-                 locating<TrackOptions>(),
-                 std::tuple(option("validate", &TrackOptions::validate,
-                                   "Mark vectors that disagree with their neighbours"))),
-             {{"centres", Role::points, /*has_batch=*/false},
-              {"shift", Role::field},
-              {"score", Role::image},
-              {"status", Role::image}}),
-      record(points, "points", measures, "Spread a field over every pixel, for remap",
-             {{"shift", Role::field}},
+      without_deform(
+          record(locate_masked, "locate", measures, "Find where templates lie in regions",
+                 {regions, templates, mask}, locating<LocateOptions>(),
+                 {{"shift", Role::shift}, {"score", Role::number}, {"status", Role::number}})),
+      record(
+          track_given, "track", measures, "Measure how each window of a reference has moved",
+          {images, reference, mask, {"guess", Role::field, /*is_optional=*/true}},
+          std::tuple_cat(
+              std::tuple(
+                  option("window", &TrackOptions::window, "The size of a window"),
+                  option("search", &TrackOptions::search,
+                         "The largest shift to find; by default 32, or 8 in a single pass"),
+                  option("step", &TrackOptions::step, "Between windows; by default half of one")),
+              locating<TrackOptions>(),
+              std::tuple(option("validate", &TrackOptions::validate,
+                                "Mark vectors that disagree with their neighbours"),
+                         option("guess_lattice", &TrackOptions::guess_lattice,
+                                "Where the guess's vectors stand; by default as the result's"))),
+          {{"centres", Role::points, /*has_batch=*/false},
+           {"shift", Role::field},
+           {"score", Role::image},
+           {"status", Role::image},
+           {"gradient", Role::tensors},
+           {"sigma", Role::field}})
+          .with_colours(),
+      record(points_with_status, "points", measures, "Spread a field over every pixel, for remap",
+             {{"shift", Role::field}, {"status", Role::image, /*is_optional=*/true}},
              std::tuple(parameter<Lattice>("lattice", "Where the field's vectors stand"), shape),
              {{"out", Role::points}}),
       record(align_masked, "align", measures, "Fit the matrices that lay images on a reference",

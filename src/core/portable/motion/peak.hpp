@@ -257,7 +257,7 @@ class PeakFinder {
     const Real top = min(merit_at(best) + rise, search_.is_zncc() ? Real{1} : Real{0});
     const Real noise = min((search_.is_zncc() ? 1 - top * top : -top) * 8 / sqrt(template_pixels()),
                            fabs(top) / 10);
-    return merit_at(at) + crest(at).rise * Real{1.5} >= top - noise - rounding - rise / 2 &&
+    return merit_at(at) + crest(at).rise * 2 >= top - noise - rounding - rise / 2 &&
            (search_.is_zncc() || !is_flat(region_, at));
   }
 
