@@ -126,10 +126,12 @@ def test_motion_is_lazy_too(rng, batch):
     images[..., :40, :40] = 0  # So that not every status is ok.
 
     def results(frames):
-        field = tw.track(frames, reference, 16, 3)
+        field = tw.track(frames, reference, 16, 3, mask=reference < 0.6, guess=(1, 1))
         found = tw.locate(frames, reference[4:-4, 4:-4])
         return [
             *(field.centres, field.shift, field.score, field.status, field.points((9, 30))),
+            *(field.gradient, field.sigma, field.strain, field.vorticity),
+            tw.track(frames, reference, 20, 2, guess=field).shift,
             *(found.shift, found.score, found.status),
             *(field.status == tw.Status.ok, field.status != tw.Status.ok),
             tw.align(frames, reference),

@@ -63,6 +63,12 @@ def test_motion(movie):
     field = tw.track(moved, movie[0], 16, 3)
     assert field.shift.dims == ("time", "y", "x", "xy")
     np.testing.assert_allclose(field.shift.sel(time=20, xy="x"), 2, atol=0.01)
+    assert field.gradient.dims == field.strain.dims == ("time", "y", "x", "xy", "by")
+    assert field.vorticity.dims == field.status.dims
+    np.testing.assert_array_equal(field.gradient.sel(xy="y", by="x"), field.gradient[..., 1, 0])
+    for guess in field, tw.align(moved, movie[0]):
+        again = tw.track(moved, movie[0], 16, 3, guess=guess)
+        xr.testing.assert_allclose(again.shift, field.shift, atol=0.01)
     assert (field.status == tw.Status.ok).all()
     back = tw.remap(moved, field.points((40, 48)))
     assert back.dims == movie.dims

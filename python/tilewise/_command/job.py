@@ -96,13 +96,15 @@ def make_job(given: Namespace) -> Job:
 
 
 def _shapes(given: Namespace, specs: dict[str, Any]) -> list[tuple[tuple[int, ...], str]]:
+    """With the library's remedies as they are in the command."""
     try:
         return _core.shapes(given.operation, in_order(given.operation, vars(given) | specs))
     except ValueError as error:
-        if not given.has_bank:
-            raise
+        message = re.sub("pass the whole field.*", "keep its --window and --step", str(error))
         remedy = " to pair each of the one with each of the other, pass --bank"
-        raise Failure(re.sub(r"[^;]*None\]$", remedy, str(error))) from error
+        raise Failure(
+            re.sub(r"[^;]*None\]$", remedy, message) if given.has_bank else message
+        ) from error
 
 
 def _picture(name: str, shape: tuple[int, ...], dtype: str, images: Operand, given: Any) -> Part:

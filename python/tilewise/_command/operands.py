@@ -9,7 +9,7 @@ import numpy as np
 from tilewise import _core
 from tilewise._command.failure import Failure
 from tilewise._command.inputs import open_source
-from tilewise._command.source import Shape, Source
+from tilewise._command.source import Shape, Source, of_array
 from tilewise._footprint import LAYOUTS, colour_axis, in_order, inputs_of
 
 
@@ -150,6 +150,9 @@ def _in_role(source: Source, described: Any, axis: int | None) -> Source:
                 f"--axis is {axis}, but the stack of shape {shape} has the batch axes 0 to {last}"
             )
         return source if axis is None else source.moved(axis, last)
+    if described.name == "mask" and source.labels.axes == "S":  # As a paint program saves it.
+        colours, alpha = np.split(source[()] != 0, [3 if shape[0] > 2 else 1])
+        return of_array(colours.any(0) & alpha.all(0))
     if role == "weights":
         return _as_vector(source)
     if role == "field" and shape[-2:] in ((2, 3), (3, 3)) and not source.labels.axes.endswith("S"):

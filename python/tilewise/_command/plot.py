@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tilewise import Field
 from tilewise._command.failure import Failure
 from tilewise._command.formats import extension
 from tilewise._command.job import Job
@@ -31,30 +32,44 @@ def write_plot(draft: str, job: Job) -> Iterator[Write]:
     figure.savefig(draft, format=extension(job.given.plot)[1:], dpi=150)
 
 
+def _largest_principal(strain: Array) -> Array:
+    xx, xy, yy = strain[..., 0, 0], strain[..., 0, 1], strain[..., 1, 1]
+    return (xx + yy) / 2 + np.hypot((xx - yy) / 2, xy)
+
+
 @contextlib.contextmanager
 def _field(axes: Any, job: Job) -> Iterator[Write]:
-    """The mean of the good vectors, if there is a batch of fields."""
-    item = job.main.item
-    centres, total, count = np.zeros(item), np.zeros(item), np.zeros(item)
+    """Of a batch of fields, that of the means of their good vectors and gradients."""
+    sums: dict[str, Array] = {}
 
     def add(key: Key, arrays: list[Array]) -> None:
-        named = dict(zip((part.name for part in job.parts), arrays, strict=True))
-        shifts = named["shift"].reshape(-1, *item)
-        centres[:] = named["centres"]
-        total[:] += np.nansum(shifts, 0)
-        count[:] += np.isfinite(shifts).sum(0)
+        for part, array in zip(job.parts, arrays, strict=True):
+            if part.name in ("centres", "shift", "gradient"):
+                items = array.reshape(-1, *part.item)
+                own = np.array([np.nansum(items, 0), np.isfinite(items).sum(0)])
+                sums[part.name] = sums.get(part.name, 0) + own
 
     yield add
-    x, y = np.moveaxis(centres, -1, 0)
-    dx, dy = np.moveaxis(total / np.where(count, count, np.nan), -1, 0)
+    means = {name: total / np.where(count, count, np.nan) for name, (total, count) in sums.items()}
+    members: dict[str, Any] = dict.fromkeys(Field.__annotations__) | means
+    field = Field(**members)
+    (x, y), (dx, dy) = np.moveaxis(field.centres, -1, 0), np.moveaxis(field.shift, -1, 0)
     reference = job.operands["reference"]
     image = reference.source[(slice(0, 1),) * len(reference.batch)].reshape(reference.item)
     axes.imshow(image.mean(job.given.channel_axis) if image.ndim > 2 else image, "gray")
-    if job.given.show == "speed":
-        drawn = axes.pcolormesh(x, y, np.hypot(dx, dy), shading="nearest")
+    values, label, look = np.hypot(dx, dy), "shift (pixels)", {}
+    if job.given.show == "strain":
+        values, label = _largest_principal(field.strain), "largest principal strain"
+    elif job.given.show == "vorticity":
+        from matplotlib.colors import CenteredNorm
+
+        values, label = field.vorticity, "vorticity (clockwise is positive)"
+        look = {"cmap": "RdBu_r", "norm": CenteredNorm()}
+    if job.given.show == "arrows":
+        drawn = axes.quiver(x, y, dx, dy, values, angles="xy", cmap="autumn")
     else:
-        drawn = axes.quiver(x, y, dx, dy, np.hypot(dx, dy), angles="xy", cmap="autumn")
-    axes.figure.colorbar(drawn, label="shift (pixels)")
+        drawn = axes.pcolormesh(x, y, values, shading="nearest", **look)
+    axes.figure.colorbar(drawn, label=label)
     axes.set(xlabel="x", ylabel="y")
 
 
