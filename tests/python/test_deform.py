@@ -120,7 +120,7 @@ def test_the_sensor_does_not_decide(device, rng, shift, fault):
 
 
 @large
-@pytest.mark.parametrize(("softness", "noise"), [(0.01, 0), (0.01, 1), (1.5, 2)])
+@pytest.mark.parametrize(("softness", "noise"), [(0.01, 0), (0.01, 1), (0.01, 3), (1.5, 2)])
 @pytest.mark.parametrize("scene", ["granulation", "particles"])
 def test_a_field_stop(device, rng, scene, softness, noise):
     if scene == "particles":

@@ -75,7 +75,8 @@ inline void gather(const Judge& step, Long item, int y, int x, float (&terms)[Ju
   const CellSums own = step.sums[index];
   const float weight = step.weights[index].contrast;
   const float likeness = correlation_of(own.ff, own.gg, own.fg);
-  terms[Judge::matched] = own.pixels * likeness * likeness * likeness;
+  const float square = likeness * likeness;
+  terms[Judge::matched] = own.pixels * likeness * square * square;  // Noise adds up to nothing.
   terms[Judge::pixels] = own.pixels;
   terms[Judge::ff] = weight * own.ff;
   terms[Judge::gg] = weight * own.gg;
@@ -105,19 +106,20 @@ inline void finish(const Judge& step, Long item, int y, int x, const Judge::Sums
                                             : (roughness.x * roughness.y - twist * twist) / trace;
   const bool is_striped = !(least > 0.005F * trace);
 
-  // What matches must lie around the cell, and not only in the skirt of its window.
+  // What matches must lie around the cell, and the more so the less sure it is.
+  const Vector variance = step.measurements[own].variance;
+  const float doubt = variance.x + variance.y;
   const Vector centre = sums.moment(Judge::matched) * (1 / (sums[Judge::matched] + tiny));
-  const bool is_beside =
-      max(fabs(centre.x) / step.window.sigma.x, fabs(centre.y) / step.window.sigma.y) > 1.1F;
+  const float off = max(fabs(centre.x) / step.window.sigma.x, fabs(centre.y) / step.window.sigma.y);
+  const bool is_beside = off > 1.1F || (off > 0.6F && doubt > 0.007F);
 
   // The pixels that carry the contrast, of which fewer are independent the smoother they are.
   const float area = 2 * sums[Judge::ff] / (sums[Judge::crowding] * share + tiny);
   const float samples = independent_pixels(area, roughness, twist);
   const float significance = fisher(min(score, 0.9999F)) * sqrt(max(samples - 3, 0.3F));
-  const Vector variance = step.measurements[own].variance;
   const bool is_weak = !(significance > 3);
   // Cells that pull apart, as across a crack, leave the vector in doubt by half a pixel.
-  const bool is_unsettled = variance.x + variance.y > 0.2F;
+  const bool is_unsettled = doubt > 0.2F;
 
   const int status = is_weak                          ? statuses::weak
                      : is_striped || is_beside        ? statuses::undefined
