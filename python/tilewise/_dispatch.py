@@ -12,6 +12,8 @@ from tilewise._types import Array
 
 __all__ = ["is_compiled", "is_labelled", "is_lazy", "naming", "run"]
 
+_not_of_jax: set[type] = set()
+
 
 def is_lazy(array: Array) -> bool:
     return isinstance(array, getattr(sys.modules.get("dask.array"), "Array", ()))
@@ -32,12 +34,6 @@ def is_compiled(arguments: tuple[Any, ...]) -> bool:
 
 def run(operation: str, *arguments: Any) -> Any:
     """As `_core.run`, for any arrays."""
-    if "torch" in sys.modules and is_compiled(arguments):
-        from tilewise._frameworks._torch_operators import call_operator
-
-        return call_operator(operation, arguments)
-    if "jax" in sys.modules and _suits_xla(operation, arguments):
-        return _run_operator("jax", operation, arguments)
     if "dask.array" in sys.modules or "xarray" in sys.modules:
         inputs = arguments[: len(_core.signatures[operation].inputs)]
         if any(map(is_labelled, inputs)):
@@ -48,26 +44,40 @@ def run(operation: str, *arguments: Any) -> Any:
             from tilewise._dask import lazily
 
             return lazily(operation, arguments, functools.partial(run, operation))
+    if type(arguments[0]) not in _not_of_jax and _suits_xla(operation, arguments):
+        return _operators_of("jax").call_operator(operation, arguments)
     try:
         return _core.run(operation, arguments)
     except NeedsOperator as needed:
         framework = needed.framework
-    return _run_operator(framework, operation, arguments)
+    return _operators_of(framework).call_operator(operation, arguments)
+
+
+def _run_compiled(operation: str, *arguments: Any) -> Any:
+    if not is_compiled(arguments):
+        return sys.modules["torch"].compiler.disable(run)(operation, *arguments)
+    from tilewise._frameworks._torch_operators import call_operator
+
+    return call_operator(operation, arguments)
+
+
+# TorchDynamo traces that in the place of `run`. So a plain call need not ask whether it is being
+# traced, which would add a tenth to its time.
+vars(run)["_torchdynamo_inline"] = _run_compiled
 
 
 def _suits_xla(operation: str, arguments: tuple[Any, ...]) -> bool:
     """A plain call on JAX's GPU arrays would have to wait for them, and for its result."""
     kind = type(arguments[0])
-    if kind.__name__ != "ArrayImpl" or not framework_of(arguments[0]).is_on_one_gpu(arguments[0]):
+    if kind.__name__ != "ArrayImpl":  # A tracer has another type.
+        _not_of_jax.add(kind)
+        return False
+    if not framework_of(arguments[0]).is_on_one_gpu(arguments[0]):
         return False
     inputs = arguments[1 : len(_core.signatures[operation].inputs)]
     return not any(
         hasattr(each, "__cuda_array_interface__") for each in inputs if type(each) is not kind
     )
-
-
-def _run_operator(framework: str, operation: str, arguments: tuple[Any, ...]) -> Any:
-    return _operators_of(framework).call_operator(operation, arguments)
 
 
 @functools.cache

@@ -220,6 +220,7 @@ def test_jax_with_scratch(rng):
 
 def test_jax_holds_the_scratch_of_one_piece_at_a_time(rng, monkeypatch):
     jax = pytest.importorskip("jax")
+    cupy = pytest.importorskip("cupy")  # Beside its array, the call cannot be one of XLA.
     from tilewise._frameworks import _jax
 
     frame = tw.box_mean(random(rng, (516, 516)), 5)
@@ -232,7 +233,7 @@ def test_jax_holds_the_scratch_of_one_piece_at_a_time(rng, monkeypatch):
         return empty(*given)
 
     monkeypatch.setattr(_jax, "empty", watched_empty)
-    matrices = np.asarray(tw.align(frames, frames[0]))
+    matrices = np.asarray(tw.align(frames, cupy.asarray(frame)))
     assert abs(matrices - np.eye(2, 3)).max() < 0.01
     assert max(held) - held[0] < 512 << 20  # The manual's limit; all pieces take nearly twice that.
 

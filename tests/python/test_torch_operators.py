@@ -255,6 +255,13 @@ def test_transforms_inside_a_compiled_function(request, place):
     assert_close(compiled(pairs, x), derivatives(their_pairs, x))
 
 
+def test_a_call_on_other_arrays_breaks_the_graph(request):
+    def function(x):
+        return x * 2 + torch.from_numpy(tw.box_sum([[1.0, 2.0]], (1, 2)))
+
+    assert torch.compile(function, backend=backend(request))(torch.ones(1)).item() == 5
+
+
 def measure(images):
     reference = images[0]
     found = tw.locate(images, reference[20:40, 24:44])
