@@ -59,6 +59,8 @@ class Framework(Protocol):
 
 
 def _pair(value: Any) -> Any:
+    if isinstance(value, (int, float)):  # TorchDynamo cannot ask a symbol for its axes.
+        return value, value
     return value if isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0 else (value, value)
 
 
@@ -189,7 +191,7 @@ def tangent(
     """The change of the result, which has this type, for a change of the array at `place`."""
     index = _index_at(call, place)
     if index is None or _is_linear(call, index):
-        if call.operation == "affine_grid" and index is not None:
+        if call.operation == "affine_grid" and index is not None and change.shape[-2] == 3:
             change = change[..., :2, :]  # A third row is ignored, but must be an affine one.
         arrays = [*arrays[:place], change, *arrays[place + 1 :]]
         return framework.run(_varied(call, index, dtype, call.kind, call.by), arrays)[0]

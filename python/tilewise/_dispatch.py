@@ -26,10 +26,9 @@ def is_labelled(array: Array) -> bool:
 def is_compiled(arguments: tuple[Any, ...]) -> bool:
     """Whether TorchDynamo is tracing a call on tensors. It cannot look into the extension."""
     torch: Any = sys.modules.get("torch")
-    try:
-        return bool(torch.compiler.is_dynamo_compiling()) and any(map(torch.is_tensor, arguments))
-    except AttributeError:  # PyTorch is absent, old, or still being imported.
-        return False
+    has_operators = hasattr(getattr(torch, "library", None), "register_vmap")  # From 2.5 on.
+    is_traced = has_operators and torch.compiler.is_dynamo_compiling()
+    return bool(is_traced) and any(map(torch.is_tensor, arguments))
 
 
 def run(operation: str, *arguments: Any) -> Any:

@@ -115,11 +115,14 @@ LARGE = [
     Case("match", [(2, 150, 170), (9, 8)], {"metric": "sad"}),
     Case("resize", [(3, 200, 300)], {"shape": (517, 41), "interpolation": "cubic"}),
     Case("remap", [(2, 37, 70, 90), (2, 1, 60, 100, 2)]),
+    Case("remap", [(2, 30, 40), (2, 60, 70, 2)], {"boundary": "mirror"}),
     Case("remap", [(700, 9, 9), (8, 8, 2)], {"interpolation": "cubic", "boundary": "wrap"}),
     Case("remap", [(100, 100), (50, 10, 10, 2)], {"interpolation": "spline"}),
     Case("warp_affine", [(4, 3, 150, 130), (4, 1, 2, 3)], {"inverse": True}),
     Case("warp_affine", [(7, 150, 130), (2, 3)], {"interpolation": "cubic"}),
     Case("warp_affine", [(150, 130), (5, 2, 3)], {"boundary": "nearest"}),
+    Case("warp_affine", [(3, 70, 90), (2, 3)], {"boundary": "nearest", "shape": 150}),
+    Case("warp_affine", [(3, 20, 9), (2, 3)], {"boundary": "mirror", "shape": 150}),
     Case("warp_perspective", [(2, 150, 130), (2, 3, 3)], {"boundary": "reflect"}),
 ]
 

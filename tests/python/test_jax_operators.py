@@ -130,18 +130,21 @@ def test_a_call_on_a_gpu_does_not_wait(place):
     assert (sums == 9).all()
 
 
-def test_shard_map(place):
+def test_sharded_arrays(place):
     code = """
         import jax, numpy as np, tilewise as tw
-        from jax.sharding import Mesh, PartitionSpec as P
+        from jax.sharding import AxisType, Mesh, PartitionSpec as P
         images, masks = np.arange(24, dtype="f4").reshape(2, 3, 4), np.ones((2, 2), "f4")
         mesh = Mesh(np.array(jax.devices("cpu")), "x")
         spread = jax.shard_map(tw.convolve, mesh=mesh, in_specs=(P("x"), P()), out_specs=P("x"))
         print(jax.jit(jax.grad(lambda m: spread(images, m).sum()))(masks).tolist())
+        with jax.set_mesh(jax.make_mesh((2,), ("x",), axis_types=(AxisType.Explicit,))):
+            gradient = jax.jit(jax.grad(lambda x: tw.convolve(x, masks).sum()))
+            print(np.unique(gradient(jax.device_put(images, P("x")))))
     """
     if place == "cpu":
         output = run_python(code, XLA_FLAGS="--xla_force_host_platform_device_count=2")
-        assert output == str([[276.0] * 2] * 2)
+        assert output == f"{[[276.0] * 2] * 2}\n[4.]"
 
 
 def test_our_declarations_equal_those_of_xlas_header(place):

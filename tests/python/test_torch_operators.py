@@ -255,6 +255,15 @@ def test_transforms_inside_a_compiled_function(request, place):
     assert_close(compiled(pairs, x), derivatives(their_pairs, x))
 
 
+def test_options_that_change_between_compiled_calls(request):
+    def smooth(x, sigma):
+        return tw.gaussian(x, sigma, boundary="constant", fill=sigma, dtype=np.float64)
+
+    compiled, x = torch.compile(smooth, fullgraph=True, backend=backend(request)), ramp(5, 6)
+    for sigma in (1.0, 2.0, 3.0):
+        assert_close(compiled(x, sigma), smooth(x, sigma), rtol=0, atol=0)
+
+
 def test_a_call_on_other_arrays_breaks_the_graph(request):
     def function(x):
         return x * 2 + torch.from_numpy(tw.box_sum([[1.0, 2.0]], (1, 2)))
@@ -322,6 +331,12 @@ def test_an_exported_program_takes_other_sizes():
     torch.export.save(program, saved := io.BytesIO())
     later = ramp(5, 3, 9)
     assert_close(torch.export.load(saved).module()(later), their_pairs(later))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_linearize():
+    x = ramp(3, 4)
+    assert_close(torch.func.linearize(pairs, x)[1](x.cos()), their_pairs(x.cos()))
 
 
 def test_plain_tensors_inside_a_transform():

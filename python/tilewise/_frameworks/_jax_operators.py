@@ -187,6 +187,8 @@ def _transpose(
     found: list[Any] = [None] * len(operands)
     if type(gradients[0]) is not ad.Zero:
         found[place] = _derivatives.adjoint(_JAX, call, arrays, place, gradients[0])
+        if any(arrays[place].sharding.spec):  # A gradient must be sharded as its array is.
+            found[place] = jax.sharding.reshard(found[place], arrays[place].sharding)
     return found
 
 

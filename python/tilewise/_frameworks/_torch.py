@@ -43,7 +43,7 @@ def _is_followed(tensor: torch.Tensor) -> bool:
         or (tensor.requires_grad and torch.is_grad_enabled())
         or torch._C._is_tracing()
         or _is_in_mode()
-        or (_has_duals() and forward_ad.unpack_dual(tensor).tangent is not None)
+        or (_has_duals() and _has_tangent(tensor))
     )
 
 
@@ -66,6 +66,13 @@ def _is_stand_in(tensor: torch.Tensor) -> bool:
 
 def _has_duals() -> bool:
     return bool(forward_ad_names.get("_current_level") != -1)
+
+
+def _has_tangent(tensor: torch.Tensor) -> bool:
+    """Below autograd, as in an operator's kernel, PyTorch must not be asked."""
+    autograd = torch._C.DispatchKey.AutogradFunctionality
+    is_below = torch._C._dispatch_tls_is_dispatch_key_excluded(autograd)
+    return not is_below and forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def _is_in_mode() -> bool:

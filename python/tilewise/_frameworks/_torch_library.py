@@ -37,7 +37,8 @@ def run(call: Call, tensors: Sequence[Array]) -> Any:
 
 
 def _dispatch(call: Call, tensors: Sequence[Array]) -> Any:
-    return _OPERATORS[call.name](*tensors, *_torch_schemas.flat_arguments(call))
+    overload = _OPERATORS[call.operation, call.kind, call.by]
+    return overload(*tensors, *_torch_schemas.flat_arguments(call))
 
 
 def _compute(call: Call, tensors: Sequence[Array]) -> Any:
@@ -189,7 +190,7 @@ torch.library.register_fake(
     "tilewise::refuse_gradient", lambda like, shape, _: like.new_empty(shape), lib=_library
 )
 _OPERATORS = {
-    name: _Operator(Call(operation, (), kind=kind, by=by)).overload
-    for (operation, kind, by), name in _derivatives.NAMES.items()
+    (operation, kind, by): _Operator(Call(operation, (), kind=kind, by=by)).overload
+    for operation, kind, by in _derivatives.NAMES
     if operation != "windows"
 }

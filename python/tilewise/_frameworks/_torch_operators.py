@@ -74,20 +74,17 @@ def _lattice(operation: str, options: tuple[Any, ...], channel_axis: Any, shapes
     return _derivatives.lattice_of(Call(operation, options, channel_axis), shapes)
 
 
+def _type_name(dtype: Any) -> str:
+    return dtype_name(dtype)
+
+
 # What `torch.compiler.assume_constant_result` does, without the second that its import takes.
-vars(_lattice)["_dynamo_marked_constant"] = True
+for _function in (_lattice, _type_name):
+    vars(_function)["_dynamo_marked_constant"] = True
 
 
 def _whole(number: Any) -> Any:
     return number if isinstance(number, (int, torch.SymInt)) else operator.index(number)
-
-
-def _type_name(dtype: Any) -> str:
-    if not torch.compiler.is_dynamo_compiling():
-        return dtype_name(dtype)
-    if isinstance(dtype, torch.dtype) or dtype == "bfloat16":
-        return str(dtype).removeprefix("torch.")
-    return str(np.dtype(dtype).name)
 
 
 def _as_tensor(operation: str, name: str, value: Array) -> Any:

@@ -40,6 +40,7 @@ TILEWISE_DEVICE void compute_cells(const CellArguments& arguments, const void* h
                                       : row / arguments.item_rows);
   const auto y = static_cast<int>(row - Long{item} * arguments.item_rows);
   const int first = across * lanes * shape.cells_each + (thread_index() & (lanes - 1));
+  if (first >= arguments.cols) return;
 
   Step step;
   memcpy(&step, arguments.step, sizeof(step));
@@ -52,8 +53,9 @@ TILEWISE_DEVICE void compute_cells(const CellArguments& arguments, const void* h
   Real values[shape.cells_each];
   TILEWISE_UNROLL
   for (int i = 0; i < shape.cells_each; ++i) {
-    const int x = first + i * lanes;
-    values[i] = x < arguments.cols ? static_cast<Real>(step.at(y, x, a, b, c, d, e, f)) : 0;
+    // Beyond the row a thread repeats its first cell, since a branch would keep the loads apart.
+    const int x = first + i * lanes < arguments.cols ? first + i * lanes : first;
+    values[i] = static_cast<Real>(step.at(y, x, a, b, c, d, e, f));
   }
   Real* result = static_cast<Real*>(arguments.result) + row * arguments.cols;
   TILEWISE_UNROLL
@@ -67,7 +69,7 @@ TILEWISE_DEVICE void compute_cells(const CellArguments& arguments, const void* h
 using namespace tilewise;
 using namespace tilewise::device;
 
-TILEWISE_KERNEL(CellShape::threads, 1)
+TILEWISE_KERNEL(CellShape::threads, shape.resident_blocks)
 cell_step(TILEWISE_PARAMETER CellArguments arguments,
           TILEWISE_PARAMETER HostBytes<shape.inputs[0].in_parameters> host) {
   compute_cells(arguments, host.data());

@@ -12,6 +12,7 @@ struct CellShape {
   int step = 0;
   int real = types::float32;
   int cells_each = 1;  // Of a thread.
+  int resident_blocks = 1;
   Access inputs[portable::cells::max_inputs];
 };
 
@@ -128,11 +129,14 @@ struct SlopesArguments {
 };
 
 struct ScatterSamplesArguments {
-  // A pixel gathers from no longer lists, and from no more places of an affine warp.
-  static constexpr int longest_list = 48;
-  static constexpr int most_candidates = 1024;
+  // A pixel gathers from no longer lists. Under an affine warp it tries no more samples for each
+  // place where it stands, and along an axis it has no more such places.
+  static constexpr int longest_list = 32;
+  static constexpr int most_candidates = 256;
+  static constexpr int most_edge_places = 256;
+  static constexpr int most_copies = 16;
 
-  enum class Stage : int { link, sort, clear, measure, add, finish };
+  enum class Stage : int { clear, measure, add, finish };
 
   Source given;  // The planes are the channels.
   Source coordinates;
@@ -152,7 +156,7 @@ struct ScatterSamplesArguments {
   Long* sums = nullptr;       // In fixed point, in the memory of those two.
   int sum_bits = 0;           // That the largest term has.
 
-  Stage stage = Stage::link;
+  Stage stage = Stage::clear;
   Divisor groups;  // Of channels.
   Tiles tiles;
 };

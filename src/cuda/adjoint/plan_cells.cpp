@@ -13,13 +13,18 @@ using device::CellShape;
 
 // Of a step that only moves memory, so that a thread has several loads in flight.
 constexpr int light_cells = 4;
+constexpr int registers = 40;
 
-Job<device::CellArguments> plan(const CellProblem& problem) {
+Job<device::CellArguments> plan(const CellProblem& problem, const Limits& limits) {
   const Result& result = problem.result;
-  CellShape shape{.step = static_cast<int>(problem.step.index()),
-                  .real = code_of(result.dtype),
-                  .cells_each = problem.terms <= 8 && result.cols >= warp_size ? light_cells : 1,
-                  .inputs = {}};
+  const bool is_of_matrices = std::holds_alternative<portable::cells::Map>(problem.step);
+  CellShape shape{
+      .step = static_cast<int>(problem.step.index()),
+      .real = code_of(result.dtype),
+      .cells_each = problem.terms <= 8 && result.cols >= warp_size ? light_cells : 1,
+      .resident_blocks =
+          bounds(limits, CellShape::threads, 0, is_of_matrices ? 128 : registers).resident_blocks,
+      .inputs = {}};
   device::CellArguments arguments{.inputs = {},
                                   .result = result.data,
                                   .rows = problem.batch.count() * result.rows,
@@ -55,10 +60,10 @@ Job<device::CellArguments> plan(const CellProblem& problem) {
 }  // namespace
 
 void run(const CellProblem& problem, const Queue& queue) {
-  if (problem.inputs[0].data == nullptr) return launch(plan(problem), queue);
+  if (problem.inputs[0].data == nullptr) return launch(plan(problem, limits(queue.device)), queue);
   CellProblem reached = problem;
   const Reachable first(reached.batch, reached.inputs[0], queue);
-  launch(plan(reached), queue, first.parameter());
+  launch(plan(reached, limits(queue.device)), queue, first.parameter());
 }
 
 }  // namespace tilewise::cuda

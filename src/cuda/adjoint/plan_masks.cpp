@@ -14,6 +14,7 @@ constexpr int threads = 128;
 constexpr int tile_words = 1024;
 constexpr int waves = 4;
 
+constexpr int most_terms = 224;  // Of a lane's running sum, before its last run.
 constexpr int most_mask_cols = 16;
 constexpr int most_mask_rows = 16;
 constexpr int most_tile_cols = 64;
@@ -57,7 +58,8 @@ Job<device::MaskSumsArguments> plan(const MaskAdjointProblem& problem, const Lim
                       .shift = narrow(-problem.padding.left & 3),
                       .bounds = {}};
   if (shape.mask_cols < mask.cols) shape.mask_cols = round_up(shape.mask_cols, 4);
-  const std::int64_t tile_pixels = tile_words / words_of(shape.real);
+  const std::int64_t tile_pixels =
+      std::min(tile_words / words_of(shape.real), most_terms * (warp_size / shape.mask_rows));
   const std::int64_t span_rows = outputs.rows + shape.mask_rows - 1;
   choose_runs(shape, outputs.cols, std::max<std::int64_t>(most_tile_cols, tile_pixels / span_rows));
   shape.tile_rows =

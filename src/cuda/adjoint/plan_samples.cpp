@@ -33,32 +33,39 @@ SamplesShape shape_of(const SampleAdjointProblem& problem, const Described& give
           .boundary = code_of(problem.extension.boundary)};
 }
 
-// For linear interpolation in float32.
+// In float32.
 struct Tuning {
   int channels;  // At most.
   int warp_cols;
   int rounds;
   int registers;
+  int registers_each = 0;  // More, for each channel.
 };
 
 // Measured on an H100. These kernels wait for their loads, so threads matter more than registers:
-// gather_affine takes 351 us for 256 x 3 images of 224^2 with all that it wants, and 211 with 40.
+// gather_affine takes 351 us for 256 x 3 images of 224^2 with all that it wants, and 210 with 56.
 // A turned warp of 16 x 2 meets fewer lines of memory than one of 32 x 1.
-constexpr Tuning of_points{.channels = 4, .warp_cols = 32, .rounds = 1, .registers = 64};
-constexpr Tuning of_warps{.channels = 1, .warp_cols = 16, .rounds = 1, .registers = 64};
+constexpr Tuning of_points{
+    .channels = 4, .warp_cols = 32, .rounds = 1, .registers = 32, .registers_each = 8};
+constexpr Tuning of_warps{.channels = 1, .warp_cols = 16, .rounds = 1, .registers = 48};
 constexpr Tuning of_moments{.channels = 4, .warp_cols = 16, .rounds = 7, .registers = 48};
-constexpr Tuning of_affine_gathers{.channels = 4, .warp_cols = 16, .rounds = 4, .registers = 40};
-constexpr Tuning of_listed_gathers{.channels = 32, .warp_cols = 32, .rounds = 1, .registers = 80};
+constexpr Tuning of_affine_gathers{.channels = 4, .warp_cols = 16, .rounds = 4, .registers = 56};
+constexpr Tuning of_listed_gathers{
+    .channels = 32, .warp_cols = 32, .rounds = 1, .registers = 30, .registers_each = 1};
+constexpr int cubic_registers = 72;  // For the slopes of one channel.
 
 void tune(SamplesShape& shape, const Tuning& tuning, std::int64_t channels, const Limits& limits) {
-  const bool is_cubic = shape.interpolation > interpolations::linear;
   const int words = words_of(shape.real);
-  shape.channels = part_length(channels, std::max(tuning.channels / (is_cubic ? 2 : 1) / words, 1));
+  shape.channels = part_length(channels, std::max(tuning.channels / words, 1));
   shape.is_ragged = channels % shape.channels != 0 ? 1 : 0;
   shape.warp_cols = tuning.warp_cols;
   shape.rounds = tuning.rounds;
-  const int registers = is_cubic || words > 1 ? 128 : tuning.registers;
-  shape.resident_blocks = bounds(limits, SamplesShape::threads, 0, registers).resident_blocks;
+  const bool is_simplest =
+      shape.interpolation <= interpolations::linear && shape.boundary == boundaries::constant;
+  const int registers =
+      tuning.registers + tuning.registers_each * shape.channels + (is_simplest ? 0 : 8);
+  shape.resident_blocks =
+      bounds(limits, SamplesShape::threads, 0, registers * words).resident_blocks;
 }
 
 device::Tiles tiles_of(const SamplesShape& shape, Size size) {
@@ -82,7 +89,9 @@ void find_slopes(const SampleAdjointProblem& problem, const Queue& queue) {
   SamplesShape shape = shape_of(problem, given, coordinates);
   shape.images = images.access;
   shape.is_tangent = problem.wanted == Wanted::tangent ? 1 : 0;
-  const Tuning& tuning = sums_moments ? of_moments : has_points ? of_points : of_warps;
+  Tuning tuning = sums_moments ? of_moments : has_points ? of_points : of_warps;
+  if (portable::tap_count(problem.interpolation) == 4)
+    tuning = {1, tuning.warp_cols, tuning.rounds, cubic_registers};
   const std::int64_t terms = problem.batch.terms();
   tune(shape, tuning, terms, limits(queue.device));
   const device::Tiles tiles = tiles_of(shape, problem.samples);
@@ -143,7 +152,6 @@ class Scatter {
     const std::int64_t samples =
         problem_.batch.terms() * problem_.samples.rows * problem_.samples.cols;
     const bool is_affine = problem_.positions == Positions::affine && arguments_.terms == 1 &&
-                           problem_.extension.boundary == Boundary::constant &&
                            problem_.interpolation != Interpolation::nearest;
     const bool is_listed = !is_affine && std::max(samples, pixels) < most_links &&
                            samples <= pixels * Arguments::longest_list / 2;
@@ -162,16 +170,14 @@ class Scatter {
     }
     if (is_affine) gather("gather_affine", of_affine_gathers);
     if (is_listed) {
-      link(Arguments::Stage::link, samples);
-      link(Arguments::Stage::sort, pixels);
+      link(samples);
       gather("gather_samples", of_listed_gathers);
     }
     add_in_fixed_point(samples);
   }
 
  private:
-  void link(Arguments::Stage stage, std::int64_t count) {
-    arguments_.stage = stage;
+  void link(std::int64_t count) {
     arguments_.tiles.each = divisor(divide_up(count, SamplesShape::threads));
     launch(Job<Arguments>{plan_of("link_samples", shape_,
                                   arguments_.fields * arguments_.tiles.each.value),

@@ -45,6 +45,18 @@ TILEWISE_DEVICE bool find_taps(const portable::Sample& sample, const portable::S
   return found.find(sample, image, boundary_of(shape.boundary), is_spline);
 }
 
+// Along one axis, of a pixel that lies so far from a sample. It is not for `nearest`.
+TILEWISE_DEVICE Real weight_at(Real offset) {
+  const Real distance = fabs(offset);
+  if constexpr (taps <= 2) {
+    return saturated(1 - distance);
+  } else {
+    portable::AxisTaps<Real, taps> near;
+    near.weigh(distance < 1 ? distance : distance - 1, is_spline);
+    return distance < 1 ? near.weights[taps / 2 - 1] : distance < 2 ? near.weights[0] : 0;
+  }
+}
+
 // A thread's place in the first round of its block.
 struct Place {
   static constexpr int round_rows = SamplesShape::threads / warp_size;
@@ -87,13 +99,22 @@ class Gathered {
     }
   }
 
+  // Keeps running sums short.
+  TILEWISE_DEVICE void close_part() {
+    TILEWISE_UNROLL
+    for (int i = 0; i < shape.channels; ++i) {
+      totals_[i] += sums_[i];
+      sums_[i] = 0;
+    }
+  }
+
   TILEWISE_DEVICE void store(int x, int y) {
     const Xy<int> size = arguments_.sampled.size;
     Real* result = static_cast<Real*>(arguments_.result) + ((image_ * size.y + y) * size.x + x);
     TILEWISE_UNROLL
     for (int i = 0; i < shape.channels; ++i, result += Long{size.x} * size.y) {
-      if (is_live(i)) *result = sums_[i];
-      sums_[i] = 0;
+      if (is_live(i)) *result = totals_[i] + sums_[i];
+      totals_[i] = sums_[i] = 0;
     }
   }
 
@@ -108,6 +129,7 @@ class Gathered {
   int live_;
   Long image_;
   Real sums_[shape.channels] = {};
+  Real totals_[shape.channels] = {};
 };
 
 // Calls `body(index)` for each index under `count`, with all threads of the grid.
@@ -133,10 +155,8 @@ struct Numbered {
     return {row.quotient, col.remainder, row.remainder};
   }
 
-  TILEWISE_DEVICE bool find_taps(int field, const ScatterSamplesArguments& arguments,
-                                 Taps& found) const {
-    const Positions positions(arguments.coordinates, field, term * arguments.coordinates_step);
-    return device::find_taps(positions.at(x, y), arguments.sampled, found);
+  TILEWISE_DEVICE portable::Sample in(int field, const ScatterSamplesArguments& arguments) const {
+    return Positions(arguments.coordinates, field, term * arguments.coordinates_step).at(x, y);
   }
 };
 

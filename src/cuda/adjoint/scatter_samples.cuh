@@ -47,7 +47,7 @@ TILEWISE_DEVICE void scatter_sample(const ScatterSamplesArguments& arguments, Lo
                         static_cast<int>(index - row * arguments.sample_cols.value),
                         static_cast<int>(row - image * arguments.sample_rows.value)};
   Taps found;
-  if (!sample.find_taps(field, arguments, found)) return;
+  if (!find_taps(sample.in(field, arguments), arguments.sampled, found)) return;
   const Reader<shape.given> given(arguments.given);
   const auto* gradient =
       given.item(field) + (sample.term * arguments.given_step + given.offset(sample.y, sample.x));

@@ -72,11 +72,16 @@ Array by_masks(const ConstView& gradient, const ConstView& images, const Dims& s
     ops::masks_adjoint(piece.to, piece.batch, piece.inputs[0], piece.inputs[1], filter.window,
                        flips);
   };
-  const bool sums =
-      ops::sums_directly(filter.outputs, {shape[-2], shape[-1]}, gradient.device.is_cuda());
+  const Size size(shape[-2], shape[-1]);
+  const bool sums = ops::sums_directly(filter.outputs, size, gradient.device.is_cuda());
+  const double extended = ops::scratch_to_fold(filter.outputs, size, Boundary::nearest);
   return ops::derive({"masks", masks},
                      {ops::pictures("gradient", gradient), ops::pictures("images", images)},
-                     filter.context, {.solve = solve, .sums = sums});
+                     filter.context,
+                     {.solve = solve,
+                      .sums = sums,
+                      .scratch_per_term = sums ? 0 : extended,
+                      .may_transform = !sums});
 }
 
 // The mask is centred on its output.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
+#include <bit>
 #include <vector>
 
 #include "core/cutting.hpp"
@@ -11,11 +11,13 @@ namespace tilewise::ops {
 namespace {
 
 // Beyond these, transforms find a mask's gradient sooner than direct sums do.
-constexpr std::int64_t most_direct_cpu_weights = 20 * 20;
-constexpr std::int64_t most_direct_gpu_weights = 72 * 72;
+constexpr std::int64_t most_direct_cpu_weights = 16 * 16;
+constexpr std::int64_t most_direct_gpu_weights = 32 * 32;
+constexpr std::int64_t most_direct_side = 64;
 
-// A transform's tile holds a whole piece of the gradient.
-constexpr std::int64_t least_piece_side = 256;
+// Of a transform for that. Larger ones were slower on an H100.
+constexpr std::int64_t least_side = 64;
+constexpr std::int64_t least_points = 2048;
 
 Size extended_size(Size gradient, Size window) {
   return {gradient.rows + window.rows - 1, gradient.cols + window.cols - 1};
@@ -41,6 +43,62 @@ void spread_back(const Target& to, Size gradient, Size size, const Window& windo
   to.cells(portable::cells::Fold{axis(to.result.rows, extended.rows, top),
                                  axis(to.result.cols, extended.cols, left), boundary},
            {whole.operand()});
+}
+
+// The side of the gradient's tiles. With the mask's, it fills a transform of a power of two.
+std::int64_t tile_side(std::int64_t gradient, std::int64_t mask, std::int64_t least) {
+  const auto points = std::bit_ceil(static_cast<std::uint64_t>(std::max(2 * mask, least)));
+  const std::int64_t side = static_cast<std::int64_t>(points) - mask + 1;
+  return gradient <= side + side / 2 ? gradient : side;
+}
+
+// Writes the sum over equal tiles, the first of which starts at `start`.
+void add_tiles(const Target& to, const Operand& gradient, const Operand& extended, Size start,
+               Size tile, Size counts) {
+  Target each = to;
+  Operand masks = cropped(gradient, start, tile);
+  Operand windows = cropped(extended, start, extended_size(tile, to.size()));
+  const auto add_axis = [&](std::int64_t count, std::int64_t side, std::int64_t Operand::* stride) {
+    masks.batch_strides[each.batch.rank] = side * (gradient.*stride);
+    windows.batch_strides[each.batch.rank] = side * (extended.*stride);
+    each.batch.extents[each.batch.rank++] = count;
+  };
+  add_axis(counts.rows, tile.rows, &Operand::row_stride);
+  add_axis(counts.cols, tile.cols, &Operand::col_stride);
+  const Temporary parts(each);
+  parts.correlate(windows, masks);
+  to.add_planes(parts.operand(), counts.rows * counts.cols, to.result.item_size());
+}
+
+// A mask's gradient is a correlation with the result's gradient as its mask. A transform would hold
+// all of that at once, so it comes in tiles, as a batch.
+void correlate_in_tiles(const Target& to, const Operand& gradient, const Operand& images,
+                        const Window& window) {
+  const Size size = to.size();
+  const std::int64_t rows = tile_side(gradient.rows, size.rows, size.rows == 1 ? 1 : least_side);
+  const std::int64_t cols = tile_side(
+      gradient.cols, size.cols, size.cols == 1 ? 1 : std::max(least_side, least_points / rows));
+  if (Size(rows, cols) == size_of(gradient) || to.batch.rank + 2 > max_batch_axes) {
+    return to.correlate(images, gradient, window.padding, window.extension);
+  }
+  static constexpr float one = 1;
+  const Temporary extended(to.sized(extended_size(size_of(gradient), size), {images}));
+  extended.correlate(images, {.data = &one}, window.padding, window.extension);
+  const Size whole(gradient.rows / rows, gradient.cols / cols);
+  add_tiles(to, gradient, extended.operand(), {}, {rows, cols}, whole);
+
+  // The last rows, the last columns and their corner have smaller tiles.
+  const Size end(whole.rows * rows, whole.cols * cols);
+  const Size rest(gradient.rows - end.rows, gradient.cols - end.cols);
+  const auto add_rest = [&](Size start, Size tile, Size counts) {
+    if (tile.rows * tile.cols == 0) return;
+    const Temporary term(to.sized(size));
+    add_tiles(term, gradient, extended.operand(), start, tile, counts);
+    to.combine({{to.operand()}, {term.operand()}});
+  };
+  add_rest({end.rows, 0}, {rest.rows, cols}, {1, whole.cols});
+  add_rest({0, end.cols}, {rows, rest.cols}, {whole.rows, 1});
+  add_rest(end, rest, 1);
 }
 
 }  // namespace
@@ -86,44 +144,20 @@ double scratch_to_fold(Size gradient, Size window, Boundary boundary) {
 
 bool sums_directly(Size gradient, Size masks, bool on_gpu) {
   const std::int64_t most = on_gpu ? most_direct_gpu_weights : most_direct_cpu_weights;
-  return masks.rows * masks.cols <= std::min(most, gradient.rows * gradient.cols);
+  return masks.rows * masks.cols <= std::min(most, gradient.rows * gradient.cols) &&
+         std::max(masks.rows, masks.cols) <= most_direct_side;
 }
 
 void masks_adjoint(const Target& to, const SummedBatch& batch, const Operand& gradient,
                    const Operand& images, const Window& window, bool flips) {
-  const Size size = to.size();
-  if (sums_directly(size_of(gradient), size, to.worker.queue != nullptr)) {
+  if (sums_directly(size_of(gradient), to.size(), to.worker.queue != nullptr)) {
     return to.worker.run(MaskAdjointProblem{batch, gradient, images, to.result, window.padding,
                                             window.extension, flips});
   }
-  // It is a correlation with the gradient as its mask. Flipping both operands flips the result.
-  const auto correlate = [&](const Target& target, Size start, Size part) {
-    const Operand mask = cropped(gradient, start, part);
-    const Padding padding{window.padding.top - start.rows, window.padding.left - start.cols};
-    if (!flips) return target.correlate(images, mask, padding, window.extension);
-    const Size read = extended_size(part, size);
-    target.correlate(
-        flipped(images), flipped(mask),
-        {read.rows - images.rows - padding.top, read.cols - images.cols - padding.left},
-        window.extension);
-  };
-  const std::int64_t rows = part_length(gradient.rows, std::max(3 * size.rows, least_piece_side));
-  const std::int64_t least_cols = least_piece_side * least_piece_side / rows;
-  const std::int64_t cols = part_length(gradient.cols, std::max(3 * size.cols, least_cols));
-  std::optional<Temporary> term;
-  for (Size start; start.rows < gradient.rows; start.rows += rows) {
-    for (start.cols = 0; start.cols < gradient.cols; start.cols += cols) {
-      const Size part(std::min(rows, gradient.rows - start.rows),
-                      std::min(cols, gradient.cols - start.cols));
-      if (start == Size()) {
-        correlate(to, start, part);
-        continue;
-      }
-      if (!term) term.emplace(to);
-      correlate(*term, start, part);
-      to.combine({{to.operand()}, {term->operand()}});
-    }
-  }
+  if (!flips) return correlate_in_tiles(to, gradient, images, window);
+  const Temporary unflipped(to.sized(to.size()));
+  correlate_in_tiles(unflipped, gradient, images, window);
+  to.combine({{flipped(unflipped.operand())}});
 }
 
 }  // namespace tilewise::ops

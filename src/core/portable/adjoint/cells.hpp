@@ -30,37 +30,32 @@ struct Fold {
     int size;
     int extended;
     int before;  // Of the extended ones, these lie before the first pixel.
+
+    // Whether it may be.
+    [[nodiscard]] bool is_repeated(int pixel) const {
+      const int rim = larger(before, extended - before - size);
+      return pixel <= rim || pixel >= size - 1 - rim;
+    }
   };
 
   Axis rows;
   Axis cols;
   Boundary boundary;
 
-  template <class Term>
-  [[nodiscard]] double sum_places(const Axis& axis, int pixel, const Term& term) const {
-    const int own = pixel + axis.before;
-    const int rim = larger(axis.before, axis.extended - axis.before - axis.size);
-    if (pixel > rim && pixel < axis.size - 1 - rim) return term(own);
-    const int period = period_of(axis.size, boundary);
+  template <class Extended>
+  [[nodiscard]] double at_rim(int y, int x, const Extended& extended) const {
     double sum = 0;
-    if (period == 0) {
-      const int end = pixel == axis.size - 1 ? axis.extended : own + 1;
-      for (int place = pixel == 0 ? 0 : own; place < end; ++place) sum += term(place);
-      return sum;
-    }
-    const int twin = boundary == Boundary::reflect ? period - 1 - pixel : (period - pixel) % period;
-    const int phases = boundary == Boundary::wrap || twin == pixel ? 1 : 2;
-    for (int i = 0; i < phases; ++i) {
-      Long place = (Long{i == 0 ? pixel : twin} + axis.before) % period;
-      for (; place < axis.extended; place += period) sum += term(static_cast<int>(place));
-    }
+    const auto places = [this](const Axis& axis, int pixel, const auto& body) {
+      for_each_place<Long>(pixel, axis.size, boundary, -axis.before, axis.extended - axis.before,
+                           [&](Long place) { body(static_cast<int>(place + axis.before)); });
+    };
+    places(rows, y, [&](int row) { places(cols, x, [&](int col) { sum += extended(row, col); }); });
     return sum;
   }
 
   double at(int y, int x, const auto& extended, const auto&... /*absent*/) const {
-    return sum_places(rows, y, [&](int row) {
-      return sum_places(cols, x, [&](int col) { return extended(row, col); });
-    });
+    const double own = extended(y + rows.before, x + cols.before);
+    return rows.is_repeated(y) || cols.is_repeated(x) ? at_rim(y, x, extended) : own;
   }
 };
 

@@ -12,6 +12,27 @@ constexpr int tap_count(Interpolation interpolation) {
   return interpolation == Interpolation::linear ? 2 : 4;
 }
 
+// Calls `body(place)` for each place in [first, end) of an extended axis at which a pixel stands.
+template <class Index, class Body>
+TILEWISE_INLINE void for_each_place(Index pixel, Index size, Boundary boundary, Index first,
+                                    Index end, const Body& body) {
+  if (boundary == Boundary::constant) return body(pixel);
+  const Index period = period_of(size, boundary);
+  if (period == 0) {
+    if (pixel > 0) first = larger(first, pixel);
+    if (pixel < size - 1) end = smaller(end, pixel + 1);
+  }
+  const Index twin = period - pixel - (boundary == Boundary::reflect ? 1 : 0);
+  const bool has_twin = period > size && twin != pixel && twin != period;
+  TILEWISE_ROLLED
+  for (int i = 0; i < (has_twin ? 2 : 1); ++i) {
+    const Index phase = i == 0 ? pixel : twin;
+    Index place = first + (period == 0 ? 0 : extended_index(phase - first, period, Boundary::wrap));
+    TILEWISE_ROLLED
+    for (; place < end; place += larger(period, 1)) body(place);
+  }
+}
+
 // A position that has been raised by a `nudge`, as those of a Warp are.
 struct Sample {
   Xy<double> position;

@@ -1,239 +1,23 @@
-// The derivatives of sampling. A sample's taps are found once for a few images that share its
-// position. Each pixel takes its terms in the order of the samples, in float64, so one thread has a
-// whole image.
+// The slopes of images at their samples, for the gradient by positions and for the tangent. A
+// sample's taps are found once for all the images that share its position.
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <type_traits>
 
-#include "core/adjoint/problems.hpp"
 #include "core/interrupt.hpp"
 #include "cpu/adjoint/parts.hpp"
 #include "cpu/adjoint/pixels.hpp"
-#include "cpu/adjoint/split.hpp"
+#include "cpu/adjoint/samples.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/runtime/prefetch.hpp"
-#include "cpu/simd/load.hpp"
 
 namespace tilewise::cpu {
+namespace samples {
 namespace {
 
-using Positions = SampleAdjointProblem::Positions;
-using Wanted = SampleAdjointProblem::Wanted;
-using portable::Xy;
-
-constexpr std::int64_t run_samples = 256;
 constexpr int samples_a_fetch = 32;
-constexpr double tap_nanoseconds = 0.7;
-
-// Whose sums lie side by side, so that one finding of the taps and one vector serve them all.
-constexpr std::int64_t most_images = 4;
-
-template <class T>
-using Each = std::array<T, run_samples>;
-
-template <int count>
-using Taps = portable::SampleTaps<double, count>;
-
-Tiling runs_of(const SampleAdjointProblem& problem) {
-  return Tiling::runs(problem.samples, run_samples);
-}
-
-double nanoseconds_a_run(const SampleAdjointProblem& problem, std::int64_t images) {
-  const int count = portable::tap_count(problem.interpolation);
-  return tap_nanoseconds *
-         static_cast<double>(runs_of(problem).tile_pixels() * count * count * (images + 3));
-}
-
-// The samples of one tile.
-class Run {
- public:
-  // `offset` is that of the points or the mapping.
-  Run(const SampleAdjointProblem& problem, std::int64_t offset, const Rect& tile)
-      : problem_(problem), tile_(tile) {
-    find_positions(offset);
-    const auto [sides, origin] = problem.sampled();
-    const int taps = portable::tap_count(problem.interpolation);
-    const auto along = [&](Each<double>& positions, double nudge, int side, Each<int>& firsts,
-                           Each<double>& fractions) {
-      std::fill(positions.begin() + size(), positions.begin() + round_up(size(), 8), 0);
-      split({static_cast<double>(origin), nudge, taps, side}, positions.data(), size(),
-            firsts.data(), fractions.data());
-    };
-    along(positions_.x, mapping_.nudge.x, sides.x, firsts_.x, fractions_.x);
-    along(positions_.y, mapping_.nudge.y, sides.y, firsts_.y, fractions_.y);
-  }
-
-  [[nodiscard]] int size() const { return static_cast<int>(tile_.rows * tile_.cols); }
-  [[nodiscard]] const portable::Mapping& mapping() const { return mapping_; }
-  [[nodiscard]] portable::Sample sample(int k) const {
-    return {{positions_.x[k], positions_.y[k]}, mapping_.nudge};
-  }
-
-  // Of an operand that has an element for each sample.
-  template <class Real>
-  void load(const Operand& operand, std::int64_t offset, Each<Real>& values) const {
-    load_rect(operand, offset, tile_, {}, values.data(), tile_.cols);
-  }
-
-  // Calls `body(k, x, y)` with each sample's number and its place in the result.
-  template <class Body>
-  void for_each_place(const Body& body) const {
-    const auto left = static_cast<int>(tile_.left);
-    const auto cols = static_cast<int>(tile_.cols);
-    for (int row = 0; row < tile_.rows; ++row) {
-      const auto y = static_cast<double>(tile_.top + row);
-      for (int col = 0; col < cols; ++col) body(row * cols + col, left + col, y);
-    }
-  }
-
-  // Of a sample that has only pixels as its taps.
-  template <int count>
-  [[nodiscard]] Taps<count> inner_taps(int k) const {
-    const auto along = [this](int first, double fraction) {
-      portable::AxisTaps<double, count> axis;
-      axis.first = first;
-      for (int i = 0; i < count; ++i) axis.pixels[i] = first + i;
-      axis.weigh(fraction, problem_.interpolation == Interpolation::spline);
-      return axis;
-    };
-    return {along(firsts_.x[k], fractions_.x[k]), along(firsts_.y[k], fractions_.y[k])};
-  }
-
-  // Calls `body(k, taps, is_inner)` for each sample that has a pixel among its taps.
-  template <int count, class Body>
-  void for_each_taps(const Body& body) const {
-    const portable::Sampled image = problem_.sampled();
-    const Boundary boundary = problem_.extension.boundary;
-    const bool is_spline = problem_.interpolation == Interpolation::spline;
-    const auto is_near = [&image](double position, int side) {
-      return position - image.origin > -count && position - image.origin < side + count;
-    };
-    for (int k = 0, end = size(); k < end; ++k) {
-      if ((firsts_.x[k] | firsts_.y[k]) >= 0) {
-        body(k, inner_taps<count>(k), std::true_type{});
-      } else if (boundary != Boundary::constant || (is_near(positions_.x[k], image.size.x) &&
-                                                    is_near(positions_.y[k], image.size.y))) {
-        Taps<count> taps;
-        if (taps.find(sample(k), image, boundary, is_spline)) body(k, taps, std::false_type{});
-      }
-    }
-  }
-
- private:
-  void find_positions(std::int64_t offset) {
-    const Operand& coordinates = problem_.coordinates;
-    if (problem_.positions == Positions::points) {
-      load(coordinates, offset, positions_.x);
-      load(coordinates, offset + coordinates.plane_stride, positions_.y);
-      return;
-    }
-    std::memcpy(&mapping_, static_cast<const double*>(coordinates.data) + offset, sizeof(mapping_));
-    if (problem_.positions == Positions::perspective) {
-      for_each_place(
-          [&](int k, double x, double y) { place(k, mapping_.at<true>(x, y).position); });
-      return;
-    }
-    // Without FMA instructions `Affine::at` is slow. The nudge covers these two more roundings.
-    const portable::AffineRow to_x = mapping_.matrix.x;
-    const portable::AffineRow to_y = mapping_.matrix.y;
-    for_each_place([&](int k, double x, double y) {
-      place(k, {to_x.per_x * x + (to_x.per_y * y + to_x.constant),
-                to_y.per_x * x + (to_y.per_y * y + to_y.constant)});
-    });
-  }
-
-  void place(int k, const Xy<double>& position) {
-    positions_.x[k] = position.x;
-    positions_.y[k] = position.y;
-  }
-
-  const SampleAdjointProblem& problem_;
-  Rect tile_;
-  portable::Mapping mapping_{};
-  Xy<Each<double>> positions_;
-  Xy<Each<int>> firsts_;
-  Xy<Each<double>> fractions_;
-};
-
-// Adds a run's terms to sums that have `lanes` channels side by side.
-template <int count, int lanes>
-void add_terms(const Run& run, const Each<double>* gradients, std::int64_t cols, double* sums) {
-  run.for_each_taps<count>([&](int k, const Taps<count>& taps, auto is_inner) {
-    std::array<double, lanes> values;
-    for (int lane = 0; lane < lanes; ++lane) values[lane] = gradients[lane][k];
-    for (int i = 0; i < count; ++i) {
-      for (int j = 0; j < count; ++j) {
-        const double weight = taps.y.weights[i] * taps.x.weights[j];
-        if (weight == 0 || !(is_inner || taps.is_inside(i, j))) continue;  // A NaN stays put.
-        double* pixel = sums + (taps.y.pixels[i] * cols + taps.x.pixels[j]) * lanes;
-        for (int lane = 0; lane < lanes; ++lane) pixel[lane] += weight * values[lane];
-      }
-    }
-  });
-}
-
-template <class Real>
-void store_lanes(const double* sums, std::int64_t lanes, std::int64_t pixels, Real* result) {
-  constexpr std::int64_t block = 512;
-  for (std::int64_t first = 0; first < pixels; first += block) {
-    for (std::int64_t lane = 0; lane < lanes; ++lane) {
-      for (std::int64_t i = first; i < std::min(first + block, pixels); ++i) {
-        result[lane * pixels + i] = static_cast<Real>(sums[i * lanes + lane]);
-      }
-    }
-  }
-}
-
-template <int count>
-void scatter(const SampleAdjointProblem& problem) {
-  constexpr std::array adders{add_terms<count, 1>, add_terms<count, 2>, add_terms<count, 3>,
-                              add_terms<count, 4>};
-  static_assert(adders.size() == most_images);
-  const Channels channels(problem);
-  const std::int64_t fields = channels.fields.count();
-  const std::int64_t group = part_length(channels.count, most_images);
-  const std::int64_t groups = divide_up(channels.count, group);
-  const std::int64_t pixels = problem.images.pixels();
-  const Tiling tiling = runs_of(problem);
-  const std::int64_t runs = problem.batch.terms() * tiling.per_item();
-
-  const auto scatter_groups = [&](std::int64_t begin, std::int64_t end) {
-    const Scratch<double> sums(group * pixels);
-    std::array<Each<double>, most_images> gradients;
-    for (std::int64_t task = begin; task < end; ++task) {
-      const std::int64_t field = task / groups;
-      const std::int64_t first = task % groups * group;
-      const std::int64_t lanes = std::min(group, channels.count - first);
-      std::fill_n(sums.data(), lanes * pixels, 0);
-      TileCursor at(tiling, 0);
-      for (std::int64_t i = 0; i < runs; ++i, at.advance()) {
-        const auto offset = [&](const Operand& operand) {
-          return channels.fields.offset(operand.batch_strides, field) +
-                 at.item() * problem.batch.term_stride(operand);
-        };
-        const Run run(problem, offset(problem.coordinates), at.rect());
-        for (std::int64_t lane = 0; lane < lanes; ++lane) {
-          run.load(problem.given, offset(problem.given) + (first + lane) * channels.gradient_stride,
-                   gradients[lane]);
-        }
-        adders[lanes - 1](run, gradients.data(), problem.images.cols, sums.data());
-        if (i % 64 == 63) stop_if_interrupted();
-      }
-      with_real_type(problem.result.dtype, [&]<class Real>(std::type_identity<Real>) {
-        store_lanes(
-            sums.data(), lanes, pixels,
-            static_cast<Real*>(problem.result.data) + (field * channels.count + first) * pixels);
-      });
-    }
-  };
-  parallel_for(
-      fields * groups,
-      static_cast<double>(runs) * nanoseconds_a_run(problem, group) + static_cast<double>(pixels),
-      scatter_groups);
-}
 
 // The sum of some images' slopes, each times its factors. Slopes are linear in the pixels, so the
 // taps are added first, in a loop that is short enough to have many loads in flight.
@@ -459,12 +243,12 @@ void tangent(const SampleAdjointProblem& problem) {
 }
 
 }  // namespace
+}  // namespace samples
 
 void run(const SampleAdjointProblem& problem) {
-  if (problem.wanted == Wanted::positions) return positions_adjoint(problem);
-  if (problem.wanted == Wanted::tangent) return tangent(problem);
-  const int count = portable::tap_count(problem.interpolation);
-  (count == 1 ? scatter<1> : count == 2 ? scatter<2> : scatter<4>)(problem);
+  using enum SampleAdjointProblem::Wanted;
+  if (problem.wanted == images) return samples::images_adjoint(problem);
+  (problem.wanted == positions ? samples::positions_adjoint : samples::tangent)(problem);
 }
 
 }  // namespace tilewise::cpu
