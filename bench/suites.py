@@ -9,7 +9,7 @@ from bench.peers import Peer, peers_of
 from bench.workloads import WORKLOADS, Bar
 
 # The suites of a whole run, in their order, with their shares of its time.
-SHARES = {"workloads": 10, "pictures": 1, "cliffs": 2.5, "sweep": 6, "wide": 6, "photos": 3}
+SHARES = {"workloads": 10, "pictures": 2, "cliffs": 2.5, "sweep": 6, "wide": 6, "photos": 3}
 
 
 @dataclass(frozen=True)

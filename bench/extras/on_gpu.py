@@ -120,6 +120,9 @@ def _scratch(gpu: Machine, name: str) -> dict[str, Any]:
     held = cuda.max_memory_allocated() - cuda.memory_allocated()
     case = job.case
     usual = 2 * case.result.nbytes if case.saves_arithmetic else case.bytes_moved / 10
+    if case.with_gradients:  # The result and the gradients are no scratch.
+        operands = sum(each.nbytes for each in case.operands)
+        held, usual = held - case.result.nbytes - operands, 2 * operands
     allowed = max(usual, LEAST_SCRATCH_ALLOWED)
     return {"findings": [finding(name, held, "allowed", allowed, 1, "bytes")]}
 
