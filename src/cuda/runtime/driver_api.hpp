@@ -33,7 +33,6 @@ inline constexpr int memory_pools_supported = 115;
 
 // Attributes of a function.
 inline constexpr int max_dynamic_shared_bytes = 8;
-inline constexpr int preferred_shared_carveout = 9;
 
 inline constexpr int programmatic_stream_serialization = 6;
 inline constexpr int pool_release_threshold = 4;

@@ -87,12 +87,9 @@ void load_all(const std::vector<Kernel>& kernels, int device) {
 // Asks for the card's maximum, so that plans which share a kernel cannot undo each other's request.
 void opt_in_to_shared_memory(api::Function function, const Limits& limits) {
   const OutsideCapture outside_capture;
-  constexpr int all_of_it = 100;  // Per cent.
   check(
       driver().cuFuncSetAttribute(function, api::max_dynamic_shared_bytes, limits.shared_per_block),
       "reserve shared memory");
-  check(driver().cuFuncSetAttribute(function, api::preferred_shared_carveout, all_of_it),
-        "reserve shared memory");
 }
 
 }  // namespace
