@@ -30,6 +30,7 @@ def test_importing_loads_no_framework_and_no_cuda():
 @every(operation=OPERATIONS, emulated=False)
 def test_signatures(operation):
     extension = "boundary='constant', fill=0"
+    warp = f"images, matrices, shape=None, inverse=False, interpolation='linear', {extension}"
     expected = {
         tw.convolve: f"images, masks, mode='full', {extension}",
         tw.correlate: f"images, masks, mode='full', {extension}",
@@ -41,8 +42,9 @@ def test_signatures(operation):
         tw.gaussian: "images, sigma, order=0, boundary='reflect', fill=0",
         tw.affine_grid: "matrices, shape",
         tw.remap: f"images, points, interpolation='linear', {extension}",
-        tw.warp_affine: "images, matrices, shape=None, inverse=False, interpolation='linear', "
-        + extension,
+        tw.warp_affine: warp,
+        tw.warp_perspective: warp,
+        tw.resize: "images, shape, interpolation='linear', antialias=True",
     }[operation]
     if operation not in (tw.dot, tw.affine_grid):
         expected += ", channel_axis=Ellipsis"
