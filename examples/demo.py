@@ -1,6 +1,7 @@
-"""Runs six jobs on real images, checks each against NumPy or SciPy, and draws them."""
+"""Runs nine jobs on real images, checks each against NumPy or SciPy, and draws them."""
 
 import argparse
+import functools
 import sys
 import time
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage, signal
-from skimage import color, data
+from skimage import color, data, registration, transform
 
 import tilewise
 
@@ -158,6 +159,77 @@ def turned_photo() -> Job:
     )
 
 
+def defocused_sky() -> Job:
+    sky = color.rgb2gray(data.hubble_deep_field())[:800, :800].astype(np.float32) ** 4
+    radius = np.hypot(*np.ogrid[-31:32, -31:32])
+    pupil = ((radius > 12) & (radius < 31)).astype(np.float32)
+
+    def draw(before: Axes, after: Axes, result: Array) -> None:
+        before.imshow(sky**0.25, cmap="gray")
+        after.imshow(np.sqrt(result), cmap="magma")  # No output is negative.
+
+    return Job(
+        "convolve: a pupil of 63×63",
+        "SciPy's FFT",
+        (sky, pupil),
+        lambda x, k: tilewise.convolve(x, k, "same"),
+        lambda x, k: signal.fftconvolve(x, k, "same"),
+        draw,
+    )
+
+
+def photo_in_perspective() -> Job:
+    photo = np.ascontiguousarray(data.coffee()[:, 100:500])
+    matrix = np.array([[1.3, 0.5, -90], [0, 2, -60], [0, 0.002, 1]])
+
+    def with_skimage(photo: Array, matrix: Array) -> Array:
+        return transform.warp(photo, matrix, clip=False, preserve_range=True).round()
+
+    def draw(before: Axes, after: Axes, result: Array) -> None:
+        before.imshow(photo)
+        after.imshow(result)
+
+    return Job(
+        "warp_perspective: RGB bytes",
+        "scikit-image",
+        (photo, matrix),
+        lambda x, m: tilewise.warp_perspective(x, m, inverse=True, channel_axis=-1, dtype="uint8"),
+        with_skimage,
+        draw,
+        tolerance=1 / 250,  # A tie may round either way.
+    )
+
+
+def stacked_movie() -> Job:
+    rng = np.random.default_rng(0)
+    corners = rng.integers(100, 130, (21, 2))
+    frames = sliding_window_view(data.camera(), (256, 256))[tuple(corners.T)]
+    movie = rng.poisson(frames / 40).astype(np.float32)
+    inner = np.s_[30:-30, 30:-30]  # What every frame shows.
+
+    def with_skimage(movie: Array) -> Array:
+        middle = movie[len(movie) // 2]
+        find = functools.partial(registration.phase_cross_correlation, normalization=None)
+        shifts = [find(middle, frame)[0].astype(int) for frame in movie]
+        return np.mean([np.roll(f, s, (0, 1)) for f, s in zip(movie, shifts, strict=True)], 0)[
+            inner
+        ]
+
+    def draw(before: Axes, after: Axes, mean: Array) -> None:
+        before.imshow(movie[len(movie) // 2][inner], cmap="gray")
+        after.imshow(mean, cmap="gray")
+
+    return Job(
+        "align and stack: 21 faint frames",
+        "scikit-image",
+        (movie,),
+        lambda x: tilewise.stack(x, tilewise.align(x), interpolation="nearest")[inner],
+        with_skimage,
+        draw,
+        tolerance=0.2,  # Noise moves some of scikit-image's peaks by a pixel.
+    )
+
+
 def tracked_field() -> Job:
     ground = data.gravel()[:320, :320].astype(np.float32)
     y, x = np.indices(ground.shape) - 159.5
@@ -186,9 +258,7 @@ def tracked_field() -> Job:
         "track: a swirl, 289 windows",
         "SciPy in whole pixels",
         (stirred, ground),
-        lambda image, reference: (
-            tilewise.track(image, reference, refine="gradient", validate=False).shift
-        ),
+        lambda image, reference: tilewise.track(image, reference).shift,
         with_scipy,
         draw,
         tolerance=0.25,  # SciPy's shifts are whole pixels, of up to 4.
@@ -229,10 +299,10 @@ def show(job: Job, result: Array, milliseconds: float, before: Axes, after: Axes
     if not error <= job.tolerance:
         sys.exit(f"{job.title}: the result differs from {job.peer}'s by {error:.1e}")
     times = f"tilewise {milliseconds:6.3f} ms, {job.peer} {peer_milliseconds:6.2f} ms"
-    print(f"{job.title:<32}{times}, relative difference {error:.0e}")
+    print(f"{job.title:<34}{times}, relative difference {error:.0e}")
     job.draw(before, after, result)
     before.set_title(job.title, fontsize=10)
-    after.set_title(" ".join(times.split()), fontsize=9)
+    after.set_title(" ".join(times.split()).replace(", ", "\n"), fontsize=9)
 
 
 def main() -> None:
@@ -251,14 +321,17 @@ def main() -> None:
         template_matching(),
         local_threshold(),
         turned_photo(),
+        defocused_sky(),
+        photo_in_perspective(),
+        stacked_movie(),
         tracked_field(),
     ]
     # All of tilewise's calls come first: after NumPy's, BLAS threads spin on the cores for a while.
     outcomes = [run(job) for job in jobs]
-    figure = Figure(figsize=(3 * len(jobs), 6.4), layout="constrained")
-    panels = figure.subplots(2, len(jobs), subplot_kw={"xticks": [], "yticks": []})
-    for job, outcome, column in zip(jobs, outcomes, panels.T, strict=True):
-        show(job, *outcome, *column)
+    figure = Figure(figsize=(16.5, 9.6), layout="constrained")
+    panels = figure.subplots(3, 6, subplot_kw={"xticks": [], "yticks": []})
+    for job, outcome, pair in zip(jobs, outcomes, panels.reshape(-1, 2), strict=True):
+        show(job, *outcome, *pair)
     figure.savefig(output, dpi=110)
     print(f"Saved {output}")
 
