@@ -22,7 +22,7 @@ constexpr std::int64_t max_side = (std::int64_t{1} << 31) - (1 << 16);
 constexpr int whole_round_terms = 256;
 constexpr int part_round_terms = 192;
 
-constexpr std::int64_t max_partial_bytes = 16 << 20;
+constexpr std::int64_t max_partial_bytes = 8 << 20;
 
 // For each multiprocessor and microsecond.
 constexpr double peak_terms = 253'000;  // In float32.

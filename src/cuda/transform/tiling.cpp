@@ -81,8 +81,10 @@ bool cut_into_tiles(Tiling& tiling, const TransformProblem& problem, const Axis&
                                         std::abs(problem.images.col_stride), problem.result.cols});
   const double blocks = std::ldexp(1.0 * problem.batch.count() * down * across,
                                    std::max(tiling.bits() - large_block_bits, 0));
-  if (blocks > most_blocks ||
-      blocks * block_note_bytes > static_cast<double>(scratch_budget(problem)) / 2 ||
+  const double notes = blocks * block_note_bytes + 1.0 * tiling.masks * sizeof(device::MaskState);
+  const std::int64_t roots =
+      problem.metric == Metric::product ? 0 : result_bytes(problem.batch, problem.result);
+  if (blocks > most_blocks || 2 * notes > static_cast<double>(scratch_budget(problem) - roots) ||
       stride > std::numeric_limits<int>::max() >> std::max(tiling.row_bits - 4, 0)) {
     return false;
   }
