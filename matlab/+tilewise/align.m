@@ -16,6 +16,7 @@ function [matrices, score] = align(varargin)
 %     'model'          'translation' (default), 'rigid' or 'affine'.
 %     'search'         The largest shift to find: one number, or [rows columns].
 %     'mask'           HxWx..., false where a pixel of both images is missing.
+%     'channel_axis'   The dimension of the colours, such as 3. They move together.
 %     'device'         'cuda' or 'cuda:1' does the work on that GPU.
 %
 %   Example:

@@ -9,7 +9,8 @@ function result = stack(varargin)
 %   Options:
 %     'weights'        A vector of K, or Kx.... By default they are equal.
 %     'interpolation'  'cubic' (default), 'linear' or 'nearest'.
-%     'dtype'          'single' or 'double'.
+%     'channel_axis'   The dimension of the colours, such as 3. They move together.
+%     'dtype'          The result's class, as in tilewise.warp_affine.
 %     'device'         'cuda' or 'cuda:1' does the work on that GPU.
 %
 %   Example:

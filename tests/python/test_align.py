@@ -110,6 +110,44 @@ def test_an_image_against_itself_gives_exactly_no_motion(device, dtype, model):
 
 
 @large
+@every(period=[6, 11.3, 20.7, 32])
+def test_a_grid_of_spots_gives_its_nearest_motion(device, rng, period):
+    def take(shift):
+        across, down = (np.cos(2 * np.pi / period * (X[0] - each)) for each in shift)
+        return rng.normal(np.exp(2 * (across + down[:, None] - 2)), 0.05)
+
+    shifts = rng.uniform(-0.44, 0.44, (6, 2)) * period
+    matrices = device.run(tw.align, frames_of(take, shifts), take((0, 0)).astype("f4"))
+    assert drift_error(matrices, shifts) <= 0.1
+
+
+@large
+@every(own=[(3.6, -14), (6.5, -5.1), (-1.5, 2)])
+def test_the_rim_outvotes_a_third_in_the_middle(device, rng, own):
+    reference, middle = texture(rng, (400, 400)), np.s_[85:315, 85:315]
+    image = shifted(reference, (8, -7.4))
+    image[middle] = shifted(reference, own)[middle]
+    assert drift_error(device.run(tw.align, image, reference), (8, -7.4)) <= 0.05
+
+
+@large
+def test_a_narrow_field_stop_in_a_large_frame(device, rng):
+    scene = 25 + texture(rng, (512, 512), 2)
+    lit = np.hypot(*np.mgrid[-256:256, -256:256]) < 64
+    frames = frames_of(lambda shift: shifted(scene, shift) * lit, [(8.2, -13.8), (0, 0)])
+    assert drift_error(device.run(tw.align, frames[0], frames[1]), (8.2, -13.8)) <= 0.02
+
+
+@large
+@pytest.mark.parametrize(("noise", "bar"), [(0, 0.002), (0.1, 0.003), (0.5, 0.01)])
+def test_more_noise_gets_more_cells(device, rng, noise, bar):
+    scene, shifts = texture(rng, (512, 512), 2), rng.uniform(-20, 20, (6, 2))
+    frames = frames_of(lambda s: rng.normal(shifted(scene, s), noise), [*shifts, (0, 0)])
+    errors = device.run(tw.align, frames[:-1], frames[-1])[..., 2] + shifts
+    assert np.sqrt(np.mean(errors**2)) <= bar
+
+
+@large
 def test_particles_of_one_pixel_are_no_hot_pixels(device, rng):
     particles, shifts = 1000.0 * (rng.random(X.shape) < 0.003), np.array([(7, -4), (0, 0)])
     frames = frames_of(lambda s: rng.normal(np.roll(particles, s, (1, 0)), 5), [*shifts, (0, 0)])
@@ -164,6 +202,14 @@ def test_movies_are_laid_on_their_middle_frames(device, rng, scene, bar):
     matrices = device.run(tw.align, np.array([frames_of(scene(rng), each) for each in shifts]))
     assert_array_equal(matrices[:, 3], [np.eye(2, 3)] * 2)
     assert drift_error(matrices, shifts - shifts[:, 3:4]) <= bar
+
+
+@large
+def test_a_faint_movie_whose_mean_takes_several_pieces(device, rng):
+    scene, shifts = texture(rng, (1024, 1030), 4), rng.integers(-5, 6, (11, 2))
+    frames = frames_of(lambda s: np.roll(scene, s, (1, 0)), shifts)
+    frames += 8 * rng.standard_normal(frames.shape, "f4")
+    assert drift_error(device.run(tw.align, frames), shifts - shifts[5]) <= 0.4
 
 
 @large
@@ -223,6 +269,18 @@ def test_stack_of_many_large_frames(device, rng, weights):
     found = device.run(tw.stack, images, matrices, weights)
     expected = mean_of_warps(images, matrices, 1 if weights is None else weights, "cubic")
     assert_allclose(found, expected, 0, 1e-3)
+
+
+@large
+@every(interpolation=["nearest", "linear", "cubic"], dtype=["u2", "f8"])
+def test_stack_of_many_small_frames_under_every_motion(device, rng, interpolation, dtype):
+    images = rng.integers(0, 999, (2, 70, 37, 90)).astype(dtype)[..., ::-2]
+    matrices = np.eye(2, 3) + rng.uniform(-4, 4, (70, 2, 1)) * [0, 0, 1]
+    matrices[::2, :, :2] += rng.uniform(-0.1, 0.1, (35, 2, 2))
+    matrices[::3] = matrices[::3].round()
+    weights = rng.integers(0, 3, 70)
+    found = device.run(tw.stack, images, matrices, weights, interpolation)
+    assert_allclose(found, mean_of_warps(images, matrices, weights, interpolation), 0, 1e-3)
 
 
 def test_stack_does_not_darken_the_border(device):

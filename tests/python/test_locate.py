@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
 
 import motion_formulas
 import tilewise as tw
@@ -149,6 +150,19 @@ def test_unrelated_noise_is_seldom_ok(device, rng, metric, blur, sides):
     found = device.run_all(tw.locate, regions.astype("f4"), templates.astype("f4"), metric)
     assert (found.status == Status.ok).mean() <= 0.02
     assert np.isfinite(found.shift).all()
+
+
+@pytest.mark.large
+@every(metric=["zncc", "zssd"], blur=[8, (1, 8)], sides=[(36, 4), (56, 8)])
+def test_noise_that_is_coarser_than_the_template_is_seldom_ok(device, rng, metric, blur, sides):
+    scenes = [ndimage.gaussian_filter(rng.standard_normal((500, 500), "f4"), blur) for _ in sides]
+    regions, templates = (
+        sliding_window_view(scene, (n, n))[tuple(rng.integers(0, 500 - n, (2, 800)))]
+        for scene, n in zip(scenes, sides, strict=True)
+    )
+    assert (
+        device.run_all(tw.locate, regions, templates, metric).status == Status.ok
+    ).mean() <= 0.02
 
 
 def test_a_shift_beyond_the_search_saturates(device):

@@ -93,8 +93,7 @@ struct TeamShape {
   int step = 0;
   int real = types::float32;
   int transforms = 0;
-  int cell_width = 2;  // How many columns of a cell a thread takes.
-  Bounds bounds{.threads = 512};
+  Bounds bounds{};
 
   [[nodiscard]] constexpr int shared_bytes() const {
     return sums_bytes + transforms * 2 * chunk_pitch * 4;
@@ -103,21 +102,23 @@ struct TeamShape {
 
 struct BandsArguments {
   portable::Bands step{};
-  Long warps = 0;
-  int strips = 0;  // Side by side in an image.
-  int segments = 0;
-  int segment_rows = 0;  // Even.
-  int stores_packs = 0;  // Whether four columns of a result are one aligned pack.
+  Divisor tiles_across{};
+  Divisor tiles_down{};
+  int has_packs = 0;  // Whether four columns of each array are one aligned pack.
 };
 
 struct BandsShape {
+  static constexpr int warps = 8;
   static constexpr int lane_cols = 4;
-  static constexpr int strip_cols = warp_size * lane_cols - 2 * portable::band_reach;
+  static constexpr int tile_rows = 32;
+  static constexpr int tile_cols = warp_size * lane_cols - 2 * portable::band_reach;
 
   int real = types::float32;
   Bounds bounds{};
 
-  [[nodiscard]] static constexpr int shared_bytes() { return 0; }
+  [[nodiscard]] static constexpr int shared_bytes() {
+    return (tile_rows + 2 * portable::band_reach) * warp_size * lane_cols * 4;
+  }
 };
 
 struct StackArguments {
@@ -144,10 +145,13 @@ struct StackWarpsShape {
 
 struct StackShape : SampleShape {
   static constexpr int warps = 8;
+  static constexpr int thread_rows = 4;
 
   Access weights{};
 
-  [[nodiscard]] static constexpr int shared_bytes() { return warps * warp_size * 16; }
+  // How many warps share the frames of one pixel.
+  static constexpr int sharers(int tile_rows) { return warps * thread_rows / tile_rows; }
+  [[nodiscard]] static constexpr int shared_bytes() { return thread_rows * warps * warp_size * 16; }
 };
 
 }  // namespace tilewise::device

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <type_traits>
 
 #include "core/motion.hpp"
 #include "cuda/match/tiling.hpp"
@@ -95,36 +96,36 @@ Plan plan(const FieldProblem& problem) {
 Plan plan(const TeamProblem& problem) {
   device::TeamShape shape{static_cast<int>(problem.step.index()), code_of(problem.real)};
   shape.transforms = std::holds_alternative<portable::Survey>(problem.step) ? 1 : 0;
-  // These mostly wait for memory.
-  if (std::holds_alternative<portable::Expose>(problem.step) ||
-      std::holds_alternative<portable::Score>(problem.step)) {
-    shape.bounds.threads = 1024;
-  }
+  // Between its passes each thread of a fit does the same arithmetic, and needs many registers.
+  const bool is_fit = std::visit(
+      []<class Step>(const Step&) { return std::is_base_of_v<portable::Fit, Step>; }, problem.step);
+  shape.bounds.threads = is_fit ? 256 : 512;
   Plan plan = make_plan("team_step", shape, problem.items);
   plan.starts_early = true;
   return plan;
 }
 
-// A segment reads ten rows more than it writes, so they are short only to fill the card.
 Job<device::BandsArguments> plan_bands(const portable::Bands& step, const TeamProblem& problem,
                                        const Limits& limits) {
   using device::BandsShape;
-  constexpr int block_warps = 4;
-  const auto [cols, rows] = step.frames.size;
+  const portable::Xy<int> size = step.frames.size;
   BandsShape shape{code_of(problem.real)};
-  shape.bounds = bounds(limits, block_warps * warp_size, 0, 96 + 32 * words_of(shape.real));
-  device::BandsArguments arguments{.step = step, .strips = divide_up(cols, BandsShape::strip_cols)};
-  const std::int64_t strips = problem.items * arguments.strips;
-  const std::int64_t at_once = block_warps * shape.bounds.resident_blocks * limits.multiprocessors;
-  const int longest = narrow(std::clamp<std::int64_t>(divide_up(strips * rows, at_once), 2, 64));
-  arguments.segment_rows = round_up(part_length(rows, longest), 2);
-  arguments.segments = divide_up(rows, arguments.segment_rows);
-  arguments.warps = strips * arguments.segments;
-  const auto takes_packs = [&](const float* result) {
-    return pack_width(result, DType::float32, cols) == BandsShape::lane_cols;
+  shape.bounds = bounds(limits, BandsShape::warps * warp_size, BandsShape::shared_bytes(),
+                        80 * words_of(shape.real));
+  const auto has_packs = [&](const portable::Planes& planes) {
+    const std::int64_t granule =
+        size.x | (planes.data != nullptr ? planes.item_stride | planes.row_stride : 0);
+    return granule % BandsShape::lane_cols == 0 &&
+           reinterpret_cast<std::uintptr_t>(planes.data) % device::widest_access == 0;
   };
-  arguments.stores_packs = takes_packs(step.cleaned) && takes_packs(step.bands) ? 1 : 0;
-  Job job{make_plan("bands", shape, divide_up(arguments.warps, block_warps)), arguments};
+  const device::BandsArguments arguments{step, divisor(divide_up(size.x, BandsShape::tile_cols)),
+                                         divisor(divide_up(size.y, BandsShape::tile_rows)),
+                                         has_packs(step.frames.pixels) &&
+                                             has_packs(step.frames.mask) &&
+                                             has_packs({step.cleaned}) && has_packs({step.bands})};
+  Job job{make_plan("bands", shape,
+                    problem.items * arguments.tiles_across.value * arguments.tiles_down.value),
+          arguments};
   job.plan.starts_early = true;
   return job;
 }
@@ -160,16 +161,17 @@ Job<device::StackArguments> plan_stack(const MeanProblem& problem, void* warps,
   shape.interpolation = code_of(problem.interpolation);
   shape.boundary = boundaries::constant;
   shape.bounds = bounds(limits, StackShape::warps * warp_size, StackShape::shared_bytes(),
-                        64 * words_of(shape.real));
+                        80 * words_of(shape.real));
   device::StackArguments arguments = describe_arguments(problem, problem.weights, warps);
   arguments.tiles_across = divisor(divide_up(arguments.cols, warp_size));
   const auto blocks = [&] {
     return problem.batch.count() * arguments.tiles_across.value *
            divide_up(arguments.rows, arguments.tile_rows);
   };
-  arguments.tile_rows = StackShape::warps;
-  while (arguments.tile_rows > 1 &&
-         blocks() < std::int64_t{shape.bounds.resident_blocks} * limits.multiprocessors) {
+  arguments.tile_rows = StackShape::warps * StackShape::thread_rows;
+  while (arguments.tile_rows > StackShape::thread_rows &&
+         blocks() < std::int64_t{4} * shape.bounds.resident_blocks * limits.multiprocessors &&
+         16 * StackShape::sharers(arguments.tile_rows) <= arguments.frames) {
     arguments.tile_rows /= 2;
   }
   arguments.tiles_down = divisor(divide_up(arguments.rows, arguments.tile_rows));

@@ -77,7 +77,7 @@ struct Team {
 
 template <class Real, Access access>
 TILEWISE_DEVICE auto pixels_of(const Reader<access>& reader, int item) {
-  return [&reader, item](int y, int x) {
+  return [reader, item](int y, int x) {
     return convert<Real>(reader.item(item)[reader.offset(y, x)]);
   };
 }

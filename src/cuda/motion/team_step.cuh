@@ -23,14 +23,14 @@ struct Block : Team<threads> {
                                           const portable::CellGrid& grid,
                                           portable::CellMatch* matches) {
     using Reader = portable::CellReader;
-    constexpr int lanes = portable::cell_side / shape.cell_width;
+    constexpr int width = 2;  // On an H100, 1 and 4 are slower.
+    constexpr int lanes = portable::cell_side / width;
     const int cells = grid.cells();
     TILEWISE_UNROLL_BY(1)
     for (int i = thread_index(); i < round_up(cells * lanes, warp_size); i += threads) {
       const auto [cell, lane] = divide<lanes>(i);
       float sums[Reader::terms] = {};
-      reader.read<may_turn, shape.cell_width>(grid.corner(smaller(cell, cells - 1)),
-                                              lane * shape.cell_width, sums);
+      reader.read<may_turn, width>(grid.corner(smaller(cell, cells - 1)), lane * width, sums);
       TILEWISE_UNROLL
       for (float& sum : sums) sum = sum_over_lanes<lanes>(sum);
       if (lane == 0 && cell < cells) matches[cell].tally = Reader::tally(sums);

@@ -53,7 +53,7 @@ struct Cleaning {
 
   [[nodiscard]] float scaled(Real value) const { return scaled_pixel(value, mean, gain); }
   [[nodiscard]] float repaired(int y, int x) const {
-    return scaled(frame.repaired(y, x, noise, keeps_spikes));
+    return scaled(Frame<Real>::repaired(frame, y, x, noise, keeps_spikes));
   }
 };
 

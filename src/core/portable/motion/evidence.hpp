@@ -119,7 +119,7 @@ class Evidence {
     return grid_.cells();
   }
 
-  // Also copies the likenesses, with NaN for cells that have no pixels.
+  // Also copies the likenesses, with NaN for cells that lack half of their pixels.
   TILEWISE_APART void measure(const Motion& motion, float sign, float* likenesses) const {
     const CellGrid grid = grid_;
     CellMatch* const matches = matches_;
@@ -136,7 +136,8 @@ class Evidence {
       float pixels = least_variance;
       Xy<float> squares{};
       float products = 0;
-      pool(matches, grid, i, [&](const Tally& tally, float weight) {
+      for_each_around(grid, i, [&](int cell, float weight) {
+        const Tally& tally = matches[cell].tally;
         pixels += weight * tally.pixels;
         squares = squares + Xy<float>{tally.aa, tally.bb} * weight;
         products += weight * tally.ab;
@@ -145,7 +146,7 @@ class Evidence {
       const Xy<float> variance = squares * share + Xy<float>{least_variance, least_variance};
       const float likeness =
           min(max(sign * products * share / sqrt(variance.x * variance.y), 0.0F), 1.0F);
-      likenesses[i] = matches[i].tally.pixels > 0 ? likeness : missing();
+      likenesses[i] = 2 * matches[i].tally.pixels > cell_side * cell_side ? likeness : missing();
       matches[i].variance = variance;
       matches[i].likeness = likeness;
     }
@@ -222,19 +223,33 @@ class Evidence {
   // the other way round.
   [[nodiscard]] TILEWISE_APART Xy<float> shares(int level, const float* first,
                                                 const float* second) const {
-    const auto favours = [](float likeness, float other) {
-      return likeness > 0.7F && 1.01F - other > 3 * (1.01F - likeness);
+    // Aliasing and interpolation cost a coarser level more.
+    const float perfect = level < 2 ? 1.01F : 1.06F;
+    const auto favours = [perfect](float likeness, float other) {
+      return likeness > 0.7F && perfect - other > 3 * (perfect - likeness);
     };
     float votes[2] = {};
-    const int cells = for_each_cell(level, [&](int i) {
-      if (favours(first[i], second[i])) votes[0] += worths_[i];
-      if (favours(second[i], first[i])) votes[1] += worths_[i];
+    const CellGrid cells = grid(level);
+    const int start = room_.starts[level];
+    // Near the edge, one motion may see a neighbour that the other does not.
+    const auto is_fair = [&](int cell) {
+      bool sees_the_same = true;
+      for_each_around(cells, cell, [&](int other, float) {
+        sees_the_same &= isnan(first[start + other]) == isnan(second[start + other]);
+      });
+      return sees_the_same;
+    };
+    for_each_cell(level, [&](int i) {
+      const bool is_first = favours(first[i], second[i]);
+      if (!(is_first || favours(second[i], first[i])) || !is_fair(i - start)) return;
+      votes[0] += is_first ? worths_[i] : 0;
+      votes[1] += is_first ? 0 : worths_[i];
     });
     team_.add_up(votes);
-    return Xy<float>{votes[0], votes[1]} * (1 / static_cast<float>(max(cells, 1)));
+    return Xy<float>{votes[0], votes[1]} * (1 / static_cast<float>(max(cells.cells(), 1)));
   }
 
-  // Over the cells of a level that have pixels.
+  // Over the cells of a level that have a likeness.
   struct Summary {
     float agreement = 0;  // The share that match well.
     float log_miss = 0;   // The mean.
@@ -261,13 +276,12 @@ class Evidence {
     return at_rest > 0.8F && miss_of(likeness) > 2 * miss_of(at_rest);
   }
 
-  // Calls `body(index among the cells of all levels)`, and returns their number.
+  // Calls `body(index among the cells of all levels)`.
   template <class Body>
-  int for_each_cell(int level, const Body& body) const {
+  void for_each_cell(int level, const Body& body) const {
     const int cells = grid(level).cells();
     TILEWISE_ROLLED
     for (int i = team_.rank; i < cells; i += Team::size) body(room_.starts[level] + i);
-    return cells;
   }
 
   // Calls `body(match, cell)` for this thread's cells that have pixels and do not stand still.
@@ -284,9 +298,9 @@ class Evidence {
     }
   }
 
-  // Calls `add(tally, weight)` for a cell and those around it.
+  // Calls `add(cell, weight)` for a cell and those around it.
   template <class Add>
-  static void pool(const CellMatch* matches, const CellGrid& grid, int cell, const Add& add) {
+  static void for_each_around(const CellGrid& grid, int cell, const Add& add) {
     const Xy<int> own{cell % grid.count.x, cell / grid.count.x};
     const auto weight = [](int place, int step, int count) {
       return step == 0 ? 1 : place + step >= 0 && place + step < count ? 0.25F : 0;
@@ -296,7 +310,7 @@ class Evidence {
       TILEWISE_UNROLL
       for (int x = -1; x <= 1; ++x) {
         const float both = weight(own.y, y, grid.count.y) * weight(own.x, x, grid.count.x);
-        add(matches[both > 0 ? cell + y * grid.count.x + x : cell].tally, both);
+        add(both > 0 ? cell + y * grid.count.x + x : cell, both);
       }
     }
   }
@@ -320,7 +334,8 @@ class Evidence {
     for (int i = team_.rank; i < grid_.cells(); i += Team::size) {
       Xy<float> squares{};
       float twist = 0;
-      pool(matches_, grid_, i, [&](const Tally& tally, float weight) {
+      for_each_around(grid_, i, [&](int cell, float weight) {
+        const Tally& tally = matches_[cell].tally;
         squares = squares + tally.gg * weight;
         twist += tally.gx_gy * weight;
       });

@@ -40,34 +40,39 @@ class Fitter {
                fit.is_glance ? int{glance_along} : int{CellRoom::most_along}) {}
 
   [[nodiscard]] Ruling ruling() {
-    const Lead coarse = strongest_lead(fit_.coarse_surveys);
-    const Lead best = strongest_lead(fit_.surveys);
-    const Lead near = nearest_lead(best);
+    const Lead& coarse = strongest_lead(fit_.coarse_surveys);
+    const Lead& best = strongest_lead(fit_.surveys);
     const bool has_clear_lead = best.is_unique && best.strength > strong;
-    if (fit_.is_glance && !has_clear_lead && !is_close(near.nearest, {}, near.level + 1)) return {};
+    if (fit_.is_glance && !has_clear_lead && !is_close(best.nearest, {}, best.level + 1)) return {};
+    const int last_trial = 3 + fit_.surveys;
     Hypothesis winner;
+    Motion tried = best.best;
     // One loop, so that a kernel holds the code of a refinement once.
     TILEWISE_ROLLED
-    for (int trial = 0; trial < 5; ++trial) {
+    for (int trial = 0; trial <= last_trial; ++trial) {
       Hypothesis rival;
       if (trial == 0 && best.strength > 0) {
         rival = {best.best, best.sign, best.level};
       } else if (trial == 1 && coarse.strength > strong && coarse.sign == best.sign &&
                  !is_close(coarse.best, winner.motion, coarse.level + 1)) {
         rival = {coarse.best, coarse.sign, coarse.level};
-      } else if (trial == 2 && !is_close(near.nearest, best.best, near.level)) {
-        rival = {near.nearest, near.sign, near.level};
-      } else if (trial == 3 && may_straddle(winner)) {
+      } else if (trial >= 2 && trial < 2 + fit_.surveys) {
+        // The survey that looks strongest may miss a lattice, or see only a part of the image.
+        const Lead& own = lead(fit_.surveys + 1 - trial);
+        if (&own != &best && (own.strength <= strong || own.sign < best.sign)) continue;
+        if (!may_beat(own, winner) || is_close(own.nearest, tried, 0)) continue;
+        rival = {tried = own.nearest, own.sign, max(own.level, safe_level())};
+      } else if (trial == last_trial - 1 && may_straddle(winner)) {
         rival = {Motion::turn(0, {0, 0}, shift_of(winner.motion)), winner.sign, fine_level(), true};
-      } else if (trial == 4 && needs_trial_at_rest(winner)) {
-        rival = {{}, 1, fine_level()};
+      } else if (trial == last_trial && needs_trial_at_rest(winner)) {
+        rival = {{}, 1, safe_level()};
       } else {
         continue;
       }
       rival.likenesses = cells_.likenesses_beside(winner.likenesses);
       refine(rival, true);
       judge(rival);
-      if (beats(rival, winner, trial == 4)) winner = rival;
+      if (beats(rival, winner, trial == last_trial)) winner = rival;
       if (fit_.is_glance && !is_clear(winner)) return {};
     }
 
@@ -114,27 +119,27 @@ class Fitter {
     return min(int{Cells::most_compared}, fit_.pyramids.levels);
   }
 
-  [[nodiscard]] TILEWISE_APART Lead strongest_lead(int surveys) const {
-    Lead best;
+  [[nodiscard]] const Lead& strongest_lead(int surveys) const {
+    int best = 0;
     TILEWISE_ROLLED
-    for (int i = 0; i < surveys; ++i) {
-      if (lead(i).strength > best.strength) best = lead(i);
+    for (int i = 1; i < surveys; ++i) {
+      if (lead(i).strength > lead(best).strength) best = i;
     }
-    return best;
+    return lead(best);
   }
 
-  // A lattice may be too fine for the survey that looks strongest.
-  [[nodiscard]] Lead nearest_lead(Lead near) const {
-    TILEWISE_ROLLED
-    for (int i = 0; i < fit_.surveys; ++i) {
-      const Lead& own = lead(i);
-      if (own.strength > strong && own.level < near.level && own.sign >= near.sign &&
-          !is_close(own.nearest, near.nearest, near.level) &&
-          reach(own.nearest) < reach(near.nearest)) {
-        near = own;
-      }
-    }
-    return near;
+  [[nodiscard]] bool may_beat(const Lead& own, const Hypothesis& winner) const {
+    if (is_clear(winner) && reach(own.nearest) >= reach(winner.motion)) return false;
+    // If only some cells match, and those very well, a coarse peak may blend two motions.
+    const bool fits_a_part = !is_clear(winner) && winner.finest.log_miss < -1;
+    return !is_close(own.nearest, winner.motion, fits_a_part ? 0 : own.level + 1);
+  }
+
+  // For a start near the answer. What a fine lattice leaves beyond the finest level is aliasing.
+  [[nodiscard]] int safe_level() {
+    cells_.enter(0);
+    cells_.enter(fine_level());
+    return cells_.variance(fine_level()) < 0.1F * cells_.variance(0) ? 0 : fine_level();
   }
 
   [[nodiscard]] static bool is_clear(const Hypothesis& own) {
@@ -168,21 +173,28 @@ class Fitter {
       return rival.significance > winner.significance;
     }
     if (rival.shifts_first) return rival.finest.log_miss < winner.finest.log_miss - 0.1F;
-    const bool is_nearer = is_still || reach(rival.motion) < reach(winner.motion);
-    return is_nearer == prefers(is_nearer ? rival : winner, is_nearer ? winner : rival);
+    const bool is_near = is_still || reach(rival.motion) < reach(winner.motion);
+    return is_near == prefers(is_near ? rival : winner, is_near ? winner : rival);
   }
 
   // `near` started nearer to no motion than `far`.
   [[nodiscard]] bool prefers(const Hypothesis& near, const Hypothesis& far) const {
+    // What stands still may be the sensor's, so a smaller part wins against it.
+    const bool both_move = reach(near.motion) >= 1;
+    const float handicap = both_move ? 1 : 0.7F;
     bool has_own_area = false;
     TILEWISE_ROLLED
     for (int level = 0; level < compared_levels(); ++level) {
       // What a fine lattice leaves on a coarser level is aliasing.
       if (cells_.variance(level) < 0.003F * max(cells_.variance(0), cells_.variance(1))) continue;
       const Xy<float> votes = cells_.shares(level, far.likenesses, near.likenesses);
-      // What stands still may be the sensor's, so the smaller part wins if it moves.
-      if (votes.x > max(0.7F * votes.y, level < 2 ? 0.035F : 0.2F)) return false;
-      if (level == 0) has_own_area = votes.y > max(votes.x / 2, 0.005F);
+      if (votes.x > max(handicap * votes.y, level < 2 ? 0.035F : 0.2F)) return false;
+      if (level > 0) continue;
+      if (both_move && votes.y > 0.1F) return true;  // Coarser cells would slight the rim.
+      // Even a very small part, such as the inside of a narrow field stop, if far less stands
+      // still.
+      if (votes.y > 0.001F && votes.x > max(1.5F * votes.y, 0.005F)) return false;
+      has_own_area = votes.y > max(votes.x / 2, 0.005F);
     }
     return has_own_area || near.significance >=
                                (is_close(near.motion, far.motion, 1) ? 1 : 0.9F) * far.significance;
@@ -281,15 +293,15 @@ class Fitter {
     }
   }
 
-  // Refines the winner of a glance with enough cells for a standard error of 0.002 pixel, or with
+  // Refines the winner of a glance with enough cells for a standard error of 0.001 pixel, or with
   // all. One cell's is about 3/4 of the root of the share of its variance that is noise.
   void polish(Hypothesis& own) {
     const float noise = exp(own.finest.log_miss) - miss_of(1);
-    const float wanted = sqrt(max(noise, 0.0F) * (parameters == 2 ? 1 : 3)) * (0.75F / 0.002F);
-    const int before = cells_.grid(0).cells();
-    cells_.change_cells(min(static_cast<int>(wanted), int{CellRoom::most_along}),
-                        own.finest.has_still_cells);
-    if (wanted < glance_along || cells_.grid(0).cells() <= before) return;
+    const float wanted = sqrt(max(noise, 0.0F) * (parameters == 2 ? 1 : 3)) * (0.75F / 0.001F);
+    cells_.change_cells(
+        min(max(static_cast<int>(wanted), int{glance_along}), int{CellRoom::most_along}),
+        own.finest.has_still_cells);
+    // Aliasing moves the coarser levels a little, so they help only where there is much noise.
     own.top = noise > 0.1F ? fine_level() : 0;
     own.shifts_first = false;
     refine(own, false);

@@ -89,30 +89,32 @@ class Frame {
   Frame(const Frames& frames, Long item)
       : pixels_(frames.pixels.row<Real>(item, 0)),
         mask_(frames.mask.data != nullptr ? frames.mask.row<Real>(item, 0) : nullptr),
-        frames_(frames) {}
+        pitch_(frames.pixels.row_stride),
+        mask_pitch_(frames.mask.row_stride),
+        size_(frames.size) {}
 
   // NaN if it is missing or outside.
   [[nodiscard]] Real at(int y, int x) const { return has(y, x, 0) ? inside(y, x) : missing(); }
 
   [[nodiscard]] Real inside(int y, int x) const {
-    const Real value = pixels_[y * frames_.pixels.row_stride + x];
+    const Real value = *address(y, x);
     return is_masked(y, x) ? missing() : value + value * 0;  // Which turns an infinity into NaN.
   }
 
-  // A pixel less the mean of the four beside it. It is not finite if one of them is missing.
-  [[nodiscard]] Real deviation(int y, int x) const {
+  // A pixel less the mean of the four beside it. It is NaN if one of them is missing.
+  [[nodiscard]] TILEWISE_INLINE Real deviation(int y, int x) const {
     if (!has(y, x, 1)) return missing();
-    const Long down = frames_.pixels.row_stride;
-    const Real* const own = pixels_ + y * down + x;
-    const Real found = Cross<Real>{*own, own[-1], own[1], own[-down], own[down]}.deviation();
-    const bool lacks_one =
-        mask_ != nullptr && (is_masked(y, x) || is_masked(y, x - 1) || is_masked(y, x + 1) ||
-                             is_masked(y - 1, x) || is_masked(y + 1, x));
-    return lacks_one ? missing() : found + found * 0;
+    const Cross<Real> cross = cross_at(address(y, x), pitch_);
+    if (mask_ != nullptr) {
+      const auto [own, left, right, above, below] =
+          cross_at(mask_ + y * mask_pitch_ + x, mask_pitch_);
+      if (own == 0 || left == 0 || right == 0 || above == 0 || below == 0) return missing();
+    }
+    return cross.deviation() + cross.deviation() * 0;
   }
 
   [[nodiscard]] bool is_spike(int y, int x, Real noise) const {
-    return !is_plain(y, x, noise) && !isnan(under_spike(y, x, noise));
+    return !is_plain(y, x, noise) && !isnan(under_spike(*this, y, x, noise));
   }
 
   // Whether a pixel plainly differs from most of four that are a little way off.
@@ -128,22 +130,22 @@ class Frame {
 
   // A small hole is filled, or each filter would widen it.
   [[nodiscard]] Real cleaned(int y, int x, Real noise, bool keeps_spikes) const {
-    return is_plain(y, x, noise) ? pixels_[y * frames_.pixels.row_stride + x]
-                                 : repaired(y, x, noise, keeps_spikes);
+    return is_plain(y, x, noise) ? *address(y, x) : repaired(*this, y, x, noise, keeps_spikes);
   }
 
-  // The same for a pixel that is not plain.
-  [[nodiscard]] TILEWISE_APART Real repaired(int y, int x, Real noise, bool keeps_spikes) const {
-    const bool is_hole = isnan(inside(y, x));
+  // The same for a pixel that is not plain. Rare calls take a copy, so that the caller's can stay
+  // in registers.
+  TILEWISE_APART static Real repaired(Frame frame, int y, int x, Real noise, bool keeps_spikes) {
+    const bool is_hole = isnan(frame.inside(y, x));
     Real sum = 0;
     Real weights = 0;
     TILEWISE_ROLLED
     for (int i = is_hole ? 0 : 4; i < (is_hole ? 9 : 5); ++i) {
       const Xy<int> p{x + i % 3 - 1, y + i / 3 - 1};
-      Real value = at(p.y, p.x);
+      Real value = frame.at(p.y, p.x);
       if (isnan(value)) continue;
-      if (!keeps_spikes && !(is_hole && is_plain(p.y, p.x, noise))) {
-        const Real under = under_spike(p.y, p.x, noise);
+      if (!keeps_spikes && !(is_hole && frame.is_plain(p.y, p.x, noise))) {
+        const Real under = under_spike(frame, p.y, p.x, noise);
         if (!isnan(under)) value = under;
       }
       const Real weight = i % 2 == 0 ? 1 : 4;
@@ -157,10 +159,14 @@ class Frame {
   static constexpr Real huge = sizeof(Real) == 4 ? 1e38 : 1e308;
 
   [[nodiscard]] bool has(int y, int x, int margin) const {
-    return y >= margin && y < frames_.size.y - margin && x >= margin && x < frames_.size.x - margin;
+    return y >= margin && y < size_.y - margin && x >= margin && x < size_.x - margin;
+  }
+  [[nodiscard]] const Real* address(int y, int x) const { return pixels_ + y * pitch_ + x; }
+  static Cross<Real> cross_at(const Real* own, Long pitch) {
+    return {*own, own[-1], own[1], own[-pitch], own[pitch]};
   }
   [[nodiscard]] bool is_masked(int y, int x) const {
-    return mask_ != nullptr && mask_[y * frames_.mask.row_stride + x] == 0;
+    return mask_ != nullptr && mask_[y * mask_pitch_ + x] == 0;
   }
   [[nodiscard]] bool is_plain(int y, int x, Real noise) const {
     return fabs(deviation(y, x)) <= spike_height * noise;
@@ -168,13 +174,13 @@ class Frame {
 
   // The middle of a spike's neighbours, or NaN for any other pixel. A spike lies far beyond the
   // range from the second lowest to the second highest of them, so two side by side count too.
-  [[nodiscard]] TILEWISE_APART Real under_spike(int y, int x, Real noise) const {
-    const Real own = at(y, x);
+  TILEWISE_APART static Real under_spike(Frame frame, int y, int x, Real noise) {
+    const Real own = frame.at(y, x);
     if (isnan(own)) return missing();
     Xy<Real> high{-huge, -huge};  // The highest, and the next.
     Xy<Real> low{huge, huge};
     for (int i = 0; i < 9; ++i) {
-      const Real value = at(y + i / 3 - 1, x + i % 3 - 1);
+      const Real value = frame.at(y + i / 3 - 1, x + i % 3 - 1);
       if (i == 4 || isnan(value)) continue;
       high = {max(high.x, value), max(high.y, min(high.x, value))};
       low = {min(low.x, value), min(low.y, max(low.x, value))};
@@ -187,7 +193,9 @@ class Frame {
 
   const Real* pixels_;
   const Real* mask_;
-  const Frames& frames_;
+  Long pitch_;
+  Long mask_pitch_;
+  Xy<int> size_;
 };
 
 // Shares about `count` pixels among a team, in whole rows that are spread over the image.

@@ -107,23 +107,32 @@ class PeakFinder {
     return static_cast<Real>(search_.template_rows) * static_cast<Real>(search_.template_cols);
   }
 
-  [[nodiscard]] TILEWISE_APART_IN_NVRTC_12 KnownPixels known_pixels(const Xy<int>& corner) const {
+  // A rare call, which takes copies so that the common path can keep them in registers.
+  TILEWISE_APART static KnownPixels known_pixels(Region region, Pattern pattern, Xy<int> size,
+                                                 Xy<int> corner) {
     KnownPixels known;
-    for (int y = 0; y < search_.template_rows; ++y) {
-      for (int x = 0; x < search_.template_cols; ++x)
-        known.add({region_(corner.y + y, corner.x + x), pattern_(y, x)});
+    for (int y = 0; y < size.y; ++y) {
+      TILEWISE_ROLLED
+      for (int x = 0; x < size.x; ++x)
+        known.add({region(corner.y + y, corner.x + x), pattern(y, x)});
     }
     return known;
+  }
+  [[nodiscard]] KnownPixels known_pixels(const Xy<int>& corner) const {
+    return known_pixels(region_, pattern_, {search_.template_cols, search_.template_rows}, corner);
   }
 
   // A window needs a quarter of the pixels that the template has.
   void score_without_missing_pixels() {
     double pixels = 0;
+    TILEWISE_ROLLED
     for (int y = 0; y < search_.template_rows; ++y) {
+      TILEWISE_ROLLED
       for (int x = team_.rank; x < search_.template_cols; x += Team::size)
         pixels += isfinite(pattern_(y, x)) ? 1 : 0;
     }
     pixels = team_.sum(pixels);
+    TILEWISE_ROLLED
     for (Long index = team_.rank; index < positions(); index += Team::size) {
       if (isfinite(scores_[index])) continue;
       const KnownPixels known = known_pixels(position(index));
@@ -141,7 +150,9 @@ class PeakFinder {
   // Whether all pixels of a rectangle pass the test, as one thread sees it.
   template <class Test>
   static bool all_pixels(int rows, int cols, const Test& test, int first = 0, int step = 1) {
+    TILEWISE_ROLLED
     for (int y = 0; y < rows; ++y) {
+      TILEWISE_ROLLED
       for (int x = first; x < cols; x += step) {
         if (!test(y, x)) return false;
       }
@@ -237,7 +248,9 @@ class PeakFinder {
 
   // Whether no neighbour is higher, but for rounding.
   [[nodiscard]] bool is_peak(const Xy<int>& at, Real rounding) const {
+    TILEWISE_ROLLED
     for (int y = max(at.y - 1, 0); y <= min(at.y + 1, search_.rows - 1); ++y) {
+      TILEWISE_ROLLED
       for (int x = max(at.x - 1, 0); x <= min(at.x + 1, search_.cols - 1); ++x) {
         if (merit_at({x, y}) > merit_at(at) + rounding) return false;
       }
@@ -261,6 +274,25 @@ class PeakFinder {
            (search_.is_zncc() || !is_flat(region_, at));
   }
 
+  // Shares among the team the positions that lie no further from the middle along either axis than
+  // this many pixels.
+  template <class Body>
+  void for_each_position_within(int reach, const Body& body) const {
+    const Xy<int> first{max((search_.cols - 1) / 2 - reach, 0),
+                        max((search_.rows - 1) / 2 - reach, 0)};
+    const int cols = search_.cols - 2 * first.x;
+    const Xy<int> step{Team::size % cols, Team::size / cols};
+    Xy<int> at = first + Xy<int>{team_.rank % cols, team_.rank / cols};
+    TILEWISE_ROLLED
+    while (at.y < search_.rows - first.y) {
+      body(at, Long{at.y} * search_.cols + at.x);
+      at = at + step;
+      if (at.x < first.x + cols) continue;
+      at = at + Xy<int>{-cols, 1};
+      if constexpr (requires { Team::reach(0); }) Team::reach(0);
+    }
+  }
+
   // The peak nearest to no shift among those that tie with the best.
   [[nodiscard]] Long nearest_tie(Long best) const {
     const Xy<int> top = position(best);
@@ -276,18 +308,19 @@ class PeakFinder {
     const Real floor = high - (search_.is_zncc() ? fabs(high) : scale) / 2;
 
     Candidate<Real> nearest{0, -1};
-    for (Long index = team_.rank; index < positions(); index += Team::size) {
-      if constexpr (requires { Team::reach(index); }) Team::reach(index);
-      if (!(merit(index) >= floor)) continue;
-      const Xy<int> at = position(index);
+    // A small map is quicker to scan whole, since a kernel knows its size.
+    const int reach =
+        positions() <= 2 * Team::size ? 2 * Team::size : static_cast<int>(sqrt(farthest));
+    for_each_position_within(reach, [&](const Xy<int>& at, Long index) {
+      if (!(merit(index) >= floor)) return;
       // Most are on the best peak's own slope, which one step towards it shows.
       const Xy<int> uphill{at.x + (top.x > at.x) - (top.x < at.x),
                            at.y + (top.y > at.y) - (top.y < at.y)};
-      if (distance(at) >= farthest || merit_at(uphill) > merit(index) + rounding) continue;
+      if (distance(at) >= farthest || merit_at(uphill) > merit(index) + rounding) return;
       const Candidate<Real> rival{-distance(at), index};
       if (rival.beats(nearest) && is_peak(at, rounding) && is_tie(at, top, rounding))
         nearest = rival;
-    }
+    });
     return team_.any(nearest.index >= 0) ? team_.best(nearest).index : best;
   }
 

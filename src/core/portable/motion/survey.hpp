@@ -212,7 +212,7 @@ class SurveyReader {
   }
 
  private:
-  static constexpr float tie = 0.93F;
+  static constexpr float tie = 0.88F;
 
   struct Peak {
     int turn;
