@@ -208,7 +208,7 @@ void Aligner::align_piece(const Pairs& pairs, const Prepared& references, portab
     for (Survey survey : std::span(surveys_).first(is_glance ? 1 : surveys_.size())) {
       survey.pyramids = fit.pyramids;
       survey.heeds_sensor = !is_glance;
-      survey.skips = skips;
+      survey.skips = rulings.placed();
       survey.lines = spare;
       survey.leads = leads + items * fit.surveys++;
       worker_.run(TeamProblem{survey, items});

@@ -140,6 +140,7 @@ struct Ruling {
   Motion motion;
   float significance = 0;
   float score = 0;
+  bool is_placed = false;   // So sure that a better reference only refines it.
   bool is_settled = false;  // So clear that further steps leave the item alone.
   bool lacks_score = true;
 };
@@ -151,6 +152,7 @@ struct Rulings {
 
   Ruling& operator[](Long item) const { return first[item * stride]; }
   [[nodiscard]] Rulings from(Long item) const { return {first + item * stride, stride}; }
+  [[nodiscard]] Skips placed() const { return {&first->is_placed, stride * Long{sizeof(Ruling)}}; }
   [[nodiscard]] Skips settled() const {
     return {&first->is_settled, stride * Long{sizeof(Ruling)}};
   }

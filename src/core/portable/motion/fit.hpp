@@ -82,9 +82,15 @@ class Fitter {
     if (winner.significance < significant && fit_.pyramids.exposures[item_].has_only_still_spikes) {
       return {{}, significant};  // Then they are the scene.
     }
-    // What is left of no motion is rounding.
-    return {reach(winner.motion) < 1e-4 ? Motion{} : winner.motion, winner.significance, 0,
-            is_settled};
+    return ruling_of(winner, is_settled);
+  }
+
+  // From the motion of an item that is placed.
+  [[nodiscard]] Ruling refined(const Ruling& earlier) {
+    Hypothesis own{earlier.motion,      1, safe_level(), false, cells_.likenesses_beside(nullptr),
+                   earlier.significance};
+    refine(own, false);
+    return ruling_of(own, true);
   }
 
  private:
@@ -102,6 +108,14 @@ class Fitter {
     bool is_dropped = false;  // Before it reached the finest level.
     typename Cells::Summary finest{};
   };
+
+  [[nodiscard]] Ruling ruling_of(const Hypothesis& own, bool is_settled) const {
+    // What is left of no motion is rounding.
+    return {.motion = reach(own.motion) < 1e-4 ? Motion{} : own.motion,
+            .significance = own.significance,
+            .is_placed = own.sign > 0 && own.significance > 2 * significant,
+            .is_settled = is_settled};
+  }
 
   [[nodiscard]] const Lead& lead(int survey) const {
     return fit_.leads[survey * fit_.pyramids.items + item_];
@@ -316,8 +330,9 @@ class Fitter {
 template <class Real, int parameters, class Team>
 void apply(const FitOf<parameters>& fit, const Team& team, Long item) {
   Ruling& kept = fit.rulings[item];
-  if (kept.is_settled) return;
-  const Ruling found = Fitter<parameters, Team>(fit, team, item).ruling();
+  if (fit.is_glance ? kept.is_placed : kept.is_settled) return;
+  Fitter<parameters, Team> fitter(fit, team, item);
+  const Ruling found = kept.is_placed ? fitter.refined(kept) : fitter.ruling();
   team.sync();
   if (team.rank != 0) return;
   if (found.is_settled || (!fit.is_glance && found.significance > kept.significance)) kept = found;
