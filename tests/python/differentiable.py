@@ -19,7 +19,7 @@ SAMPLING = ["remap", "warp_affine", "warp_perspective"]
 IMAGE = (5, 6)
 
 
-@dataclass
+@dataclass(eq=False)
 class Case:
     """`shapes` are the inputs'. The first case of each operation is `is_typical`."""
 

@@ -4,23 +4,18 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
-#include <type_traits>
 
 #include "core/adjoint/problems.hpp"
-#include "cpu/adjoint/split.hpp"
+#include "cpu/adjoint/linear.hpp"
 #include "cpu/simd/load.hpp"
 
 namespace tilewise::cpu::samples {
 
 using Positions = SampleAdjointProblem::Positions;
-using portable::Xy;
 
-inline constexpr std::int64_t run_samples = 256;
 inline constexpr double tap_nanoseconds = 0.7;
-
-template <class T>
-using Each = std::array<T, run_samples>;
 
 template <int count>
 using Taps = portable::SampleTaps<double, count>;
@@ -35,6 +30,14 @@ inline double nanoseconds_a_run(const SampleAdjointProblem& problem, std::int64_
          static_cast<double>(runs_of(problem).tile_pixels() * count * count * (images + 3));
 }
 
+// Whether linear.hpp takes images of the problem's size whose rows lie so far apart.
+inline bool suits_vectors(const SampleAdjointProblem& problem, std::int64_t row_stride) {
+  const Operand& images = problem.images;
+  return problem.interpolation == Interpolation::linear && problem.real == DType::float32 &&
+         std::min(images.rows, images.cols) > 1 &&
+         images.rows * std::abs(row_stride) + images.cols < std::int64_t{1} << 31;
+}
+
 // The samples of one tile.
 class Run {
  public:
@@ -42,16 +45,10 @@ class Run {
   Run(const SampleAdjointProblem& problem, std::int64_t offset, const Rect& tile)
       : problem_(problem), tile_(tile) {
     find_positions(offset);
-    const auto [sides, origin] = problem.sampled();
-    const int taps = portable::tap_count(problem.interpolation);
-    const auto along = [&](Each<double>& positions, double nudge, int side, Each<int>& firsts,
-                           Each<double>& fractions) {
-      std::fill(positions.begin() + size(), positions.begin() + round_up(size(), 8), 0);
-      split({static_cast<double>(origin), nudge, taps, side}, positions.data(), size(),
-            firsts.data(), fractions.data());
-    };
-    along(positions_.x, mapping_.nudge.x, sides.x, firsts_.x, fractions_.x);
-    along(positions_.y, mapping_.nudge.y, sides.y, firsts_.y, fractions_.y);
+    constexpr int widest_vector = 16;
+    for (Each<double>* axis : {&positions_.x, &positions_.y}) {
+      std::fill(axis->begin() + size(), axis->begin() + round_up(size(), widest_vector), 0);
+    }
   }
 
   [[nodiscard]] int size() const { return static_cast<int>(tile_.rows * tile_.cols); }
@@ -77,37 +74,19 @@ class Run {
     }
   }
 
-  // Of a sample that has only pixels as its taps.
+  // False if the sample has no pixel among its taps.
   template <int count>
-  [[nodiscard]] Taps<count> inner_taps(int k) const {
-    const auto along = [this](int first, double fraction) {
-      portable::AxisTaps<double, count> axis;
-      axis.first = first;
-      for (int i = 0; i < count; ++i) axis.pixels[i] = first + i;
-      axis.weigh(fraction, problem_.interpolation == Interpolation::spline);
-      return axis;
-    };
-    return {along(firsts_.x[k], fractions_.x[k]), along(firsts_.y[k], fractions_.y[k])};
+  bool find(int k, Taps<count>& taps) const {
+    const bool is_spline = problem_.interpolation == Interpolation::spline;
+    return taps.find(sample(k), problem_.sampled(), problem_.extension.boundary, is_spline) &&
+           std::ranges::max(taps.x.pixels) >= 0 && std::ranges::max(taps.y.pixels) >= 0;
   }
 
-  // Calls `body(k, taps, is_inner)` for each sample that has a pixel among its taps.
-  template <int count, class Body>
-  void for_each_taps(const Body& body) const {
-    const portable::Sampled image = problem_.sampled();
-    const Boundary boundary = problem_.extension.boundary;
-    const bool is_spline = problem_.interpolation == Interpolation::spline;
-    const auto is_near = [&image](double position, int side) {
-      return position - image.origin > -count && position - image.origin < side + count;
-    };
-    for (int k = 0, end = size(); k < end; ++k) {
-      if ((firsts_.x[k] | firsts_.y[k]) >= 0) {
-        body(k, inner_taps<count>(k), std::true_type{});
-      } else if (boundary != Boundary::constant || (is_near(positions_.x[k], image.size.x) &&
-                                                    is_near(positions_.y[k], image.size.y))) {
-        Taps<count> taps;
-        if (taps.find(sample(k), image, boundary, is_spline)) body(k, taps, std::false_type{});
-      }
-    }
+  void locate(std::int64_t row_stride, InnerSamples& inner) const {
+    inner.count = size();
+    inner.row_stride = static_cast<std::int32_t>(row_stride);
+    samples::locate(positions_, mapping_.nudge, problem_.sampled(), problem_.extension.boundary,
+                    inner);
   }
 
  private:
@@ -142,8 +121,6 @@ class Run {
   Rect tile_;
   portable::Mapping mapping_{};
   Xy<Each<double>> positions_;
-  Xy<Each<int>> firsts_;
-  Xy<Each<double>> fractions_;
 };
 
 void images_adjoint(const SampleAdjointProblem& problem);

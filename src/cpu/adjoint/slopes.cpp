@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <type_traits>
+#include <utility>
 
 #include "core/interrupt.hpp"
 #include "cpu/adjoint/parts.hpp"
@@ -17,125 +18,71 @@ namespace tilewise::cpu {
 namespace samples {
 namespace {
 
-constexpr int samples_a_fetch = 32;
+constexpr std::int64_t most_terms = 256;  // Of a running sum in float32.
 
-// The sum of some images' slopes, each times its factors. Slopes are linear in the pixels, so the
-// taps are added first, in a loop that is short enough to have many loads in flight.
-template <int count, class T>
-class SlopeSums {
- public:
-  SlopeSums(const SampleAdjointProblem& problem, const Run& run, Prefetcher& next)
-      : problem_(problem), run_(run), next_(next) {
-    const Operand& images = problem.images;
-    int inner = 0;
-    run.for_each_taps<count>([&](int k, const Taps<count>& taps, auto is_inner) {
-      if (is_inner) {
-        offsets_[inner] = taps.y.first * images.row_stride + taps.x.first * images.col_stride;
-        samples_[inner++] = k;
-      } else if (std::ranges::max(taps.x.pixels) >= 0 && std::ranges::max(taps.y.pixels) >= 0) {
-        samples_[--first_outer_] = k;
-        outer_[first_outer_] = taps;
-      }
-    });
-    inner_ = inner;
-  }
-
-  // `load(term, factors)` gives the factors of one of the terms from `offset` on.
-  template <class Load>
-  void find(std::int64_t offset, std::int64_t terms, const Load& load, Each<Xy<double>>& slopes) {
-    std::fill_n(slopes.begin(), run_.size(), Xy<double>{0, 0});
-    Each<Real> factors;
-    for (std::int64_t first = 0; first < terms; first += most_terms) {
-      std::fill_n(sums_.begin(), inner_, Sums{});
-      std::fill(sums_.begin() + first_outer_, sums_.end(), Sums{});
-      for (std::int64_t term = first; term < std::min(first + most_terms, terms); ++term) {
-        load(term, factors);
-        add({problem_.images, offset + term * problem_.batch.term_stride(problem_.images)},
-            factors);
-      }
-      add_to(slopes);
-      stop_if_interrupted();
-    }
-  }
-
- private:
-  using Real = std::conditional_t<std::is_void_v<T>, double, T>;
-  using Sums = std::array<Real, count * count>;
-  static constexpr std::int64_t most_terms = 256;
-
-  template <class Tap>
-  static void add_taps(Sums& sums, Real factor, const Tap& tap) {
-    if (factor == 0) return;
-    Sums pixels;
-    for (int i = 0; i < count * count; ++i) pixels[i] = tap(i / count, i % count);
-    // An offset that all taps share has no slope, and would only cost digits.
-    const Real own = pixels[0];
-    for (int i = 0; i < count * count; ++i) pixels[i] = sums[i] + factor * (pixels[i] - own);
-    sums = pixels;
-  }
-
-  void add(const Pixels<T> image, const Each<Real>& factors) {
-    for (int n = 0, end = inner_; n < end; ++n) {
-      if (n % samples_a_fetch == 0) next_.step();
-      add_taps(sums_[n], factors[samples_[n]], [&](int i, int j) {
-        return image[offsets_[n] + i * image.row_stride + j * image.col_stride];
-      });
-    }
-    for (int n = first_outer_; n < run_samples; ++n) {
-      const Taps<count>& taps = outer_[n];
-      add_taps(sums_[n], factors[samples_[n]], [&](int i, int j) {
-        return static_cast<Real>(taps.is_inside(i, j) ? image(taps.y.pixels[i], taps.x.pixels[j])
-                                                      : problem_.extension.fill);
-      });
-    }
-  }
-
-  void add_to(Each<Xy<double>>& slopes) const {
-    const auto add_sample = [&](int n, const Taps<count>& taps) {
-      Xy<double>& sum = slopes[samples_[n]];
-      sum = sum + taps.slopes([&](int i, int j) { return sums_[n][i * count + j]; });
-    };
-    for (int n = 0; n < inner_; ++n) add_sample(n, run_.inner_taps<count>(samples_[n]));
-    for (int n = first_outer_; n < run_samples; ++n) add_sample(n, outer_[n]);
-  }
-
-  const SampleAdjointProblem& problem_;
-  const Run& run_;
-  Prefetcher& next_;
-
-  // Samples whose taps are all pixels come first in these arrays, and those at the rim last.
-  int inner_ = 0;
-  int first_outer_ = run_samples;
-  Each<int> samples_;
-  Each<std::int64_t> offsets_;
-  Each<Taps<count>> outer_;
-  Each<Sums> sums_;
-};
-
-// For an item's terms, whose factors are the gradients if `gradient` gives their offset, and
-// else 1.
-template <int count, class T>
+// Finds the sum of an item's slopes over its terms. Their factors are the gradients if `gradient`
+// gives the offset of those, and else 1.
+template <int count, class Real>
 void find_slopes_as(const SampleAdjointProblem& problem, const Run& run, std::int64_t images,
                     std::optional<std::int64_t> gradient, Each<Xy<double>>& slopes,
                     Prefetcher& next) {
-  const auto load = [&](std::int64_t term, auto& factors) {
-    if (!gradient) return factors.fill(1);
-    run.load(problem.given, *gradient + term * problem.batch.term_stride(problem.given), factors);
-  };
-  SlopeSums<count, T>(problem, run, next).find(images, problem.batch.terms(), load, slopes);
+  const Operand& source = problem.images;
+  const bool has_vectors = has_rows_of<float>(source) && suits_vectors(problem, source.row_stride);
+  InnerSamples inner;
+  if (has_vectors) run.locate(source.row_stride, inner);
+
+  // The samples that vectors do not take.
+  Each<Taps<count>> taps;
+  Each<int> numbers;
+  int others = 0;
+  for (int n = 0; n < (has_vectors ? inner.outer_count : run.size()); ++n) {
+    numbers[others] = has_vectors ? inner.outer[n] : n;
+    others += run.find(numbers[others], taps[others]) ? 1 : 0;
+  }
+
+  std::fill_n(slopes.begin(), run.size(), Xy<double>{0, 0});
+  Each<Real> factors;
+  factors.fill(1);
+  Xy<Each<float>> sums{};
+  const std::int64_t terms = problem.batch.terms();
+  for (std::int64_t term = 0; term < terms; ++term) {
+    const std::int64_t offset = images + term * problem.batch.term_stride(source);
+    if (gradient) {
+      run.load(problem.given, *gradient + term * problem.batch.term_stride(problem.given), factors);
+    }
+    const Pixels<void> image(source, offset);
+    for (int n = 0; n < others; ++n) {
+      const Taps<count>& at = taps[n];
+      const int k = numbers[n];
+      if (factors[k] == 0) continue;
+      const auto tap = [&](int i, int j) {
+        return at.is_inside(i, j) ? image(at.y.pixels[i], at.x.pixels[j]) : problem.extension.fill;
+      };
+      slopes[k] = slopes[k] + at.slopes(tap) * factors[k];
+    }
+    if constexpr (std::is_same_v<Real, float>) {
+      if (has_vectors) {
+        add_slopes(inner, static_cast<const float*>(source.data) + offset, factors, sums, next);
+      }
+    }
+    if ((term + 1) % most_terms != 0 && term + 1 < terms) continue;
+    for (int k = 0, end = has_vectors ? run.size() : 0; k < end; ++k) {
+      slopes[k].x += std::exchange(sums.x[k], 0);
+      slopes[k].y += std::exchange(sums.y[k], 0);
+    }
+    stop_if_interrupted();
+  }
 }
 
 auto slope_finder(const SampleAdjointProblem& problem) {
-  const bool is_linear = problem.interpolation == Interpolation::linear;
-  if (problem.images.dtype == DType::float32 && problem.real == DType::float32) {
-    return is_linear ? find_slopes_as<2, float> : find_slopes_as<4, float>;
-  }
-  return is_linear ? find_slopes_as<2, void> : find_slopes_as<4, void>;
+  if (problem.interpolation != Interpolation::linear) return find_slopes_as<4, double>;
+  return problem.real == DType::float32 ? find_slopes_as<2, float> : find_slopes_as<2, double>;
 }
 
-// The processor cannot foresee a turned walk through an image. So the next item's images are
-// fetched in order, if they are small and the samples are likely to read them all.
-Prefetcher images_after(const SampleAdjointProblem& problem, std::int64_t item) {
+// The processor cannot foresee a turned walk through an image. So each of an item's runs fetches a
+// share of the next item's images, if they are small and the samples are likely to read them all.
+Prefetcher images_after(const SampleAdjointProblem& problem, std::int64_t item, std::int64_t run,
+                        const Tiling& tiling) {
   constexpr std::int64_t most_bytes = 2 << 20;
   const Operand& images = problem.images;
   const std::int64_t terms = problem.batch.terms();
@@ -145,10 +92,11 @@ Prefetcher images_after(const SampleAdjointProblem& problem, std::int64_t item) 
       images.pixels() > std::min(2 * samples, most_bytes / size / terms)) {
     return {};
   }
+  const std::int64_t share = divide_up(images.pixels() * size, tiling.per_item());
+  const std::int64_t first = problem.batch.items().offset(images.batch_strides, item + 1) * size;
   return {images.data,
-          {problem.batch.items().offset(images.batch_strides, item + 1) * size,
-           images.pixels() * size, problem.batch.term_stride(images) * size, terms},
-          divide_up(samples * terms, samples_a_fetch + samples_a_fetch / 4)};
+          {first + run * share, share, problem.batch.term_stride(images) * size, terms},
+          terms * std::max<std::int64_t>(tiling.tile_pixels() / samples_a_fetch, 1)};
 }
 
 // Calls `use(run, cursor, gradients)` with the gradient by the positions of each tile.
@@ -156,15 +104,14 @@ template <class Use>
 void pull_back(const SampleAdjointProblem& problem, std::int64_t begin, std::int64_t end,
                const Use& use) {
   const Batch items = problem.batch.items();
-  const std::int64_t runs = runs_of(problem).per_item();
+  const Tiling tiling = runs_of(problem);
   Each<Xy<double>> gradients;
-  Prefetcher next;
-  for (TileCursor at(runs_of(problem), begin); begin < end; ++begin, at.advance()) {
+  for (TileCursor at(tiling, begin); begin < end; ++begin, at.advance()) {
     const auto offset = [&](const Operand& operand) {
       return items.offset(operand.batch_strides, at.item());
     };
     const Run run(problem, offset(problem.coordinates), at.rect());
-    if (begin % runs == 0) next = images_after(problem, at.item());
+    Prefetcher next = images_after(problem, at.item(), begin % tiling.per_item(), tiling);
     slope_finder(problem)(problem, run, offset(problem.images), offset(problem.given), gradients,
                           next);
     use(run, at, gradients);

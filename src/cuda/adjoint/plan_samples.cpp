@@ -154,7 +154,7 @@ class Scatter {
     const bool is_affine = problem_.positions == Positions::affine && arguments_.terms == 1 &&
                            problem_.interpolation != Interpolation::nearest;
     const bool is_listed = !is_affine && std::max(samples, pixels) < most_links &&
-                           samples <= pixels * Arguments::longest_list / 2;
+                           samples <= pixels * Arguments::longest_list / 4;
     // The flag comes first, so that it is cleared together with the heads.
     constexpr std::int64_t flag_bytes = 16;
     const std::int64_t head_bytes = is_listed ? 4 * arguments_.fields * pixels : 0;
