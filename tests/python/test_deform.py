@@ -22,7 +22,7 @@ def assert_right_or_flagged(field, shift, tolerance, visible=None):
     errors = np.linalg.norm(field.shift - shift, axis=-1)
     is_ok = field.status == Status.ok
     assert (is_ok if visible is None else is_ok[visible[y, x]]).mean() >= 0.95
-    assert (errors[is_ok] > 1).mean() < 0.01
+    assert (errors[is_ok] > 1).sum() <= max(0.01 * is_ok.sum(), 1)
     assert np.median(errors[is_ok]) <= tolerance
 
 

@@ -54,7 +54,7 @@ TILEWISE_DEVICE void add_column(const Step& step, const Corner& cell, int x,
   };
   Texel::Row above = next_row();
   Texel::Row own = next_row();
-  TILEWISE_UNROLL_BY(2)
+  TILEWISE_ROLLED
   for (int y = begin; y < end; ++y) {
     const Texel::Row below = next_row();
     const Vector shift = deform::mixed(down(y).weights, [&](int k) { return shifts[k]; });
@@ -65,7 +65,8 @@ TILEWISE_DEVICE void add_column(const Step& step, const Corner& cell, int x,
   }
 }
 
-TILEWISE_KERNEL(CellColumns::threads, 5)
+// Many warps hide the wait for their taps better than unrolling does.
+TILEWISE_KERNEL(CellColumns::threads, shape.has_wide_cells != 0 ? 5 : 8)
 deform_sums(TILEWISE_PARAMETER Step step, TILEWISE_PARAMETER HostBytes<0>) {
   const int cell_threads = CellColumns::cell_threads(step.cell.x);
   const int block_cells = CellColumns::block_cells(step.cell.x);
@@ -78,8 +79,10 @@ deform_sums(TILEWISE_PARAMETER Step step, TILEWISE_PARAMETER HostBytes<0>) {
     const Corner cell{corner.item, corner.y, corner.x + own};
     const auto [begin, end] = step.cols(cell.x);
     TILEWISE_ROLLED
-    for (int x = begin + thread_index() % cell_threads; x < end; x += cell_threads)
+    for (int x = begin + thread_index() % cell_threads; x < end; x += cell_threads) {
       add_column(step, cell, x, sums);
+      if constexpr (shape.has_wide_cells == 0) break;
+    }
   }
   float* const columns = shared_at<float>(0);
   TILEWISE_UNROLL

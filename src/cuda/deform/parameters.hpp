@@ -8,6 +8,7 @@ namespace tilewise::device {
 struct DeformShape {
   int step = 0;  // Its place in deform::Steps.
   int real = types::float32;
+  int has_wide_cells = 0;  // For deform_sums: a thread has several columns, which takes more registers.
 };
 
 // Of deform_cells and deform_windows: a block has a tile of cells, and a thread one of them.

@@ -33,7 +33,8 @@ Plan plan(const Step& step, const device::DeformShape& shape) {
   return plan;
 }
 
-Plan plan(const deform::SumCells& step, const device::DeformShape& shape) {
+Plan plan(const deform::SumCells& step, device::DeformShape shape) {
+  shape.has_wide_cells = step.cell.x > warp_size ? 1 : 0;
   return {.kernel = specialise("deform_sums", shape),
           .blocks = blocks_of(step.cells, 1, CellColumns::block_cells(step.cell.x)),
           .threads = CellColumns::threads,

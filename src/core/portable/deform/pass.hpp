@@ -323,11 +323,12 @@ inline float trust_of(float correlation, float cover, bool is_coarse) {
 }
 
 inline void finish(const Solve& step, Long item, int y, int x, const Solve::Sums& sums) {
-  constexpr float rounding = 1e-5F;
   const Long own = step.cells.index(item, y, x);
   const Vector is_free = vector_of(step.is_free.x, step.is_free.y);
-  // Stripes get no step along themselves. In units of the trace, nothing underflows.
-  const float unit = 1 / (sums[Solve::xx] + sums[Solve::yy] + 1e-10F * sums[Solve::pixels] + tiny);
+  // Stripes get no step along themselves, and a lattice of pitch 2, whose gradient is all rounding,
+  // gets none. In units of the trace, nothing underflows.
+  const float least = 0.01F * sums[Solve::ff] + 1e-8F * sums[Solve::pixels] + tiny;
+  const float unit = 1 / (sums[Solve::xx] + sums[Solve::yy] + least);
   const float damping = 1e-3F;
   const float xx = sums[Solve::xx] * unit + damping;
   const float yy = sums[Solve::yy] * unit + damping;
@@ -336,10 +337,12 @@ inline void finish(const Solve& step, Long item, int y, int x, const Solve::Sums
   const Vector for_x = Vector{yy, -xy} * (scale * is_free.x);
   const Vector for_y = Vector{-xy, xx} * (scale * is_free.y);
 
-  Vector change =
-      (for_x * sums[Solve::pull_x] + for_y * sums[Solve::pull_y]) * (unit * step.stride);
-  const float length = change.squared();
-  change = change * (length > 1 ? 1 / sqrt(length) : length > rounding * rounding ? 1.0F : 0.0F);
+  // A pull that rounding can explain moves nothing, so an image against itself stays at 0.
+  const Vector pull = Vector{sums[Solve::pull_x], sums[Solve::pull_y]} * unit;
+  const float rounding = step.is_coarse ? 2e-3F : 1e-5F;
+  const float stride = pull.squared() > rounding * rounding ? step.stride : 0;
+  Vector change = (for_x * pull.x + for_y * pull.y) * stride;
+  change = change * (1 / sqrt(max(change.squared(), 1.0F)));
   const Vector turned = step.slopes[own].times(change);
   change = change + Vector{turned.x * is_free.x, turned.y * is_free.y};
 

@@ -62,7 +62,10 @@ class Surroundings {
   [[nodiscard]] Vector level() const { return (blank_.low + blank_.high) * 0.5F; }
   [[nodiscard]] float noise() const { return 2 * blank_.range() + 1e-5F; }
 
-  [[nodiscard]] bool has_contrast() const { return widest_ >= 3 * noise(); }
+  // Whether one holds nothing but the frame's noise, and another far more.
+  [[nodiscard]] bool has_contrast(const Gauge& gauge) const {
+    return widest_ >= 3 * noise() && blank_.range() <= 8 * static_cast<float>(gauge.noise * gauge.gain);
+  }
 
   // How far the scene keeps from the stop's brightness, or 0 if there is no stop.
   [[nodiscard]] float clearance() const {
@@ -129,7 +132,7 @@ template <class Real>
 void apply(const RemoveStop& step, Long item, int y, int x) {
   if (step.gauges[item].is_still) return;
   const Surroundings around(step, item, y, x);
-  if (!around.has_contrast()) return;
+  if (!around.has_contrast(step.gauges[item])) return;
   const Xy<int> end{x + 1 < step.cells.cols ? (x + 1) * Shade::side : step.scenes.size.x,
                     y + 1 < step.cells.rows ? (y + 1) * Shade::side : step.scenes.size.y};
   // `visit` gets both pixels, and how far the nearer and the farther one are from the stop's level.

@@ -116,7 +116,7 @@ inline void finish(const Judge& step, Long item, int y, int x, const Judge::Sums
   // The pixels that carry the contrast, of which fewer are independent the smoother they are.
   const float area = 2 * sums[Judge::ff] / (sums[Judge::crowding] * share + tiny);
   const float samples = independent_pixels(area, roughness, twist);
-  const float significance = fisher(min(score, 0.9999F)) * sqrt(max(samples - 3, 0.3F));
+  const float significance = fisher(min(score, 0.999999F)) * sqrt(max(samples - 3, 0.3F));
   const bool is_weak = !(significance > 3);
   // Cells that pull apart, as across a crack, leave the vector in doubt by half a pixel.
   const bool is_unsettled = doubt > 0.2F;
@@ -146,9 +146,7 @@ void apply(const Report& step, Long item, int y, int x) {
   const Vector position = step.lattice.position(y, x);
   const Spot spot(step.grid, item, position);
   const auto shift_of = [&](Long cell) { return step.measurements[cell].shift; };
-  constexpr float rounding = 2e-4F;  // So that an image against itself gives 0.
-  const Vector found = spot.of(shift_of);
-  const Vector shift = found.squared() < rounding * rounding ? Vector{} : found;
+  const Vector shift = spot.of(shift_of);
   const Slopes slopes = spot.slopes_of(shift_of);
   const Vector variance = spot.of([&](Long cell) { return step.measurements[cell].variance; });
   const Long nearest = step.grid.nearest(item, position);
