@@ -30,10 +30,10 @@ file(GLOB functions CONFIGURE_DEPENDS +tilewise/*.m)
 foreach(function IN LISTS functions)
   cmake_path(GET function FILENAME name)
   set(folder .)
-  # Octave 7 warns again and again that a package's dot.m shadows its own, though it does not. It
-  # finds the same function in a class folder without that warning.
-  if(name STREQUAL dot.m AND NOT Matlab_FOUND)
-    set(folder @dot)
+  # Octave 7 warns again and again that a package's dot.m and resize.m shadow its own, though they
+  # do not. It finds the same functions in class folders without that warning.
+  if(NOT Matlab_FOUND AND name MATCHES "^(dot|resize)\\.m$")
+    set(folder @${CMAKE_MATCH_1})
   endif()
   file(MAKE_DIRECTORY ${package}/${folder})
   file(CREATE_LINK ${function} ${package}/${folder}/${name} SYMBOLIC COPY_ON_ERROR)

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "gil.hpp"
+#include "numpy.hpp"
 
 namespace tilewise::python {
 namespace {
@@ -174,6 +175,9 @@ Context Call::make_context() {
       const Array result = allocate_like(images, shape, dtype);
       return keeps_format ? in_format_of(images, result) : result;
     };
+  } else if (context.dtype && !context.out && numpy_type(*context.dtype).is_none()) {
+    dtype_.fail(Error::Kind::type,
+                "is bfloat16, which NumPy lacks; import ml_dtypes, or pass a tensor");
   }
   if (images.view.device.is_cuda()) {
     context.allocate_scratch = [this, stream = context.stream](const Dims& shape, DType dtype,

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -84,13 +85,15 @@ std::optional<View> numpy_view(nb::handle array, bool writable) {
   return view;
 }
 
+nb::object numpy_type(DType dtype) {
+  const auto* plain = std::ranges::find(plain_types, dtype, &PlainType::second);
+  if (plain != plain_types.end()) return nb::borrow(plain->first);
+  const nb::object all = nb::module_::import_("numpy").attr("sctypeDict");
+  return all.attr("get")(std::string(name(dtype)).c_str());
+}
+
 nb::object to_numpy(const Array& array) {
-  const auto* type = std::ranges::find(plain_types, array.dtype(), &PlainType::second);
-  if (type == plain_types.end()) {
-    throw Error(Error::Kind::type,
-                "NumPy has no bfloat16; ask for float16, or pass a PyTorch tensor");
-  }
-  return array_type(to_tuple(array.shape()), type->first,
+  return array_type(to_tuple(array.shape()), numpy_type(array.dtype()),
                     Memory{array.owner(), array.shape().product() * size_of(array.dtype())});
 }
 

@@ -19,4 +19,7 @@ std::optional<View> numpy_view(nanobind::handle array, bool writable);
 // Shares the memory of a dense array that the library has allocated on the host.
 nanobind::object to_numpy(const Array& array);
 
+// None for bfloat16, unless ml_dtypes has been imported.
+nanobind::object numpy_type(DType dtype);
+
 }  // namespace tilewise::python

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "core/errors.hpp"
+#include "core/portable/arithmetic.hpp"
 #include "recorded_plans.hpp"
 
 namespace tilewise::cuda {
@@ -16,7 +17,7 @@ namespace tilewise::cuda {
 // The same seed makes the same call.
 class RandomCall {
  public:
-  explicit RandomCall(int seed) : random_(seed), operation_(seed % 9) {}
+  explicit RandomCall(int seed) : random_(seed), operation_(seed % 16 == 15 ? 8 : seed % 8) {}
 
   Array operator()() {
     switch (operation_) {
@@ -34,7 +35,7 @@ class RandomCall {
         return call_remap();
       case 6:
         return call_gaussian();
-      case 7:
+      case 8:
         return call_with_pictures();
       default:
         return call_with_matrices();
@@ -208,7 +209,8 @@ class RandomCall {
   }
 
   Array call_with_pictures() {
-    const Size image = image_size();
+    Size image = image_size();
+    if (one_in(2)) image.cols = round_up(image.cols, 8);
     const Size out = image_size();
     const Size mask(up_to(12), up_to(12));
     const std::int64_t pixels = std::max(area(grown(image, mask)), area(out));

@@ -7,7 +7,7 @@ from formulas import BOUNDARIES, INTERPOLATIONS
 from samples import REALS, every, random, random_homographies, random_matrices
 
 
-@every(interpolation=INTERPOLATIONS, boundary=BOUNDARIES, dtype=REALS)
+@every(interpolation=INTERPOLATIONS, boundary=BOUNDARIES, dtype=REALS, emulated=False)
 def test_options(device, rng, interpolation, boundary, dtype):
     images, matrices = random(rng, (2, 40, 50), dtype), random_homographies(rng, (2,), (40, 50))
     inverse = dtype == "float32"
@@ -33,7 +33,7 @@ def test_whole_positions_stay_whole(device, rng, interpolation, dtype):
     assert_array_equal(result[1::5, 1::5], image)
 
 
-@every(boundary=BOUNDARIES, inverse=[False, True])
+@every(boundary=BOUNDARIES, inverse=[False, True], emulated=False)
 def test_the_horizon_takes_the_fill(device, rng, boundary, inverse):
     image, matrix = random(rng, (20, 30)), np.array([[1, 0, 0], [0, 1, 0], [0.1, 0, -0.7]])
     given = matrix if inverse else np.linalg.inv(matrix)

@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 import formulas
 import tilewise as tw
+from devices import run_python
 from formulas import BOUNDARIES, MODES
 from samples import (
     OPERATIONS,
@@ -43,7 +44,7 @@ def test_narrow_results(device, rng, operation, dtype):
     assert_array_equal(device.get(out), result)
 
 
-@every(dtype=NARROW, real=["f4", "f8"])
+@every(dtype=NARROW, real=["f4", "f8"], emulated=False)
 def test_rounding(device, rng, dtype, real):
     halves = np.arange(0x7C01, dtype="u2").view("f2").astype("f8")
     ties = np.concatenate([np.arange(-20, 300) + 0.5, (halves[1:-1:7] + halves[:-2:7]) / 2])
@@ -62,6 +63,7 @@ def test_rounding(device, rng, dtype, real):
 
 
 @pytest.mark.parametrize("real", ["float32", "float64"])
+@pytest.mark.large  # PyTorch takes seconds to import.
 def test_bfloat16(device, rng, real):
     torch = pytest.importorskip("torch")
     values = np.concatenate([np.arange(256, 520), random(rng, 200) * 1e5, [np.inf, np.nan]])
@@ -70,11 +72,19 @@ def test_bfloat16(device, rng, real):
         images, images.shape, dtype=torch.bfloat16, device="cuda" if device.uses_gpu else None
     )
     torch.testing.assert_close(result, images.bfloat16(), rtol=0, atol=0, equal_nan=True)
-    with pytest.raises(TypeError, match="NumPy has no bfloat16"):
-        tw.resize(values[None], 3, dtype="bfloat16")
 
 
-@every(boundary=BOUNDARIES, channels=[1, 2, 3, 4, 19])
+def test_numpy_has_bfloat16_through_ml_dtypes():
+    call = "import tilewise\ntry: print(tilewise.resize([[257, 259]], (1, 2), dtype='bfloat16'))\n"
+    call += "except TypeError as error: print(error)"
+    assert run_python(call).startswith(
+        "resize: dtype is bfloat16, which NumPy lacks; import ml_dtypes"
+    )
+    pytest.importorskip("ml_dtypes")
+    assert tw.resize([[257, 259]], (1, 2), dtype="bfloat16").tolist() == [[256, 260]]
+
+
+@every(boundary=BOUNDARIES, channels=[1, 2, 3, 4, 19], emulated=False)
 def test_filters_of_photos(device, rng, boundary, channels):
     photos = random(rng, (2, 21, 150, channels), "uint8")
     options = {"mode": MODES[channels % 3], "boundary": boundary, "fill": 7, **PHOTO}
@@ -110,6 +120,26 @@ def test_whole_weights_give_exact_sums(device, rng, scale, dtype):
         assert_array_equal(result, expected)
 
 
+@every(boundary=BOUNDARIES, dtype=["uint8", "float16", "float32"], channels=[1, 3], emulated=False)
+def test_filters_of_rows_that_are_whole_packs(device, rng, boundary, dtype, channels):
+    photos, masks = random(rng, (3, 19, 104, channels), "uint8"), random(rng, (3, 4, 5))
+    device.check(
+        tw.convolve, photos, masks, "same", boundary, channels - 1, channel_axis=-1, dtype=dtype
+    )
+
+
+@pytest.mark.emulated
+def test_each_kernel_of_pictures(device, rng):
+    photo, size = random(rng, (21, 40, 3), "uint8"), (21, 40)
+    device.check(tw.convolve, photo, random(rng, (3, 4)), "same", "mirror", **PHOTO)
+    device.check(tw.convolve, photo, random(rng, (3, 4)), "full", "wrap", **PHOTO)
+    device.check(tw.convolve, random(rng, (5, 9, 6)), random(rng, (3, 3)), channel_axis=-1)
+    device.check(tw.box_mean, photo, 3, "same", "reflect", **PHOTO)
+    device.check(tw.resize, photo, (9, 50), "cubic", **PHOTO)
+    device.check(tw.warp_perspective, photo, random_homographies(rng, (), size), **PHOTO)
+    device.check(tw.remap, random(rng, (5, 8, 9)), random_points(rng, (4, 7), (8, 9)), "spline")
+
+
 def test_a_nan_stays_in_its_colour_and_its_windows(device, rng):
     images = random(rng, (20, 60, 3))
     images[7, 9, 1] = np.nan
@@ -117,7 +147,12 @@ def test_a_nan_stays_in_its_colour_and_its_windows(device, rng):
     assert np.isnan(result).sum((0, 1)).tolist() == [0, 9, 0]
 
 
-@every(boundary=BOUNDARIES, channels=[3, 16, 41], mask=[(3, 3), (2, 5), (7, 7), (11, 13)])
+@every(
+    boundary=BOUNDARIES,
+    channels=[3, 16, 41],
+    mask=[(3, 3), (2, 5), (7, 7), (11, 13)],
+    emulated=False,
+)
 def test_depthwise_filters_with_the_channels_last(device, rng, boundary, channels, mask):
     real = "f8" if channels == 16 else "f4"
     images = np.moveaxis(random(rng, (2, 9, 27, channels), real), -1, 1)
@@ -131,20 +166,26 @@ def test_depthwise_filters_with_the_channels_last(device, rng, boundary, channel
 @every(
     operation=[tw.correlate, tw.gaussian, tw.warp_affine, tw.resize],
     layout=["reversed", "cropped", "batch_last"],
+    emulated=False,
 )
 def test_colours_with_any_strides(device, rng, operation, layout):
     photo = laid_out(random(rng, (2, 23, 37, 3), "uint8"), layout)
     device.check(operation, photo, arguments(operation, rng, (), ())[1], **PHOTO)
 
 
-@every(interpolation=["nearest", "linear", "cubic"], boundary=BOUNDARIES, channels=[1, 3, 4, 11])
+@every(
+    interpolation=["nearest", "linear", "cubic"],
+    boundary=BOUNDARIES,
+    channels=[1, 3, 4, 11],
+    emulated=False,
+)
 def test_warps_of_photos(device, rng, interpolation, boundary, channels):
     photos = random(rng, (2, 45, 70, channels), "uint8")
     options = {"interpolation": interpolation, "boundary": boundary, "fill": 9, **PHOTO}
     device.check(tw.warp_affine, photos, random_matrices(rng, (2,), (45, 70)), (35, 41), **options)
 
 
-@every(channels=[3, 4], dtype=["uint8", "float32"], images=["uint8", "uint16"])
+@every(channels=[3, 4], dtype=["uint8", "float32"], images=["uint8", "uint16"], emulated=False)
 def test_remapping_photos(device, rng, channels, dtype, images):
     photo = random(rng, (70, 150, channels), images)
     points = np.stack(np.meshgrid(np.arange(-3, 140) * 1.1, np.arange(40) * 1.5), -1)
@@ -153,7 +194,7 @@ def test_remapping_photos(device, rng, channels, dtype, images):
     device.check(tw.remap, photo, points, channel_axis=-1, dtype=dtype)
 
 
-@every(operation=[tw.remap, tw.warp_affine], planes=[3, 21])
+@every(operation=[tw.remap, tw.warp_affine], planes=[3, 21], emulated=False)
 def test_planes_that_share_their_positions(device, rng, operation, planes):
     images, size = random(rng, (2, planes, 40, 45)), (40, 45)
     where = (
@@ -164,7 +205,11 @@ def test_planes_that_share_their_positions(device, rng, operation, planes):
     device.check(operation, images, where, boundary="mirror")
 
 
-@every(dtype=TYPES, operation=[tw.remap, tw.warp_affine, tw.warp_perspective, tw.resize])
+@every(
+    dtype=TYPES,
+    operation=[tw.remap, tw.warp_affine, tw.warp_perspective, tw.resize],
+    emulated=False,
+)
 def test_nearest_keeps_labels(device, rng, dtype, operation):
     size = 30, 40
     labels = rng.integers(0, 256, (*size, np.dtype(dtype).itemsize), "u1").view(dtype)[..., 0]

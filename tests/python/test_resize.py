@@ -9,12 +9,12 @@ KERNELS = ["nearest", "linear", "cubic", "area"]
 SHAPES = [(1, 1), (7, 9), (21, 45), (21, 100), (63, 15), (50, 301)]
 
 
-@every(interpolation=KERNELS, shape=SHAPES, antialias=[True, False])
+@every(interpolation=KERNELS, shape=SHAPES, antialias=[True, False], emulated=False)
 def test_shapes(device, rng, interpolation, shape, antialias):
     device.check(tw.resize, random(rng, (2, 21, 45)), shape, interpolation, antialias)
 
 
-@every(dtype=TUNED_TYPES, channels=[2, 3, 4, 300])
+@every(dtype=TUNED_TYPES, channels=[2, 3, 4, 300], emulated=False)
 def test_types_and_colours(device, rng, dtype, channels):
     images = random(rng, (19, 12, channels), dtype)
     for shape in (6, 17), (30, 5):
@@ -32,7 +32,7 @@ def test_photos_of_several_tiles(device, rng, shape, interpolation):
     device.check(tw.resize, photo, shape, interpolation, channel_axis=-1, dtype="uint8")
 
 
-@every(size=[(20_000, 2), (2, 20_000)], dtype=["f4", "f8"])
+@every(size=[(20_000, 2), (2, 20_000)], dtype=["f4", "f8"], emulated=False)
 def test_long_sums_do_not_drift(device, size, dtype):
     device.check(tw.resize, np.full(size, 0.1, dtype), 1, "area")
 

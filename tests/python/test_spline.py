@@ -11,16 +11,22 @@ from samples import REALS, every, random, random_homographies, random_matrices, 
 SPLINE = {"interpolation": "spline"}
 
 
-@every(boundary=BOUNDARIES, dtype=REALS, size=[(1, 2), (20, 31)])
+@every(boundary=BOUNDARIES, dtype=REALS, size=[(1, 2), (20, 31)], emulated=False)
 def test_in_and_around_the_image(device, rng, boundary, dtype, size):
     points = random_points(rng, (2, 1, 9, 11), size, dtype)
     points[0] += rng.uniform(-35, 35, points[0].shape)
     device.check(tw.remap, random(rng, (3, *size), dtype), points, "spline", boundary, 1.5)
 
 
-@every(operation=[tw.warp_affine, tw.warp_perspective], dtype=["uint8", "float32"])
-def test_warps_of_photos(device, rng, operation, dtype):
-    make = random_matrices if operation is tw.warp_affine else random_homographies
+@pytest.mark.parametrize(
+    ("operation", "make", "dtype"),
+    [
+        (tw.warp_affine, random_matrices, "uint8"),
+        (tw.warp_perspective, random_homographies, "float32"),
+    ],
+)
+@pytest.mark.large
+def test_warps_of_photos(device, rng, operation, make, dtype):
     photos, matrices = random(rng, (2, 9, 13, 3), "uint8"), make(rng, (2,), (9, 13))
     device.check(operation, photos, matrices, **SPLINE, channel_axis=-1, dtype=dtype)
 

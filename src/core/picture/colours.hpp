@@ -64,11 +64,9 @@ double bits_of_label(double value) {
 template <class Problem>
 bool disguise_labels(Problem& problem) {
   if (!is_integer(problem.real)) return false;
-  if constexpr (requires { problem.extension; }) {
-    double& fill = problem.extension.fill;
-    fill = problem.real == DType::int64 ? bits_of_label<std::int64_t>(fill)
-                                        : bits_of_label<std::uint64_t>(fill);
-  }
+  double& fill = problem.extension.fill;
+  fill = problem.real == DType::int64 ? bits_of_label<std::int64_t>(fill)
+                                      : bits_of_label<std::uint64_t>(fill);
   problem.images.dtype = problem.result.dtype = problem.real = DType::float64;
   return true;
 }

@@ -1,6 +1,7 @@
 // Correlation of images whose channels come last, each with a mask of its own. The lanes go across
 // the channels, so nothing is transposed. A thread goes down a strip with its extended rows in a
-// ring, and keeps up to a dozen neighbouring outputs in registers while the weights pass by.
+// ring, or where it can reads them in place. It keeps up to a dozen neighbouring outputs in
+// registers while the weights pass by.
 #include "cpu/filter/correlate_channels.hpp"
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 
 #include "core/parallel.hpp"
 #include "core/transform.hpp"
+#include "cpu/runtime/prefetch.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/runtime/target.hpp"
 #include "cpu/runtime/tiling.hpp"
@@ -41,6 +43,8 @@ struct Windows {
   Size mask;
   std::int64_t channels;
   Real* out;
+  Upcoming upcoming;       // Pixels that the next row of outputs reads first.
+  std::int64_t row_bytes;  // Of the result.
 };
 
 template <int Taps, int Outputs, class Real>
@@ -72,6 +76,12 @@ void sum_windows(const Windows<Real>& given) {
   const std::int64_t channels = windows.channels;
   for (std::int64_t next = 0; next < channels; next += full_lanes<Real>) {
     const std::int64_t channel = std::min(next, channels - full_lanes<Real>);
+    constexpr auto bytes = static_cast<std::int64_t>(Outputs * sizeof(Vector<Real>));
+    for (std::int64_t byte = 0; byte < bytes; byte += cache_line_bytes) {
+      prefetch(windows.upcoming.data,
+               windows.upcoming.first_byte + next / full_lanes<Real> * bytes + byte);
+      prefetch(windows.out, windows.row_bytes + next / full_lanes<Real> * bytes + byte);
+    }
     Vector<Real> sums[Outputs];
 #pragma GCC unroll 32
     for (Vector<Real>& sum : sums) sum = hn::Zero(d);
@@ -111,69 +121,114 @@ class StripCorrelator {
         pitch_(
             round_up((tiling.tile.cols + problem.window.cols - 1) * channels_, full_lanes<Real>)),
         ring_((problem.window.rows + 1) * pitch_),
-        rows_(problem.window.rows),
+        rows_(2 * problem.window.rows),
         weights_(problem.masks.pixels() * channels_) {}
 
   void correlate(const TileCursor& cursor) {
     const auto [mask_rows, mask_cols] = problem_.window;
+    const Operand& images = problem_.images;
     const Rect tile = cursor.rect();
-    const std::int64_t image = problem_.batch.offset(problem_.images.batch_strides, cursor.item());
+    const std::int64_t image = problem_.batch.offset(images.batch_strides, cursor.item());
     select(problem_.batch.offset(problem_.masks.batch_strides, cursor.item()));
     const std::int64_t top = tile.top - problem_.padding.top;
+    const std::int64_t left = tile.left - problem_.padding.left;
+    const Columns columns = columns_of(left, tile.cols);
     // Rows of zero padding are left out.
     const bool skips = is_zero(problem_.extension);
     const std::int64_t first = skips ? -top : 0;
-    const std::int64_t end = skips ? problem_.images.rows - top : tile.rows + mask_rows;
+    const std::int64_t end = skips ? images.rows - top : tile.rows + mask_rows;
     const auto slot = [&](std::int64_t y) { return &ring_[y % problem_.window.rows * pitch_]; };
     for (std::int64_t y = 1 - mask_rows; y < tile.rows; ++y) {
       if (const std::int64_t last = y + mask_rows - 1; last >= first && last < end) {
-        loader_.load(image, top + last, tile.left - problem_.padding.left,
-                     tile.cols + mask_cols - 1, slot(last));
+        for (const auto [from, to] :
+             {std::array{std::int64_t{0}, columns.begin}, std::array{columns.end, tile.cols}}) {
+          if (from < to)
+            loader_.load(image, top + last, left + from, to - from + mask_cols - 1,
+                         slot(last) + from * channels_);
+        }
       }
       if (y < 0) continue;
       const std::int64_t begin = std::clamp<std::int64_t>(first - y, 0, mask_rows);
       const std::int64_t count = std::clamp(end - y, begin, mask_rows) - begin;
-      for (std::int64_t i = 0; i < count; ++i) rows_[i] = slot(y + begin + i);
+      for (std::int64_t i = 0; i < count; ++i) {
+        rows_[i] = slot(y + begin + i);
+        if (columns.begin == columns.end) continue;
+        const std::int64_t row =
+            extended_index(top + y + begin + i, images.rows, problem_.extension.boundary);
+        rows_[mask_rows + i] =
+            static_cast<const Real*>(images.data) + image + row * images.row_stride;
+      }
+      const std::int64_t next_row =
+          image + (top + y + mask_rows) * images.row_stride + left * images.col_stride;
       const std::int64_t pixel = cursor.first_pixel() + y * problem_.result.cols;
-      sum_row(&weights_[begin * mask_cols * channels_], count, tile.cols,
+      sum_row(&weights_[begin * mask_cols * channels_], count, columns, Upcoming(images, next_row),
               Place::in(problem_.result, pixel * channels_));
     }
   }
 
  private:
+  // A strip's outputs, in parts of `step`. Those of [begin, end) read the image in place.
+  struct Columns {
+    std::int64_t left;  // Of the first window, in the image.
+    std::int64_t count;
+    std::int64_t step;
+    std::int64_t begin = count;
+    std::int64_t end = count;
+  };
+
+  [[nodiscard]] Columns columns_of(std::int64_t left, std::int64_t count) const {
+    const Operand& images = problem_.images;
+    const std::int64_t step = part_length(count, max_outputs);
+    const bool has_fill =
+        problem_.extension.boundary == Boundary::constant && !is_zero(problem_.extension);
+    const std::int64_t begin = round_up(std::max<std::int64_t>(-left, 0), step);
+    const std::int64_t inside = images.cols - left - problem_.window.cols + 1;
+    const std::int64_t end = inside >= count ? count : inside / step * step;
+    if (begin >= end || has_fill || images.dtype != dtype_of<Real>() ||
+        !has_flat_rows(images, channels_)) {
+      return {left, count, step};
+    }
+    return {left, count, step, begin, end};
+  }
+
   void select(std::int64_t offset) {
     if (selected_ == offset) return;
     selected_ = offset;
     const auto [rows, cols] = problem_.window;
-    const RowLoader<Real> loader(problem_.masks, channels_, {});
+    RowLoader<Real> loader(problem_.masks, channels_, {});
     for (std::int64_t y = 0; y < rows; ++y)
       loader.load(offset, y, 0, cols, &weights_[y * cols * channels_]);
   }
 
-  void sum_row(const Real* weights, std::int64_t mask_rows, std::int64_t cols,
-               const Place& to) const {
+  void sum_row(const Real* weights, std::int64_t mask_rows, const Columns& columns,
+               Upcoming upcoming, const Place& to) const {
     const bool is_direct = to.dtype == dtype_of<Real>();
     Real* out = is_direct ? static_cast<Real*>(to.data) : &ring_[problem_.window.rows * pitch_];
-    const std::int64_t step = part_length(cols, max_outputs);
-    for (std::int64_t x = 0; x < cols; x += step) {
-      kernel_of_width<Real>(
-          std::min(step, cols - x),
-          std::make_integer_sequence<int, max_outputs>())({rows_.data(),
-                                                           x * channels_,
-                                                           weights,
-                                                           {mask_rows, problem_.window.cols},
-                                                           channels_,
-                                                           out + x * channels_});
+    const std::int64_t row_bytes =
+        is_direct ? problem_.result.cols * channels_ * std::int64_t{sizeof(Real)} : 0;
+    for (std::int64_t x = 0; x < columns.count; x += columns.step) {
+      const bool is_in_place = x >= columns.begin && x < columns.end;
+      kernel_of_width<Real>(std::min(columns.step, columns.count - x),
+                            std::make_integer_sequence<int, max_outputs>())(
+          {&rows_[is_in_place ? problem_.window.rows : 0],
+           (is_in_place ? columns.left + x : x) * channels_,
+           weights,
+           {mask_rows, problem_.window.cols},
+           channels_,
+           out + x * channels_,
+           upcoming,
+           row_bytes});
+      upcoming.first_byte += columns.step * upcoming.col_bytes;
     }
-    if (!is_direct) store_rect(out, 0, {1, cols * channels_}, to);
+    if (!is_direct) store_rect(out, 0, {1, columns.count * channels_}, to);
   }
 
   const PictureFilterProblem& problem_;
   std::int64_t channels_;
   RowLoader<Real> loader_;
   std::int64_t pitch_;
-  Scratch<Real> ring_;  // A row of sums follows it.
-  Scratch<const Real*> rows_;
+  Scratch<Real> ring_;         // A row of sums follows it.
+  Scratch<const Real*> rows_;  // Under one row of outputs: in the ring, and then in the image.
   Scratch<Real> weights_;
   std::optional<std::int64_t> selected_;
 };

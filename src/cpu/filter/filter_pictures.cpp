@@ -42,7 +42,8 @@ struct Scales {
 
 // The least power of two that makes the weights whole, or infinity.
 float whole_scale(std::span<const float> weights) {
-  for (float scale = 0x1p-12F; scale < 0x1p16F; scale *= 2) {
+  for (int bits = 0; bits < 28; ++bits) {
+    const float scale = 0x1p-12F * static_cast<float>(1 << bits);
     const auto is_whole = [scale](float weight) {
       return weight * scale == std::floor(weight * scale);
     };
@@ -102,10 +103,12 @@ class StripFilter {
     const std::int64_t image = problem_.batch.offset(problem_.images.batch_strides, cursor.item());
     select(problem_.batch.offset(problem_.masks.batch_strides, cursor.item()));
     const std::int64_t cols = tile.cols + problem_.window.cols - 1;
-    const auto divisor =
-        problem_.divisor * static_cast<std::int64_t>(scales_.first * scales_.second);
+    const Divisor divisor(problem_.divisor *
+                          static_cast<std::int64_t>(scales_.first * scales_.second));
     T* const sums = &ring_[rows_ * pitch_];
-    std::int64_t pixel = cursor.first_pixel();
+    Place to =
+        Place::in(result, cursor.first_pixel() * result.channels, result.cols * result.channels);
+    const std::int64_t row_bytes = to.row_stride * size_of(to.dtype);
     for (std::int64_t y = 0, slot = 0; y < tile.rows + rows_ - 1; ++y) {
       loader_.load(image, tile.top - problem_.padding.top + y, tile.left - problem_.padding.left,
                    cols, &ring_[slot * pitch_]);
@@ -118,9 +121,8 @@ class StripFilter {
         terms = {sums, &offsets_[rows_ * first_terms_], &weights_[first_terms_], second_terms_};
       }
       terms.divisor = divisor;
-      sum_rows_to(terms, tile.cols * result.channels, Place::in(result, pixel * result.channels),
-                  sums + pitch_);
-      pixel += result.cols;
+      sum_rows_to(terms, tile.cols * result.channels, to, sums + pitch_);
+      to.data = static_cast<char*>(to.data) + row_bytes;
     }
   }
 

@@ -34,17 +34,18 @@ namespace {
 constexpr std::int64_t max_ring_rows = 32;
 constexpr int max_row_terms = 128;
 
-constexpr std::int64_t strip_bytes = 3072;
+constexpr std::int64_t strip_bytes = 6144;
 
 // Sums along the rows of a strip.
 template <class Real>
 class RowResizer {
  public:
   RowResizer(const ResizeTable<Real>& table, std::int64_t channels, std::int64_t most_pixels,
-             std::int64_t most_outputs)
+             std::int64_t most_outputs, bool is_finite)
       : table_(table),
         channels_(channels),
-        pixels_(most_pixels * channels * lanes),
+        is_pair_(is_finite && table.pitch() == 2),
+        pixels_((most_pixels + 1) * channels * lanes),
         sums_(most_outputs * channels * lanes) {}
 
   // At most a vector's lanes of rows, from the first pixel that output `left` reads.
@@ -59,14 +60,15 @@ class RowResizer {
     const std::int64_t count = table_.span(left, cols).count * channels_;
     interleave<Real>({.data = from, .dtype = dtype_of<Real>(), .cols = count, .row_stride = count},
                      sources, {pixels_.data(), 1, count});
+    std::fill_n(&pixels_[count * lanes], channels_ * lanes, 0);
     if (table_.pitch() > max_row_terms) {
       sum_in_blocks(left, cols);
     } else if (channels_ % 4 == 0) {
-      sum<4>(left, cols);
+      is_pair_ ? sum<4, true>(left, cols) : sum<4, false>(left, cols);
     } else if (channels_ % 3 == 0) {
-      sum<3>(left, cols);
+      is_pair_ ? sum<3, true>(left, cols) : sum<3, false>(left, cols);
     } else {
-      sum<1>(left, cols);
+      is_pair_ ? sum<1, true>(left, cols) : sum<1, false>(left, cols);
     }
     deinterleave(sums_.data(), cols * channels_, to, targets);
   }
@@ -80,7 +82,6 @@ class RowResizer {
     const hn::ScalableTag<Real> d;
     Vector<Real> sums[Colours];
     for (Vector<Real>& sum : sums) sum = hn::Zero(d);
-#pragma GCC unroll 1
     for (int i = 0; i < count; ++i, pixels += step) {
       if (has_zeros && weights[i] == 0) continue;
       const Vector<Real> weight = hn::Set(d, weights[i]);
@@ -90,11 +91,12 @@ class RowResizer {
     for (int c = 0; c < Colours; ++c) hn::Store(sums[c], d, to + c * lanes);
   }
 
-  template <int Colours>
+  // With `Pair`, every output has two terms. The table's spare weights are 0.
+  template <int Colours, bool Pair>
   HWY_NOINLINE void sum(std::int64_t left, std::int64_t cols) const {
     const std::int64_t step = channels_ * lanes;
     const std::int64_t pitch = table_.pitch();
-    const bool has_zeros = table_.has_zeros();
+    const bool has_zeros = !Pair && table_.has_zeros();
     const portable::Taps* taps = &table_.taps(left);
     const std::int64_t first = taps->first;
     for (std::int64_t colour = 0; colour < channels_; colour += Colours) {
@@ -102,8 +104,8 @@ class RowResizer {
       const Real* pixels = &pixels_[colour * lanes];
       Real* to = &sums_[colour * lanes];
       for (std::int64_t x = 0; x < cols; ++x, weights += pitch, to += step) {
-        sum_terms<Colours>(pixels + (taps[x].first - first) * step, step, weights, taps[x].count,
-                           has_zeros, to);
+        sum_terms<Colours>(pixels + (taps[x].first - first) * step, step, weights,
+                           Pair ? 2 : taps[x].count, has_zeros, to);
       }
     }
   }
@@ -128,6 +130,7 @@ class RowResizer {
 
   const ResizeTable<Real>& table_;
   std::int64_t channels_;
+  bool is_pair_;
   Scratch<Real> pixels_;
   Scratch<Real> sums_;
 };
@@ -152,7 +155,7 @@ class StripResizer {
         shrinks_(problem_.down.outputs < problem_.down.pixels),
         loader_(problem_.images, channels_, {}),
         row_resizer_(across_, channels_, across_.widest_span(work.tiling.tile.cols),
-                     work.tiling.tile.cols),
+                     work.tiling.tile.cols, is_integer(problem_.images.dtype)),
         pitch_(pitch_for<Real>(across_.widest_span(work.tiling.tile.cols) * channels_)),
         out_pitch_(pitch_for<Real>(work.tiling.tile.cols * channels_)),
         ring_rows_(shrinks_ ? std::min(down_.pitch(), max_ring_rows) : round_up(lanes + 3, lanes)),

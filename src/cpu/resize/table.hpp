@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "core/interrupt.hpp"
 #include "core/portable/resize.hpp"
@@ -20,13 +21,16 @@ class ResizeTable {
       if (i % 1024 == 1) stop_if_interrupted();
       const auto output = static_cast<int>(first + i);
       const portable::Taps taps = taps_[i] = axis.taps(output);
-      long double sum = 0;
+      double sum = 0;
+      double excess = 0;  // What rounding has added to it.
       for (int tap = 0; tap < taps.count; ++tap) {
-        sum += exact[tap] = axis.weight<double>(output, taps.first + tap);
+        exact[tap] = axis.weight<double>(output, taps.first + tap);
+        const double before = std::exchange(sum, sum + (exact[tap] - excess));
+        excess = (sum - before) - (exact[tap] - excess);
         has_zeros_ |= exact[tap] == 0;
       }
-      for (int tap = 0; tap < taps.count; ++tap) {
-        weights_[i * pitch_ + tap] = static_cast<Real>(exact[tap] / static_cast<double>(sum));
+      for (int tap = 0; tap < pitch_; ++tap) {
+        weights_[i * pitch_ + tap] = tap < taps.count ? static_cast<Real>(exact[tap] / sum) : 0;
       }
     }
   }

@@ -1,4 +1,4 @@
-// The positions that an affine matrix gives to a tile's pixels. Included once for each target.
+// The positions that a matrix gives to a tile's pixels. Included once for each target.
 #if defined(TILEWISE_CPU_AFFINE_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TILEWISE_CPU_AFFINE_INL
 #undef TILEWISE_CPU_AFFINE_INL
@@ -12,6 +12,7 @@
 #include <cstdint>
 
 #include "core/matrices.hpp"
+#include "core/portable/perspective.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/runtime/tiling.hpp"
 #include "cpu/simd/row_ends-inl.hpp"
@@ -58,13 +59,17 @@ class AffinePositions {
 
   // Of the listed pixels from `first` on.
   HWY_INLINE void get(std::int64_t first, Vector& x, Vector& y) const {
-    const Vector col = hn::Add(hn::Load(Tag(), cols_ + first), left_);
-    const Vector row = hn::Add(hn::Load(Tag(), rows_ + first), top_);
-    x = x_.at(col, row);
-    y = y_.at(col, row);
+    x = x_.at(col(first), row(first));
+    y = y_.at(col(first), row(first));
   }
 
- private:
+  [[nodiscard]] HWY_INLINE Vector col(std::int64_t first) const {
+    return hn::Add(hn::Load(Tag(), cols_ + first), left_);
+  }
+  [[nodiscard]] HWY_INLINE Vector row(std::int64_t first) const {
+    return hn::Add(hn::Load(Tag(), rows_ + first), top_);
+  }
+
   // portable::AffineRow in every lane.
   struct Axis {
     explicit Axis(const portable::AffineRow& row)
@@ -81,12 +86,42 @@ class AffinePositions {
     Vector constant;
   };
 
+ private:
   const double* cols_;
   const double* rows_;
   Vector left_;
   Vector top_;
   Axis x_;
   Axis y_;
+};
+
+// As portable::Perspective has them.
+class PerspectivePositions {
+ public:
+  using Tag = AffinePositions::Tag;
+  using Vector = AffinePositions::Vector;
+
+  PerspectivePositions(const double* cols, const double* rows,
+                       const portable::Perspective& perspective, const portable::Band& band,
+                       const Rect& tile)
+      : products_(cols, rows, perspective.matrix.affine, band, tile),
+        divisor_(perspective.matrix.last),
+        nudge_(hn::Set(Tag(), perspective.nudge)) {}
+
+  // Returns the divisors.
+  HWY_INLINE Vector get(std::int64_t first, Vector& x, Vector& y) const {
+    products_.get(first, x, y);
+    const Vector divisor = divisor_.at(products_.col(first), products_.row(first));
+    const Vector scale = hn::Div(hn::Set(Tag(), 1), divisor);
+    x = hn::MulAdd(x, scale, nudge_);
+    y = hn::MulAdd(y, scale, nudge_);
+    return divisor;
+  }
+
+ private:
+  AffinePositions products_;
+  AffinePositions::Axis divisor_;
+  Vector nudge_;
 };
 
 // A vector of float or double as lanes of Real, which is no wider.

@@ -13,6 +13,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -212,7 +213,7 @@ void move_to_coefficients(const Spline& spline, portable::Xy<double> nudge, std:
 template <class Real, class Position>
 HWY_NOINLINE void sample_stored(Sampler<Real>& sampler, const Sampling& sampling, Position* all_x,
                                 Position* all_y, portable::Xy<double> nudge, const Destination& to,
-                                Exceptions exceptions = {}) {
+                                Exceptions&& exceptions = {}) {
   if constexpr (std::is_same_v<Position, double>) {
     if (sampling.is_spline()) {
       move_to_coefficients(sampling.spline, std::exchange(nudge, {}), to.points(), all_x, all_y,
@@ -277,31 +278,71 @@ void store_positions(const AffinePositions& positions, std::int64_t count, doubl
   }
 }
 
-// As portable::Perspective has them, for the pixels of a table.
-HWY_NOINLINE Exceptions store_positions(const portable::Perspective& perspective,
-                                        const PixelTable& table, const portable::Band& band,
-                                        const Rect& tile, double* all_x, double* all_y) {
-  const hn::ScalableTag<double> d;
-  const portable::Projective& matrix = perspective.matrix;
-  const AffinePositions products(table.x.data(), table.y.data(), matrix.affine, band, tile);
-  const AffinePositions divisors(table.x.data(), table.y.data(), {matrix.last, matrix.last}, band,
-                                 tile);
-  const auto nudge = hn::Set(d, perspective.nudge);
-  const auto horizon = hn::Set(d, perspective.horizon);
+// Notes the points at infinity.
+HWY_NOINLINE Exceptions store_positions(const PerspectivePositions& positions, double horizon,
+                                        std::int64_t count, double* all_x, double* all_y) {
+  const PerspectivePositions::Tag d;
   Exceptions exceptions;
-  for (std::int64_t i = 0, count = table.size; i < count; i += full_lanes<double>) {
-    AffinePositions::Vector x;
-    AffinePositions::Vector y;
-    AffinePositions::Vector divisor;
-    products.get(i, x, y);
-    divisors.get(i, divisor, divisor);
-    const auto scale = hn::Div(hn::Set(d, 1), divisor);
-    hn::Store(hn::MulAdd(x, scale, nudge), d, all_x + i);
-    hn::Store(hn::MulAdd(y, scale, nudge), d, all_y + i);
-    for_each_lane(hn::Le(hn::Abs(divisor), horizon),
+  for (std::int64_t i = 0; i < count; i += full_lanes<double>) {
+    PerspectivePositions::Vector x;
+    PerspectivePositions::Vector y;
+    const auto divisor = positions.get(i, x, y);
+    hn::Store(x, d, all_x + i);
+    hn::Store(y, d, all_y + i);
+    for_each_lane(hn::Le(hn::Abs(divisor), hn::Set(d, horizon)),
                   [&](std::int64_t lane) { exceptions.fills.push_back(i + lane); });
   }
   return exceptions;
+}
+
+// A homography keeps a tile within its corners unless the horizon crosses it. Gives nothing if that
+// comes near, or if rounding could move a position by more than a small margin.
+std::optional<Bounds> corner_bounds(const portable::Perspective& perspective,
+                                    const portable::Band& band, const Rect& tile) {
+  constexpr double margin = 0x1p-10;
+  const auto& [products, divisor] = perspective.matrix;
+  const portable::Xy<double> first{static_cast<double>(band.first.x + tile.left),
+                                   static_cast<double>(band.first.y + tile.top)};
+  const portable::Xy<double> last =
+      first +
+      portable::Xy<double>{static_cast<double>(tile.cols - 1), static_cast<double>(tile.rows - 1)};
+  const auto terms = [&last](const portable::AffineRow& row) {
+    return std::abs(row.per_x) * last.x + std::abs(row.per_y) * last.y + std::abs(row.constant);
+  };
+  const double least =
+      std::max({0x1p-10 * terms(divisor), 0x1p-26 * (terms(products.x) + terms(products.y)),
+                perspective.horizon});
+  const double sign = divisor.at(first.x, first.y) < 0 ? -1 : 1;
+  Bounds bounds{{INFINITY, -INFINITY}, {INFINITY, -INFINITY}};
+  for (const double row : {first.y, last.y}) {
+    for (const double col : {first.x, last.x}) {
+      if (!(sign * divisor.at(col, row) > least)) return std::nullopt;
+      const auto [x, y] = perspective.at(col, row);
+      bounds.x = {std::min(bounds.x.low, x - margin), std::max(bounds.x.high, x + margin)};
+      bounds.y = {std::min(bounds.y.low, y - margin), std::max(bounds.y.high, y + margin)};
+    }
+  }
+  return bounds;
+}
+
+template <class Real>
+void sample_perspective(Sampler<Real>& sampler, const Sampling& sampling,
+                        const portable::Perspective& perspective, const PixelTable& table,
+                        const portable::Band& band, const Rect& tile, const Destination& to) {
+  const PerspectivePositions positions(table.x.data(), table.y.data(), perspective, band, tile);
+  const portable::Xy<double> nudge{perspective.nudge, perspective.nudge};
+  if constexpr (std::is_same_v<Real, float>) {  // Doubles are not worth the time to compile.
+    if (const auto bounds = corner_bounds(perspective, band, tile);
+        bounds && !sampling.is_spline()) {
+      sampler.set_nudge(nudge);
+      return sampler.sample(positions, *bounds, to);
+    }
+  }
+  const Scratch<double> all_x(tile_capacity);
+  const Scratch<double> all_y(tile_capacity);
+  sample_stored(
+      sampler, sampling, all_x.data(), all_y.data(), nudge, to,
+      store_positions(positions, perspective.horizon, table.size, all_x.data(), all_y.data()));
 }
 
 template <class Real>
@@ -334,9 +375,8 @@ void warp_as(const WarpProblem& problem, const Sampling& sampling) {
         }
       }
       if (problem.is_perspective) {
-        sample_stored(sampler, sampling, all_x.data(), all_y.data(),
-                      {perspective.nudge, perspective.nudge}, to,
-                      store_positions(perspective, table, band, tile, all_x.data(), all_y.data()));
+        sample_perspective(sampler, sampling, perspective, table, band,
+                           {tile.top, tile.left, tiling.tile.rows, tiling.tile.cols}, to);
         continue;
       }
       const portable::Affine& matrix = warp.matrix;

@@ -244,7 +244,7 @@ class Sampler {
     if (rect.rows * rect.cols >= max_staged_pixels) return std::nullopt;
     auto* bytes = reinterpret_cast<std::uint8_t*>(staged_.data());
     const std::int64_t stride = rect.cols * channels;
-    const RowLoader<std::uint8_t> loader(images_, channels, extension_);
+    RowLoader<std::uint8_t> loader(images_, channels, extension_);
     for (std::int64_t y = 0; y < rect.rows; ++y)
       loader.load(offset, rect.top + y, rect.left, rect.cols, bytes + y * stride);
     return Window{bytes, stride, DType::uint8, channels};

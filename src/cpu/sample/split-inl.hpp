@@ -180,7 +180,11 @@ struct Locator {
       if constexpr (!Nearest) hn::Store(narrowed<Real>(past_col), dr, self.fraction_x + i);
       hn::Store(narrowed<Real>(past_row), dr, self.fraction_y + i);
       // A turned tile crosses rows in an order that the processor cannot foresee.
-      if constexpr (Needed == Care::none) prefetch(self.window.pixels, self.index[i] * pixel_bytes);
+      if constexpr (Needed == Care::none) {
+        prefetch(self.window.pixels, self.index[i] * pixel_bytes);
+        prefetch(self.window.pixels,
+                 (self.index[i + lanes_of<D> / 2] + self.window.stride) * pixel_bytes);
+      }
       self.next_image.fetch(i);
     }
   }

@@ -1,4 +1,4 @@
-// Rounding vectors of float to narrow integers. Included once for each target.
+// Rounding vectors to narrow integers. Included once for each target.
 #if defined(TILEWISE_CPU_NARROW_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TILEWISE_CPU_NARROW_INL
 #undef TILEWISE_CPU_NARROW_INL
@@ -66,6 +66,18 @@ HWY_INLINE void store_four(const Floats* values, T* to) {
   for (int i = 0; i < 4; ++i) {
     hn::StoreU(hn::DemoteTo(narrow, rounded_for<T>(values[i])), narrow, to + i * full_lanes<float>);
   }
+}
+
+// The same for two vectors of int16, which saturate.
+HWY_INLINE void store_two(const hn::Vec<hn::ScalableTag<std::int16_t>>* values, std::uint8_t* to) {
+#if HWY_TARGET == HWY_AVX2
+  const __m256i packed = _mm256_packus_epi16(values[0].raw, values[1].raw);
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm256_permute4x64_epi64(packed, 0xD8));
+#else
+  const hn::Rebind<std::uint8_t, hn::ScalableTag<std::int16_t>> narrow;
+  for (int i = 0; i < 2; ++i)
+    hn::StoreU(hn::DemoteTo(narrow, values[i]), narrow, to + i * full_lanes<std::int16_t>);
+#endif
 }
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE

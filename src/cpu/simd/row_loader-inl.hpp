@@ -9,8 +9,9 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
-#include <cstring>
+#include <span>
 #include <type_traits>
 
 #include "core/picture/colours.hpp"
@@ -43,33 +44,51 @@ class RowLoader {
 
   // `cols` pixels from (y, left) on, of the item that starts `offset` elements into the images.
   HWY_NOINLINE void load(std::int64_t offset, std::int64_t y, std::int64_t left, std::int64_t cols,
-                         T* out) const {
+                         T* out) {
+    if (left != left_ || cols != cols_) select(left, cols);
     const std::int64_t channels = channels_;
     const std::int64_t row = extended_index(y, images_.rows, extension_.boundary);
-    const std::int64_t begin = row < 0 ? cols : std::clamp<std::int64_t>(-left, 0, cols);
-    const std::int64_t end = std::clamp(images_.cols - left, begin, cols);
+    const std::int64_t begin = row < 0 ? cols : begin_;
+    const std::int64_t end = row < 0 ? cols : end_;
     offset += row * images_.row_stride;
     if (begin < end) convert(offset, left + begin, end - begin, out + begin * channels);
     if (extension_.boundary == Boundary::constant) {
       std::fill(out, out + begin * channels, fill_as<T>(extension_));
       std::fill(out + end * channels, out + cols * channels, fill_as<T>(extension_));
-      return;
-    }
-    for (std::int64_t x = begin == 0 ? end : 0; x < cols; x = x + 1 == begin ? end : x + 1) {
-      const std::int64_t col = extended_index(left + x, images_.cols, extension_.boundary);
-      const std::int64_t loaded = col - left;
-      if (loaded < begin || loaded >= end) {
-        convert(offset, col, 1, out + x * channels);
-      } else if (channels == 3) {
-        std::memcpy(out + x * 3, out + loaded * 3, 3 * sizeof(T));
-      } else {
-        std::copy_n(out + loaded * channels, channels, out + x * channels);
-      }
+    } else if (copy_count_ >= 0) {
+      for (const auto [to, from] : std::span(copies_).first(copy_count_)) out[to] = out[from];
+    } else {
+      for_each_margin(
+          [&](std::int64_t x, std::int64_t col) { convert(offset, col, 1, out + x * channels); });
     }
   }
 
  private:
-  HWY_INLINE void convert(std::int64_t offset, std::int64_t col, std::int64_t cols, T* out) const {
+  // Calls `body(x, col)` for each pixel beside the image, and the column that it repeats.
+  template <class Body>
+  void for_each_margin(const Body& body) const {
+    for (std::int64_t x = begin_ == 0 ? end_ : 0; x < cols_; x = x + 1 == begin_ ? end_ : x + 1) {
+      body(x, extended_index(left_ + x, images_.cols, extension_.boundary));
+    }
+  }
+
+  // Most margins are a few copies from their own row, and the same for all rows.
+  void select(std::int64_t left, std::int64_t cols) {
+    left_ = left;
+    cols_ = cols;
+    begin_ = std::clamp<std::int64_t>(-left, 0, cols);
+    end_ = std::clamp(images_.cols - left, begin_, cols);
+    copy_count_ = (cols - end_ + begin_) * channels_ <= std::ssize(copies_) ? 0 : -1;
+    if (copy_count_ < 0 || extension_.boundary == Boundary::constant) return;
+    for_each_margin([&](std::int64_t x, std::int64_t col) {
+      if (col - left < begin_ || col - left >= end_) copy_count_ = -1;
+      for (std::int64_t colour = 0; copy_count_ >= 0 && colour < channels_; ++colour) {
+        copies_[copy_count_++] = {x * channels_ + colour, (col - left) * channels_ + colour};
+      }
+    });
+  }
+
+  void convert(std::int64_t offset, std::int64_t col, std::int64_t cols, T* out) const {
     offset += col * images_.col_stride;
     const std::int64_t count = cols * channels_;
     if (std::is_integral_v<T> || (is_flat_ && images_.dtype == DType::uint8)) {
@@ -93,8 +112,9 @@ class RowLoader {
     }
   }
 
-  // A strip's rows are too short for the processor to foresee the next ones.
-  HWY_INLINE void widen(const std::uint8_t* from, std::int64_t count, T* out) const {
+  // A strip's rows are too short for the processor to foresee the next ones. With HWY_INLINE, g++
+  // would drop the prefetch.
+  void widen(const std::uint8_t* from, std::int64_t count, T* out) const {
     const hn::ScalableTag<T> d;
     constexpr std::int64_t lanes = full_lanes<T>;
     constexpr std::int64_t step = std::max<std::int64_t>(lanes, 32);
@@ -107,8 +127,9 @@ class RowLoader {
     for (std::int64_t next = 0; next < count; next += step) {
       const std::int64_t x = std::min(next, count - step);
       prefetch(from + x, ahead);
-      for (std::int64_t i = x; i < x + step; i += lanes)
-        hn::StoreU(load_widened(d, from + i), d, out + i);
+#pragma GCC unroll 8
+      for (std::int64_t i = 0; i < step; i += lanes)
+        hn::StoreU(load_widened(d, from + x + i), d, out + x + i);
     }
   }
 
@@ -116,6 +137,14 @@ class RowLoader {
   std::int64_t channels_;
   Extension extension_;
   bool is_flat_;
+
+  // The latest columns, of which those in [begin, end) lie in the image.
+  std::int64_t left_ = 0;
+  std::int64_t cols_ = 0;
+  std::int64_t begin_ = 0;
+  std::int64_t end_ = 0;
+  std::array<std::array<std::int64_t, 2>, 64> copies_;  // NOLINT(*-member-init)
+  std::int64_t copy_count_ = 0;  // Negative if the margins are not such copies.
 };
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE

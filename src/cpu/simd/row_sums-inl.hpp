@@ -14,6 +14,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include "cpu/runtime/blocks.hpp"
 #include "cpu/simd/narrow-inl.hpp"
 #include "cpu/simd/slide-inl.hpp"
 #include "cpu/simd/store.hpp"
@@ -34,6 +35,46 @@ constexpr std::int64_t pitch_for(std::int64_t elements) {
   return (divide_up(elements + summed_run<T>, line) | 1) * line;
 }
 
+// Divides sums. For int16 a product takes the place of the division (Granlund and Montgomery,
+// 1994).
+class Divisor {
+ public:
+  explicit Divisor(std::int64_t value = 1)
+      : value_(value),
+        shift_(static_cast<int>(std::bit_width(static_cast<unsigned>(value - 1))) - 1),
+        magic_(divide_up(std::int64_t{1} << (16 + shift_), value)) {}
+
+  // Integers are rounded half to even, and what is negative gives 0.
+  template <class V, int Vectors>
+  HWY_INLINE void divide(V (&sums)[Vectors]) const {
+    const hn::DFromV<V> d;
+    using T = hn::TFromV<V>;
+    if (value_ == 1) return;
+#pragma GCC unroll 8
+    for (V& sum : sums) {
+      if constexpr (std::is_floating_point_v<T>) {
+        sum = hn::Div(sum, hn::Set(d, static_cast<T>(value_)));
+      } else {
+        const hn::RebindToUnsigned<decltype(d)> du;
+        const auto set = [&](std::int64_t value)
+                             HWY_ATTR { return hn::Set(du, static_cast<std::uint16_t>(value)); };
+        const auto raised = hn::Add(hn::BitCast(du, hn::Max(sum, hn::Zero(d))), set(value_ / 2));
+        auto quotient = hn::ShiftRightSame(hn::MulHigh(raised, set(magic_)), shift_);
+        if (value_ % 2 == 0) {
+          const auto is_tie = hn::Eq(hn::Mul(quotient, set(value_)), raised);
+          quotient = hn::AndNot(hn::IfThenElseZero(is_tie, set(1)), quotient);
+        }
+        sum = hn::BitCast(d, quotient);
+      }
+    }
+  }
+
+ private:
+  std::int64_t value_;
+  int shift_;
+  std::int64_t magic_;
+};
+
 // out[x] = Σ weights[i] pixels[offsets[i] + x] / divisor, over at least one term. T is float or
 // double, or int16 if no sum overflows even with half the divisor added.
 template <class T>
@@ -42,75 +83,62 @@ struct RowTerms {
   const std::int64_t* offsets;
   const T* weights;
   std::int64_t count;
-  std::int64_t divisor = 1;
+  Divisor divisor = Divisor();
 };
 
-// Rounds half to even, and gives 0 for what is negative. A product takes the place of the division
-// (Granlund and Montgomery, 1994).
-template <class V>
-HWY_INLINE void divide_sums(V (&sums)[summed_vectors], std::int64_t divisor,
-                            std::int16_t /*type*/) {
-  const hn::DFromV<V> d;
-  const hn::RebindToUnsigned<decltype(d)> du;
-  const auto set = [&](std::int64_t value)
-                       HWY_ATTR { return hn::Set(du, static_cast<std::uint16_t>(value)); };
-  const auto shift = static_cast<int>(std::bit_width(static_cast<unsigned>(divisor - 1))) - 1;
-  const auto magic = set(divide_up(1U << (16 + shift), static_cast<unsigned>(divisor)));
-  for (V& sum : sums) {
-    const auto raised = hn::Add(hn::BitCast(du, hn::Max(sum, hn::Zero(d))), set(divisor / 2));
-    auto quotient = hn::ShiftRightSame(hn::MulHigh(raised, magic), shift);
-    if (divisor % 2 == 0) {
-      const auto is_tie = hn::Eq(hn::Mul(quotient, set(divisor)), raised);
-      quotient = hn::AndNot(hn::IfThenElseZero(is_tie, set(1)), quotient);
+template <int Vectors, class T, class To>
+HWY_INLINE void sum_vectors(const RowTerms<T>& terms, std::int64_t x, To* to) {
+  const hn::ScalableTag<T> d;
+  constexpr std::int64_t lanes = full_lanes<T>;
+  Vector<T> sums[Vectors];
+  const T* from = terms.pixels + terms.offsets[0] + x;
+  for (int k = 0; k < Vectors; ++k)
+    sums[k] = hn::Mul(hn::Set(d, terms.weights[0]), hn::LoadU(d, from + k * lanes));
+#pragma GCC unroll 1
+  for (std::int64_t i = 1; i < terms.count; ++i) {
+    from = terms.pixels + terms.offsets[i] + x;
+    const Vector<T> weight = hn::Set(d, terms.weights[i]);
+    if constexpr (std::is_floating_point_v<T>) {
+      for (int k = 0; k < Vectors; ++k)
+        sums[k] = hn::MulAdd(weight, hn::LoadU(d, from + k * lanes), sums[k]);
+    } else if (terms.weights[i] == 1) {
+      for (int k = 0; k < Vectors; ++k) sums[k] = hn::Add(hn::LoadU(d, from + k * lanes), sums[k]);
+    } else {
+      for (int k = 0; k < Vectors; ++k)
+        sums[k] = hn::Add(hn::Mul(weight, hn::LoadU(d, from + k * lanes)), sums[k]);
     }
-    sum = hn::BitCast(d, quotient);
+  }
+  terms.divisor.divide(sums);
+  if constexpr (std::is_same_v<To, T>) {
+    for (int k = 0; k < Vectors; ++k) hn::StoreU(sums[k], d, to + k * lanes);
+  } else if constexpr (std::is_integral_v<T>) {
+    for (int k = 0; k < Vectors; k += 2) store_two(sums + k, to + k * lanes);
+  } else {
+    for (int k = 0; k < Vectors; k += 4) store_four(sums + k, to + k * lanes);
   }
 }
 
-template <class V, class Real>
-HWY_INLINE void divide_sums(V (&sums)[summed_vectors], std::int64_t divisor, Real /*type*/) {
-  for (V& sum : sums) sum = hn::Div(sum, hn::Set(hn::DFromV<V>(), static_cast<Real>(divisor)));
-}
-
-// To is T, or uint8. Nothing is written beyond `count` elements, unless the row `is_padded`.
+// To is T, or uint8. Nothing is written beyond `count` elements, unless the row `is_padded`. Any
+// other is a result's, and those that come `ahead` bytes on are fetched.
 template <class T, class To>
-HWY_NOINLINE void sum_rows(const RowTerms<T> terms, std::int64_t count, To* out, bool is_padded) {
-  const hn::ScalableTag<T> d;
-  constexpr std::int64_t lanes = full_lanes<T>;
-  HWY_ALIGN To rest[summed_run<T>];
-  for (std::int64_t x = 0; x < count; x += summed_run<T>) {
-    Vector<T> sums[summed_vectors];
-    const T* from = terms.pixels + terms.offsets[0] + x;
-    Vector<T> weight = hn::Set(d, terms.weights[0]);
-    for (int k = 0; k < summed_vectors; ++k)
-      sums[k] = hn::Mul(weight, hn::LoadU(d, from + k * lanes));
-#pragma GCC unroll 1
-    for (std::int64_t i = 1; i < terms.count; ++i) {
-      from = terms.pixels + terms.offsets[i] + x;
-      weight = hn::Set(d, terms.weights[i]);
-      for (int k = 0; k < summed_vectors; ++k) {
-        if constexpr (std::is_integral_v<T>) {
-          sums[k] = hn::Add(hn::Mul(weight, hn::LoadU(d, from + k * lanes)), sums[k]);
-        } else {
-          sums[k] = hn::MulAdd(weight, hn::LoadU(d, from + k * lanes), sums[k]);
-        }
-      }
+HWY_NOINLINE void sum_rows(const RowTerms<T>& given, std::int64_t count, To* out, bool is_padded,
+                           std::int64_t ahead = 0) {
+  constexpr std::int64_t run = summed_run<T>;
+  const RowTerms<T> terms = given;  // Which the compiler knows that no store changes.
+  HWY_ALIGN To rest[run];
+  for (std::int64_t x = 0; x < count; x += run) {
+    for (std::int64_t byte = 0; !is_padded && byte < run * std::int64_t{sizeof(To)};
+         byte += cache_line_bytes) {
+      prefetch(out + x, ahead + byte);
     }
-    if (terms.divisor != 1) divide_sums(sums, terms.divisor, T{});
-
-    const bool fits = is_padded || x + summed_run<T> <= count;
-    To* to = fits ? out + x : rest;
-    if constexpr (std::is_same_v<To, T>) {
-      for (int k = 0; k < summed_vectors; ++k) hn::StoreU(sums[k], d, to + k * lanes);
-    } else if constexpr (std::is_integral_v<T>) {
-      const hn::Rebind<To, decltype(d)> narrow;
-      for (int k = 0; k < summed_vectors; ++k)
-        hn::StoreU(hn::DemoteTo(narrow, sums[k]), narrow, to + k * lanes);
+    const std::int64_t left = count - x;
+    const bool fits = is_padded || left >= run || left == run / 2;
+    if (left > run / 2) {
+      sum_vectors<summed_vectors>(terms, x, fits ? out + x : rest);
     } else {
-      store_four(sums, to);
-      store_four(sums + 4, to + 4 * lanes);
+      sum_vectors<summed_vectors / 2>(terms, x, fits ? out + x : rest);
     }
-    if (!fits) std::memcpy(out + x, rest, (count - x) * sizeof(To));
+    if (!fits) std::memcpy(out + x, rest, left * sizeof(To));
   }
 }
 
@@ -118,10 +146,12 @@ HWY_NOINLINE void sum_rows(const RowTerms<T> terms, std::int64_t count, To* out,
 template <class T>
 HWY_INLINE void sum_rows_to(const RowTerms<T>& terms, std::int64_t count, const Place& to,
                             T* buffer) {
-  if (to.dtype == dtype_of<T>()) return sum_rows(terms, count, static_cast<T*>(to.data), false);
+  if (to.dtype == dtype_of<T>())
+    return sum_rows(terms, count, static_cast<T*>(to.data), false,
+                    3 * to.row_stride * std::int64_t{sizeof(T)});
   if constexpr (sizeof(T) < 8) {
     if (to.dtype == DType::uint8)
-      return sum_rows(terms, count, static_cast<std::uint8_t*>(to.data), false);
+      return sum_rows(terms, count, static_cast<std::uint8_t*>(to.data), false, 3 * to.row_stride);
   }
   if constexpr (std::is_floating_point_v<T>) {
     sum_rows(terms, count, buffer, true);

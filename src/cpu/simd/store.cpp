@@ -29,7 +29,7 @@ namespace {
 HWY_INLINE float sticky(double value) {
   const auto near = static_cast<float>(value);
   const auto bits = std::bit_cast<std::uint32_t>(near);
-  if (near == value || near != near || bits % 2 == 1) return near;
+  if (near == value || std::isnan(near) || bits % 2 == 1) return near;
   return std::bit_cast<float>(std::abs(near) > std::abs(value) ? bits - 1 : bits + 1);
 }
 HWY_INLINE float sticky(float value) { return value; }
@@ -60,7 +60,7 @@ HWY_INLINE std::uint16_t float16_bits(float value) {
 template <class T, class Real>
 HWY_INLINE T rounded(Real value) {
   if constexpr (std::is_same_v<T, Boolean>) {
-    return {value != 0 && value == value};
+    return {value != 0 && !std::isnan(value)};
   } else if constexpr (std::is_same_v<T, Float16>) {
     return {float16_bits(sticky(value))};
   } else if constexpr (std::is_same_v<T, BFloat16>) {
@@ -69,7 +69,8 @@ HWY_INLINE T rounded(Real value) {
     return static_cast<T>(value);
   } else {
     using Range = std::numeric_limits<T>;
-    const double near = std::clamp<double>(value == value ? value : 0, Range::min(), Range::max());
+    const double near =
+        std::clamp<double>(std::isnan(value) ? 0 : value, Range::min(), Range::max());
     return static_cast<T>(std::nearbyint(near));
   }
 }

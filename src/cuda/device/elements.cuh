@@ -51,14 +51,15 @@ inline constexpr bool is_short_integer = is_same<T, signed char> || is_same<T, u
 
 // Converts one of the short integers in a word. The conversion unit has an eighth of the adders'
 // rate; but floats from 2^23 on are spaced by 1, so their low bytes are an unsigned integer
-// already.
-template <class From>
+// already. Left `raised`, it is too large by a constant, which a difference of two does not see.
+template <class From, bool raised = false>
 TILEWISE_DEVICE float float_from_word(unsigned word, int index) {
   constexpr bool is_byte = sizeof(From) == 1;
   constexpr unsigned bias = static_cast<From>(-1) < 0 ? (is_byte ? 0x80 : 0x8000) : 0;
   const unsigned biased = word ^ bias * (is_byte ? 0x01010101U : 0x00010001U);
   const unsigned bytes = is_byte ? 0x7440 + index : 0x7410 + 0x22 * index;
-  return float_from_bits(select_bytes(biased, 0x4B000000U, bytes)) - (0x1p23F + bias);
+  const float value = float_from_bits(select_bytes(biased, 0x4B000000U, bytes));
+  return raised ? value : value - (0x1p23F + bias);
 }
 
 template <class To, class From>

@@ -108,6 +108,32 @@ struct CorrelateTilesShape : CorrelateShape {
   }
 };
 
+// It computes in float32. Columns count the elements of a row, but not a mask's.
+struct CorrelatePacksShape {
+  Access images{};  // Their width is also that of a thread's outputs.
+  Access masks{};
+  int result = types::float32;
+  int boundary = boundaries::zero;
+  int mask_rows = 0;
+  int mask_cols = 0;
+  int channels = 1;
+  int skew = 0;  // Elements of the first pack that lie before the first window.
+  int patch_rows = 1;
+  Bounds bounds{};
+
+  [[nodiscard]] static constexpr int shared_bytes() { return 0; }
+};
+
+struct CorrelatePacksArguments : Geometry {
+  Source images{};
+  Source masks{};
+  void* result = nullptr;
+  double fill = 0;
+  int patches = 0;
+  Divisor patches_across{};
+  Divisor patches_down{};
+};
+
 struct CorrelateChannelsShape {
   static constexpr int threads = 128;
 

@@ -24,12 +24,12 @@ struct ResizeWeightsShape {
 
 struct ResizeShape {
   static constexpr int threads = 256;
-  static constexpr int tile_rows = threads / warp_size;
 
   Access images{};
   int real = types::float32;
   int result = types::float32;
-  int selects = 0;      // Each output is one pixel, whose bits stay as they are.
+  int tile_rows = threads / warp_size;
+  int resident_blocks = 1;
   int skips_zeros = 0;  // Or a NaN would come in through such a weight.
   int compensates = 0;  // The sums are long.
   int chunk = 0;        // Elements of a row that fit in shared memory.
@@ -45,6 +45,7 @@ struct ResizeArguments {
   void* result = nullptr;
   int result_rows = 0;  // The tables may have a part of them.
   int result_cols = 0;
+  int items = 0;
   Divisor channels{};
   int tile_cols = 0;
   Divisor tiles_across{};

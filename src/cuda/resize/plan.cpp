@@ -45,7 +45,8 @@ Plan plan_weights(const device::ResizeArguments& arguments, DType real) {
           .threads = Shape::threads};
 }
 
-Plan plan_tiles(const ResizeProblem& problem, device::ResizeArguments& arguments) {
+Plan plan_tiles(const ResizeProblem& problem, device::ResizeArguments& arguments,
+                const Limits& limits) {
   const Result& result = problem.result;
   const Described images = describe_colours(problem.batch, problem.images, result.channels);
   const int taps = std::max(arguments.down.pitch, arguments.across.pitch);
@@ -53,7 +54,6 @@ Plan plan_tiles(const ResizeProblem& problem, device::ResizeArguments& arguments
   ResizeShape shape{.images = images.access,
                     .real = code_of(problem.real),
                     .result = code_of(result.dtype),
-                    .selects = taps == 1 ? 1 : 0,
                     .skips_zeros = may_have_zeros && !is_integer(problem.images.dtype) ? 1 : 0,
                     .compensates = taps > most_running_terms ? 1 : 0};
   shape.images.layout = std::min(shape.images.layout, device::layouts::rows);
@@ -61,6 +61,16 @@ Plan plan_tiles(const ResizeProblem& problem, device::ResizeArguments& arguments
   // A tile reads about one chunk, unless that would leave it next to no columns.
   const double scale = static_cast<double>(problem.across.pixels) / problem.across.outputs;
   shape.chunk = (scale > 1.5 ? most_chunk_bytes : least_chunk_bytes) / size_of(problem.real);
+  const bool is_lean = problem.real == DType::float32 && shape.compensates == 0;
+  // Enlarging reads little, and a block mostly waits for its tables. On an H100, colour photos by
+  // 1.5 take 387 µs in these tall tiles, and 487 in the usual ones.
+  if (is_lean && scale < 0.9 && problem.down.pixels < problem.down.outputs) {
+    shape.chunk = ResizeShape::threads;
+    shape.tile_rows *= 4;
+  }
+  shape.resident_blocks =
+      bounds(limits, ResizeShape::threads, shape.shared_bytes(), is_lean ? 64 : 128)
+          .resident_blocks;
   const double rim =
       (arguments.across.pitch + scale + 1) * static_cast<double>(result.channels) + 8;
   const double fitting =
@@ -75,7 +85,7 @@ Plan plan_tiles(const ResizeProblem& problem, device::ResizeArguments& arguments
   arguments.result_cols = narrow(result.cols * result.channels);
   arguments.channels = divisor(result.channels);
   arguments.tiles_across = divisor(divide_up(cols, arguments.tile_cols));
-  arguments.tiles_down = divisor(divide_up(arguments.down.outputs, ResizeShape::tile_rows));
+  arguments.tiles_down = divisor(divide_up(arguments.down.outputs, shape.tile_rows));
   return {.kernel = specialise("resize_tiles", shape),
           .blocks = narrow(problem.batch.count() * arguments.tiles_across.value *
                            arguments.tiles_down.value),
@@ -84,11 +94,36 @@ Plan plan_tiles(const ResizeProblem& problem, device::ResizeArguments& arguments
           .starts_early = true};
 }
 
+Job<device::ResizeArguments> plan_nearest(const ResizeProblem& problem) {
+  const Result& result = problem.result;
+  const Described images = describe(problem.batch, problem.images, 1);
+  ResizeShape shape{
+      .images = images.access, .real = code_of(problem.real), .result = code_of(result.dtype)};
+  shape.images.layout = device::layouts::strided;
+  const device::ResizeArguments arguments{
+      .down = table_of(problem.down, problem.first.rows, result.rows),
+      .across = table_of(problem.across, problem.first.cols, result.cols),
+      .images = images.source,
+      .result = result.data,
+      .result_rows = narrow(result.rows),
+      .result_cols = narrow(result.cols * result.channels),
+      .items = narrow(problem.batch.count()),
+      .channels = divisor(result.channels),
+      .tiles_across = divisor(divide_up(result.cols * result.channels, warp_size)),
+      .tiles_down = divisor(divide_up(result.rows, warp_size))};
+  const std::int64_t warps =
+      problem.batch.count() * arguments.tiles_across.value * arguments.tiles_down.value;
+  return {{.kernel = specialise("resize_nearest", shape),
+           .blocks = narrow(divide_up(warps, ResizeShape::threads / warp_size)),
+           .threads = ResizeShape::threads},
+          arguments};
+}
+
 }  // namespace
 
-void run(const ResizeProblem& given, const Queue& queue) {
-  ResizeProblem problem = given;
-  disguise_labels(problem);
+void run(const ResizeProblem& problem, const Queue& queue) {
+  if (problem.down.interpolation == Interpolation::nearest)
+    return launch(plan_nearest(problem), queue);
   const Result& result = problem.result;
   const Size bytes(table_bytes(problem.down, problem.real),
                    table_bytes(problem.across, problem.real));
@@ -107,7 +142,7 @@ void run(const ResizeProblem& given, const Queue& queue) {
           .result = rest.data};
       place(arguments.down, tables.get());
       place(arguments.across, static_cast<std::byte*>(tables.get()) + part.rows * bytes.rows);
-      const Plan tiles = plan_tiles(problem, arguments);
+      const Plan tiles = plan_tiles(problem, arguments, limits(queue.device));
       launch(plan_weights(arguments, problem.real), &arguments, nullptr, queue);
       launch(tiles, &arguments, nullptr, queue);
     }

@@ -1,7 +1,7 @@
 // Resizes images of any size, a block a tile of the result.
 //
-// First a warp has a row of the tile, and sums down the columns that it reads, from global into
-// shared memory. Then a thread has a column of the tile, and sums along all its rows with each
+// First a warp has a row or a few of the tile, and sums down the columns that it reads, from global
+// into shared memory. Then a thread has a column of the tile, and sums along all its rows with each
 // weight. A span that does not fit in shared memory comes in chunks.
 #pragma once
 
@@ -13,7 +13,7 @@
 namespace tilewise::device {
 
 constexpr ResizeShape shape = TILEWISE_CONSTANTS;
-constexpr int tile_rows = ResizeShape::tile_rows;
+constexpr int tile_rows = shape.tile_rows;
 using Real = TypeOf<shape.real>;
 using Out = TypeOf<shape.result>;
 using portable::Taps;
@@ -24,7 +24,7 @@ class Sum {
     if constexpr (shape.compensates != 0) {
       long_.add(weight * value);
     } else {
-      plain_ = shape.selects != 0 ? value : plain_ + weight * value;
+      plain_ += weight * value;
     }
   }
   TILEWISE_DEVICE Real total() const { return shape.compensates != 0 ? long_.total() : plain_; }
@@ -108,8 +108,10 @@ TILEWISE_DEVICE void resize_tile(const ResizeArguments& arguments) {
   for (int start = begin; start < end; start += shape.chunk) {
     const int count = smaller(end - start, shape.chunk);
     if (start != begin) sync_block();
-    if (warp < rows)
-      sum_down(arguments, item, top + warp, start, count, columns + warp * shape.chunk);
+    TILEWISE_UNROLL_BY(1)
+    for (int y = warp; y < rows; y += ResizeShape::threads / warp_size) {
+      sum_down(arguments, item, top + y, start, count, columns + y * shape.chunk);
+    }
     sync_block();
     TILEWISE_UNROLL_BY(1)
     for (int at = (taps.first + tap) * channels + colour - start; tap < taps.count && at < count;
@@ -137,8 +139,7 @@ TILEWISE_DEVICE void resize_tile(const ResizeArguments& arguments) {
 using namespace tilewise;
 using namespace tilewise::device;
 
-TILEWISE_KERNEL(ResizeShape::threads,
-                shape.real == types::float32 && shape.compensates == 0 ? 4 : 2)
+TILEWISE_KERNEL(ResizeShape::threads, shape.resident_blocks)
 resize_tiles(TILEWISE_PARAMETER ResizeArguments arguments, TILEWISE_PARAMETER HostBytes<0>) {
   resize_tile(arguments);
 }

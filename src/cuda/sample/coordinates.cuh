@@ -33,6 +33,12 @@ struct NudgedPoint : Point<double> {
   Point<double> nudge;
 };
 
+// Of a nudge, which is a power of two. Short of registers, the compiler would repeat a conversion
+// for every few pixels, and that unit is the busiest.
+TILEWISE_DEVICE float twice(double nudge) {
+  return float_from_bits((high_bits_of(nudge) << 3) - ((1023U - 128) << 23));
+}
+
 TILEWISE_DEVICE NudgedPoint position_of(const Warp& warp, double x, double y) {
   return {warp.matrix.at(x, y), warp.nudge};
 }

@@ -46,19 +46,23 @@ struct Interpolator {
   TILEWISE_DEVICE static Point<Span> spans_at(const NudgedPoint& point) {
     const auto along = [](double position, double nudge) {
       Span span = span_at(position);
-      span.is_whole = span.fraction <= static_cast<Real>(2 * nudge);
+      span.is_whole = span.fraction <= (is_same<Real, float> ? static_cast<Real>(twice(nudge))
+                                                             : static_cast<Real>(2 * nudge));
       if constexpr (is_same<Real, double>) span.fraction -= nudge;
       return span;
     };
     return {along(point.x, point.nudge.x), along(point.y, point.nudge.y)};
   }
 
+  TILEWISE_DEVICE static bool meets_image(const Span& x, const Span& y, int rows, int cols) {
+    return is_inside(x.first + taps - 1, cols + taps - 1) &&
+           is_inside(y.first + taps - 1, rows + taps - 1);
+  }
+
   // Whether a sample reads only fill. Its weights may not add up to exactly 1, so it is not
   // blended.
   TILEWISE_DEVICE static bool is_all_fill(const Span& x, const Span& y, int rows, int cols) {
-    return shape.boundary == boundaries::constant &&
-           !(is_inside(x.first + taps - 1, cols + taps - 1) &&
-             is_inside(y.first + taps - 1, rows + taps - 1));
+    return shape.boundary == boundaries::constant && !meets_image(x, y, rows, cols);
   }
 
   // `tap(i, j)` is the pixel at (y.first + i, x.first + j).

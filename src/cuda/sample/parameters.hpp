@@ -63,7 +63,6 @@ struct SampleSmallShape : SampleShape {
 
 struct SampleTilesShape : SampleShape {
   static constexpr int header_bytes = 512;
-  static constexpr int most_block_tiles = 4;
 
   int thread_pixels = 0;  // A tile has at most this many for each thread.
   int capacity = 0;       // Pixels of the image that fit in shared memory.
@@ -96,31 +95,28 @@ struct SampleArguments {
   Divisor tile_cols{};
   Divisor tiles_across{};
   Divisor tiles_down{};
-  int tiles = 0;
-  int block_tiles = 1;  // For warp_tiles.
 };
 
 struct SampleColoursShape : SampleShape {
   static constexpr int threads = 256;
-  static constexpr int tile_cols = 32;
   static constexpr int header_bytes = 96;
 
   Access coefficients{};
   int result = types::float32;
   int is_perspective = 0;
-  int keeps_labels = 0;  // They pass for doubles, and a point that would give NaN gives 0.
-  int channels = 0;      // If they are few and interleaved. They then leave through shared memory.
-  int has_flat_rows = 0;
+  int keeps_labels = 0;   // They pass for doubles, and a point that would give NaN gives 0.
+  int channels = 0;       // If they are few and interleaved. They then leave through shared memory.
+  int has_flat_rows = 0;  // And an image spans fewer than 2^31 elements.
   int store_width = 1;
   int lanes = 1;  // That share a pixel's colours.
-  int tile_rows = 0;
-  int patch_cols = tile_cols;  // Of the pixels that 32 neighbouring threads or teams have.
+  int warps_across = 1;
+  int patch_rows = 1;  // Of the pixels that 32 neighbouring threads or teams have.
 
   [[nodiscard]] constexpr int pitch() const {
-    return (tile_cols + larger(8, full_width(result))) * channels;
+    return (warp_size + larger(8, full_width(result))) * channels;
   }
   [[nodiscard]] constexpr int shared_bytes() const {
-    return header_bytes + tile_rows * pitch() * bytes_of(result);
+    return header_bytes + threads / warp_size * patch_rows * pitch() * bytes_of(result);
   }
 };
 

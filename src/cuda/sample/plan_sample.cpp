@@ -1,7 +1,9 @@
 // Plans for remap and the warps. The result's size is never a constant of their kernels.
 #include <algorithm>
 #include <bit>
+#include <climits>
 #include <cmath>
+#include <cstdlib>
 
 #include "core/picture/colours.hpp"
 #include "cuda/planning/job.hpp"
@@ -34,10 +36,13 @@ constexpr int remap_thread_pixels = 8;
 constexpr int square_footprint = 235;
 constexpr int oblong_footprint = 290;
 
-// For sample_colours.
+// For sample_colours. On an H100, 64 planes of 256² with one field take 227 µs in groups of 8, and
+// 243 in 16. Planes that share a matrix are quicker in tiles: 129 µs and not 215 for three of 224².
+constexpr int colour_warps = device::SampleColoursShape::threads / warp_size;
 constexpr int most_staged_channels = 4;
-constexpr int most_block_planes = 16;
+constexpr int most_block_planes = 8;
 constexpr int least_shared_planes = 3;
+constexpr int most_block_rounds = 4;
 
 int registers_of(const SampleShape& shape) {
   const int extra = shape.interpolation >= interpolations::cubic ? 16 : 0;
@@ -118,13 +123,8 @@ Job<SampleArguments> plan_tiles(const SampleShape& common, SampleArguments argum
       out_rows, std::min(sample_threads / tile_cols * shape.thread_pixels, sample_tile_cols));
   arguments.tiles_across = divisor(divide_up(out_cols, tile_cols));
   arguments.tiles_down = divisor(divide_up(out_rows, arguments.tile_rows));
-  arguments.tiles = arguments.items * arguments.tiles_across.value * arguments.tiles_down.value;
-  if (has_matrices) {
-    // The last blocks of a launch should be short.
-    const int waves = arguments.tiles / (limits.multiprocessors * shape.bounds.resident_blocks);
-    arguments.block_tiles = std::clamp(waves / 8, 1, device::SampleTilesShape::most_block_tiles);
-  }
-  const int blocks = divide_up(arguments.tiles, arguments.block_tiles);
+  const std::int64_t blocks =
+      std::int64_t{arguments.items} * arguments.tiles_across.value * arguments.tiles_down.value;
   return {make_plan(has_matrices ? "warp_tiles" : "remap_tiles", shape, blocks), arguments};
 }
 
@@ -182,6 +182,33 @@ Common describe_common(const WarpProblem& problem, const Batch& batch) {
   return common;
 }
 
+// `is_planar` if several planes share their positions.
+void arrange_threads(device::SampleColoursShape& shape, const Operand& images, const Result& result,
+                     bool is_planar) {
+  const auto channels = static_cast<unsigned>(result.channels);
+  const bool is_staged = !is_planar && channels <= most_staged_channels;
+  if (is_staged) {
+    const std::int64_t span =
+        (images.rows + 1) * larger(std::abs(images.row_stride), images.cols * channels);
+    shape.channels = narrow(channels);
+    shape.has_flat_rows = has_flat_rows(images, channels) && span < INT_MAX ? 1 : 0;
+    shape.store_width =
+        pack_width(result.data, result.dtype, result.cols * channels, device::widest_access);
+  } else if (!is_planar) {
+    // A thread has four colours or more, as long as a team still covers a sector.
+    const unsigned lanes = std::max(divide_up(channels, 4U), std::min(channels, 8U));
+    shape.lanes = std::min(narrow(std::bit_floor(lanes)), warp_size);
+  }
+  if (result.rows >= 4 && (is_staged || (is_planar && shape.matrix_rows != 0)))
+    shape.patch_rows = 4;
+  // A result of a few long rows, such as a list of points, has its warps side by side.
+  if (result.rows < colour_warps * shape.patch_rows) {
+    const std::int64_t strips =
+        std::min<std::int64_t>(divide_up(result.cols, warp_size), colour_warps);
+    shape.warps_across = narrow(std::bit_floor(static_cast<unsigned>(strips)));
+  }
+}
+
 template <class Problem>
 Job<device::SampleColoursArguments> plan_colours(const Problem& problem, const Colours& colours,
                                                  bool is_perspective, bool keeps_labels,
@@ -200,37 +227,34 @@ Job<device::SampleColoursArguments> plan_colours(const Problem& problem, const C
   shape.is_perspective = is_perspective ? 1 : 0;
   shape.keeps_labels = keeps_labels ? 1 : 0;
   device::SampleColoursArguments arguments{common.arguments};
-  arguments.block_colours = arguments.colours = narrow(colours.count);
-  if (colours.count == result.channels && colours.count <= most_staged_channels) {
-    shape.channels = arguments.colours;
-    shape.has_flat_rows = has_flat_rows(problem.images, result.channels) ? 1 : 0;
-    shape.store_width =
-        pack_width(result.data, result.dtype, result.cols * result.channels, device::widest_access);
-    shape.tile_rows = 32;
-    shape.patch_cols = 8;
-  } else if (colours.count == result.channels) {
-    shape.lanes = std::min(
-        narrow(std::bit_floor(divide_up(static_cast<unsigned>(colours.count), 4U))), warp_size);
-    shape.lanes = std::max(
-        shape.lanes, std::min(narrow(std::bit_floor(static_cast<unsigned>(colours.count))), 8));
-    shape.tile_rows = 4;
-  } else {
-    arguments.block_colours = part_length(colours.count, most_block_planes);
-    shape.tile_rows = arguments.block_colours > 4 ? 8 : 32;
-    shape.patch_cols = shape.matrix_rows != 0 ? 8 : 32;
-  }
+  arguments.colours = narrow(colours.count);
+  const bool is_planar = colours.count != result.channels;
+  arguments.block_colours =
+      is_planar ? part_length(colours.count, most_block_planes) : arguments.colours;
+  arrange_threads(shape, problem.images, result, is_planar);
+  const bool is_lean =
+      shape.interpolation <= interpolations::linear && shape.real == types::float32;
   shape.bounds = bounds(limits, Shape::threads, shape.shared_bytes(),
-                        registers_of(shape) + 16 * words_of(shape.real));
+                        registers_of(shape) + (is_lean ? 0 : 16 * words_of(shape.real)));
 
   arguments.coefficients = coefficients.source;
   arguments.margin = problem.spline.margin;
   arguments.pixel_step = narrow(colours.pixel_step);
   arguments.colour_step = colours.colour_step;
   arguments.colour_groups = divisor(divide_up(arguments.colours, arguments.block_colours));
-  arguments.tiles_across = divisor(divide_up(result.cols, Shape::tile_cols));
-  arguments.tiles_down = divisor(divide_up(result.rows, shape.tile_rows));
-  const std::int64_t blocks = colours.items.count() * arguments.colour_groups.value *
-                              arguments.tiles_across.value * arguments.tiles_down.value;
+  arguments.tiles_across = divisor(divide_up(result.cols, shape.warps_across * warp_size));
+  const std::int64_t columns =
+      colours.items.count() * arguments.colour_groups.value * arguments.tiles_across.value;
+
+  // Preparing a matrix takes as long as a few strips, so tiles are tall if there are enough.
+  const int round_rows = colour_warps / shape.warps_across * shape.patch_rows;
+  const std::int64_t all_rounds = divide_up(result.rows, round_rows);
+  const std::int64_t rounds = std::clamp<std::int64_t>(
+      columns * all_rounds / (4 * limits.multiprocessors * shape.bounds.resident_blocks), 1,
+      shape.channels != 0 || shape.matrix_rows != 0 ? most_block_rounds : 1);
+  arguments.tile_rows = round_rows * narrow(part_length(all_rounds, narrow(rounds)));
+  arguments.tiles_down = divisor(divide_up(result.rows, arguments.tile_rows));
+  const std::int64_t blocks = columns * arguments.tiles_down.value;
   return {make_plan("sample_colours", shape, blocks), arguments};
 }
 
@@ -248,7 +272,7 @@ void sample(Problem problem, Operand Problem::* coordinates, bool is_perspective
   if (is_plain) {
     const auto [shape, arguments] = describe_common(problem, problem.batch);
     const std::optional small = plan_small(shape, arguments, card);
-    if (small || colours.count < least_shared_planes) {
+    if (small || shape.matrix_rows != 0 || colours.count < least_shared_planes) {
       return launch(small ? *small : plan_tiles(shape, arguments, card), queue,
                     reachable.parameter());
     }

@@ -13,7 +13,7 @@ using Sampler = TileSampler<shape>;
 using Coordinate = PointCoordinate<shape>;
 
 TILEWISE_DEVICE void remap_tile(const SampleArguments& arguments) {
-  const Sampler sampler(arguments, block_index());
+  const Sampler sampler(arguments);
   const Reader<shape.coordinates> reader(arguments.coordinates);
   const Point<int> first = sampler.first_pixel();
   const int count = sampler.pixel_count();

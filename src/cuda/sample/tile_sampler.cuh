@@ -44,9 +44,8 @@ class TileSampler {
   using Blender = Interpolator<shape>;
   static constexpr int threads = shape.bounds.threads;
 
-  TILEWISE_DEVICE TileSampler(const SampleArguments& arguments, int number)
-      : arguments_(arguments) {
-    const Division across = divide(number, arguments.tiles_across);
+  TILEWISE_DEVICE explicit TileSampler(const SampleArguments& arguments) : arguments_(arguments) {
+    const Division across = divide(block_index(), arguments.tiles_across);
     const Division down = divide(across.quotient, arguments.tiles_down);
     item_ = down.quotient;
     tile_.top = down.remainder * arguments.tile_rows;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 
@@ -50,21 +51,21 @@ void check_exact_sum(const Operand& images, Size size, const BoxOptions& options
 
 // The kernels of boxes write planes of their own type. A small box is also a column and a row of
 // ones, and the kernels of those write pictures.
-std::optional<Array> run_as_picture(const ops::Input& images, const ops::Output& output,
-                                    const ops::Filtering& filtering, bool mean, Context context,
-                                    const Array& result) {
+std::optional<Array> run_as_picture(ops::Call& call, const ops::Filtering& filtering, DType real,
+                                    bool mean) {
   constexpr std::int64_t most_weights = 64;
   const auto [rows, cols] = filtering.window;
-  if (rows + cols > most_weights || is_integer(output.real())) return std::nullopt;
-  const Array ones({1, rows + cols}, output.real());
-  with_real_type(output.real(), [&]<class Real>(std::type_identity<Real>) {
-    std::ranges::fill(ones.values<Real>(), 1);
+  if (rows + cols > most_weights || is_integer(real)) return std::nullopt;
+  return with_real_type(real, [&]<class Real>(std::type_identity<Real>) {
+    std::array<Real, most_weights> ones{};
+    ones.fill(1);
+    const ConstView factors = view(ones.data(), {1, rows + cols});
+    call.substitute(1, ops::masks_input(factors));
+    std::optional<Array> result =
+        filtering.run_as_picture(call, ops::Masks::factors, mean ? rows * cols : 1);
+    call.drop_last_input();
+    return result;
   });
-  const ConstView factors = ones;
-  context.out = result;
-  context.poll = nullptr;  // The caller's Call polls.
-  const ops::Call call({images, ops::masks_input(factors)}, {output}, context);
-  return filtering.run_as_picture(call, ops::Masks::factors, mean ? rows * cols : 1);
 }
 
 Array box(const ConstView& view, Size size, bool mean, const BoxOptions& options,
@@ -74,11 +75,10 @@ Array box(const ConstView& view, Size size, bool mean, const BoxOptions& options
   const ops::Sliding sliding = ops::slide(images, "size", size, options.mode);
   const ops::Output output = output_of(sliding.shape, view.dtype, size, mean, context);
   if (is_integer(output.real())) check_exact_sum(images.item, size, options);
-  const ops::Call call({images}, {output}, context);
+  ops::Call call({images}, {output}, context);
   const ops::Filtering filtering{size, sliding, {options.boundary, options.fill}};
-  if (call.has_work() && call.is_picture() &&
-      run_as_picture(images, output, filtering, mean, context, call.result(0))) {
-    return call.result(0);
+  if (call.is_picture()) {
+    if (auto result = run_as_picture(call, filtering, output.real(), mean)) return *result;
   }
   return call.run([&](const Arrays& arrays) {
     return BoxProblem{.batch = arrays.batch,

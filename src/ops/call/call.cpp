@@ -99,7 +99,7 @@ Call::Call(Inputs inputs, std::initializer_list<Output> outputs, const Context& 
   }
   arrays_.batch.rank = batch.size();
   std::ranges::copy(batch, arrays_.batch.extents.begin());
-  for (const Input& input : inputs) substitute(arrays_.input_count++, input);
+  for (const Input& input : inputs) substitute(arrays_.input_count, input);
   arrays_.result_count = 0;
   for (const Output& output : outputs) arrays_.results.at(arrays_.result_count++) = item_of(output);
   if (context.out && outputs.size() > 1) {
@@ -123,6 +123,7 @@ Call::Call(Inputs inputs, std::initializer_list<Output> outputs, const Context& 
 }
 
 void Call::substitute(int index, const Input& input) {
+  arrays_.input_count = std::max(arrays_.input_count, index + 1);
   Operand& operand = arrays_.inputs.at(index) = broadcast(input, batch_axes_);
   if (input.colours && input.colours->extent != 1) {
     operand.batch_strides.at(batch_axes_) = input.colours->stride;
@@ -132,7 +133,12 @@ void Call::substitute(int index, const Input& input) {
 bool Call::is_interleaved() const {
   const View& to = targets().front().view();
   const int last = arrays_.batch.rank - 1;
-  return last >= 0 && to.shape[last] > 1 && std::abs(to.strides[last]) < std::abs(to.strides[-1]);
+  // More would be a batch of small images, whose kernels need less scratch.
+  constexpr std::int64_t most_channels = 4096;
+  if (last < 0 || to.shape[last] < 2 || to.shape[last] > most_channels) return false;
+  const std::int64_t step = std::abs(to.strides[-1]);
+  return std::abs(to.strides[last]) < step &&
+         (to.shape[-2] == 1 || step <= std::abs(to.strides[-2]));
 }
 
 Arrays Call::pictures(int coloured) const {

@@ -35,8 +35,10 @@ class Call {
   [[nodiscard]] const Arrays& arrays() const { return arrays_; }
   [[nodiscard]] const std::optional<cuda::Queue>& queue() const { return queue_; }
 
-  // Puts in the place of an input another of the same batch shape.
+  // Puts in the place of an input another of the same batch shape, or after the last one without a
+  // batch.
   void substitute(int index, const Input& input);
+  void drop_last_input() { --arrays_.input_count; }
 
   // `make_problem(const Arrays&)` returns one of the structs of core/problem.hpp. It is called
   // for each piece of the batch, or band of an item. This returns the first result.

@@ -28,7 +28,10 @@ Output sampled(Size shape, DType images, Interpolation interpolation, const Cont
   const DType natural = natural_dtype({images});
   const DType dtype = context.dtype.value_or(context.out ? context.out->dtype : natural);
   if (interpolation != Interpolation::nearest || dtype != images) {
-    return rounded({shape.rows, shape.cols}, natural, context);
+    Output output = rounded({shape.rows, shape.cols}, natural, context);
+    // Each band would find all coefficients again.
+    output.allows_bands = interpolation != Interpolation::spline;
+    return output;
   }
   const DType real = size_of(images) == 8 ? images : natural;
   return {{shape.rows, shape.cols}, images, real, /*allows_bands=*/true};

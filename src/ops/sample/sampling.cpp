@@ -93,12 +93,13 @@ void solve_with_spline(const Arrays& arrays, DType real, const Extension& extens
                        const SampleSolver& solver, const Worker& worker) {
   Prefilter prefilter(arrays, real, extension);
   const Batch& batch = arrays.batch;
-  const bool is_shared = arrays.inputs[0].batch_strides[0] == 0;
-  if (prefilter.bytes() <= piece_bytes || batch.rank <= (is_shared ? 1 : 0)) {
+  // Slices that share their images would each find the same coefficients.
+  if (prefilter.bytes() <= piece_bytes || batch.rank == 0 ||
+      arrays.inputs[0].batch_strides[0] == 0) {
     const auto coefficients = worker.scratch(prefilter.bytes());
     return solver(arrays, prefilter.run(coefficients.get(), worker), worker);
   }
-  const std::int64_t step = is_shared ? 1 : piece_bytes / (prefilter.bytes() / batch.extents[0]);
+  const std::int64_t step = piece_bytes / (prefilter.bytes() / batch.extents[0]);
   for_each_slice(arrays, step, [&](const Arrays& piece) {
     solve_with_spline(piece, real, extension, solver, worker);
   });
