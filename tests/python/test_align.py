@@ -134,8 +134,9 @@ def test_the_rim_outvotes_a_third_in_the_middle(device, rng, own):
 def test_a_narrow_field_stop_in_a_large_frame(device, rng):
     scene = 25 + texture(rng, (512, 512), 2)
     lit = np.hypot(*np.mgrid[-256:256, -256:256]) < 64
-    frames = frames_of(lambda shift: shifted(scene, shift) * lit, [(8.2, -13.8), (0, 0)])
-    assert drift_error(device.run(tw.align, frames[0], frames[1]), (8.2, -13.8)) <= 0.02
+    shifts = np.array([(8.2, -13.8), (-29.8, 6.1), (0, 0)])
+    frames = frames_of(lambda shift: shifted(scene, shift) * lit, shifts)
+    assert drift_error(device.run(tw.align, frames, frames[2]), shifts) <= 0.02
 
 
 @large

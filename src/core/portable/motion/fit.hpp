@@ -205,9 +205,11 @@ class Fitter {
       if (votes.x > max(handicap * votes.y, level < 2 ? 0.035F : 0.2F)) return false;
       if (level > 0) continue;
       if (both_move && votes.y > 0.1F) return true;  // Coarser cells would slight the rim.
-      // Even a very small part, such as the inside of a narrow field stop, if far less stands
-      // still.
-      if (votes.y > 0.001F && votes.x > max(1.5F * votes.y, 0.005F)) return false;
+      // Even a very small part wins if what stands still is far less, or a mere edge: that of a
+      // narrow field stop.
+      const bool is_edge = !both_move && votes.y < min(near.finest.agreement / 4, 0.02F);
+      if (votes.y > 0.001F && votes.x > (is_edge ? 0.3F * votes.y : max(1.5F * votes.y, 0.005F)))
+        return false;
       has_own_area = votes.y > max(votes.x / 2, 0.005F);
     }
     return has_own_area || near.significance >=

@@ -187,7 +187,7 @@ class Frame {
     }
     const Real range = high.y - low.y;
     const Real excess = max(own - high.y, low.y - own);
-    return range >= 0 && excess > max(2 * range, spike_height / 2 * noise) ? (high.y + low.y) / 2
+    return range >= 0 && excess > max(2 * range, spike_height * noise / 2) ? (high.y + low.y) / 2
                                                                            : missing();
   }
 
