@@ -236,10 +236,7 @@ TEST(BenchmarkRows, SpillNoRegisters) {
       // More registers would make a transform no quicker than these few spills do.
       const bool may_spill =
           plan.kernel.name.starts_with("transform") || plan.kernel.name == "repair_tiles";
-      // The search among missing pixels and ties costs locate_tiles up to 72 bytes.
-      const int known_spill = plan.kernel.name == "locate_tiles" ? 72 : 0;
-      EXPECT_LE(report.spill_bytes, may_spill ? 128 : known_spill) << row << ":\n"
-                                                                   << source_of(plan.kernel);
+      EXPECT_LE(report.spill_bytes, may_spill ? 128 : 0) << row << ":\n" << source_of(plan.kernel);
     }
   }
 }
