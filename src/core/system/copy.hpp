@@ -8,7 +8,7 @@
 #include <emmintrin.h>
 #endif
 
-namespace tilewise::system {
+namespace tilewise::os {
 
 // For bytes that no core will read soon. Ordinary stores first read each line, and leave it in a
 // cache from which the GPU fetches slowly: an upload took 1.6 times as long. `memcpy` does this
@@ -31,4 +31,4 @@ inline void copy_past_caches(std::byte* to, const std::byte* from, std::int64_t 
   std::memcpy(to + done, from + done, bytes - done);
 }
 
-}  // namespace tilewise::system
+}  // namespace tilewise::os

@@ -19,7 +19,7 @@ void copy_strided(std::byte* to, const std::byte* from, std::int64_t count, std:
 
 void copy_run(std::byte* to, const std::byte* from, std::int64_t count, std::int64_t stride,
               int element_bytes) {
-  if (stride == 1) return system::copy_past_caches(to, from, count * element_bytes);
+  if (stride == 1) return os::copy_past_caches(to, from, count * element_bytes);
   switch (element_bytes) {
     case 1:
       return copy_strided<1>(to, from, count, stride);

@@ -39,7 +39,7 @@ void copy_on_threads(std::byte* to, const std::byte* from, std::int64_t bytes) {
                  const std::int64_t first = begin * block;
                  const std::int64_t count = std::min(end * block, bytes) - first;
                  if (bytes >= received_thread_bytes)
-                   return system::copy_past_caches(to + first, from + first, count);
+                   return os::copy_past_caches(to + first, from + first, count);
                  std::memcpy(to + first, from + first,
                              count);  // Its reader finds a small result cached.
                });
