@@ -35,7 +35,13 @@ class Roots {
       : period_(period),
         fine_bits_(static_cast<int>(std::bit_width(static_cast<std::uint64_t>(period))) / 2) {
     const auto root = [period](std::int64_t step, Wide less) {
-      const auto exact = std::polar(Wide{1}, 2 * std::numbers::pi_v<Wide> * step / period) - less;
+      // Quarter turns come off exactly. On Windows long double rounds to 53 bits, and its sine is
+      // far off for larger angles.
+      const std::int64_t quarters = (8 * step + period) / (2 * period);
+      const std::int64_t rest = 4 * step - quarters * period;
+      auto exact = std::polar(Wide{1}, std::numbers::pi_v<Wide> / 2 * rest / period);
+      for (std::int64_t turn = 0; turn < quarters; ++turn) exact = {-exact.imag(), exact.real()};
+      exact -= less;
       return Complex<double>{static_cast<double>(exact.real()), static_cast<double>(exact.imag())};
     };
     const std::int64_t fine_steps = std::int64_t{1} << fine_bits_;
