@@ -89,9 +89,10 @@ need_windows_tools() {
   mingw=$tools/mingw
   [[ ! -e $mingw ]] || return 0
   mkdir "$mingw"
-  local tool target='--target=x86_64-windows-gnu'
-  for tool in ar ranlib rc "cc $target" "c++ $target"; do
-    printf '#!/bin/sh\nexec "%s" %s "$@"\n' "$zig/zig" "$tool" >"$mingw/${tool% *}"
+  # Zig takes minutes to build its libraries, anew for each choice of -O and -s.
+  local tool options='--target=x86_64-windows-gnu -O3 -s'
+  for tool in ar ranlib rc "cc $options" "c++ $options"; do
+    printf '#!/bin/sh\nexec "%s" %s "$@"\n' "$zig/zig" "$tool" >"$mingw/${tool%% *}"
   done
   chmod +x "$mingw"/*
 }
