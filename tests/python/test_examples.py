@@ -16,7 +16,7 @@ from skimage import io
     [
         ("wavefront_sensor", lambda m: m.made_up(26, 8, 3), r"steepest slope is (1\.9|2\.0)"),
         ("piv", lambda m: m.made_up(), r"(9[89]|100)% of .* longest is (5\.9|6\.[0-2])"),
-        ("strain", lambda m: m.made_up(), r"9\d% of .* strain is 0\.0[23]\d+ .* 0\.00[89]|0\.01"),
+        ("strain", lambda m: m.made_up(), r"9\d% of .* is 0\.02[5-9]. at most and 0\.010"),
         ("align_and_stack", lambda m: [m.made_up(3)], r"^(3|12) of \1 frames"),
     ],
     ids=["wavefront_sensor", "piv", "strain", "align_and_stack"],

@@ -8,7 +8,8 @@ namespace tilewise::device {
 struct DeformShape {
   int step = 0;  // Its place in deform::Steps.
   int real = types::float32;
-  int has_wide_cells = 0;  // For deform_sums: a thread has several columns, which takes more registers.
+  int has_wide_cells =
+      0;  // For deform_sums: a thread has several columns, which takes more registers.
 };
 
 // Of deform_cells and deform_windows: a block has a tile of cells, and a thread one of them.
@@ -17,7 +18,7 @@ struct CellTile {
   static constexpr int cols = warp_size;
   static constexpr int threads = rows * cols;
 
-  static constexpr int revealed_rows = 4;  // A thread's pixels in deform_reveal.
+  static constexpr int revealed_rows = 8;  // A thread's pixels in deform_reveal.
 
   // With the cells that its windows reach.
   static constexpr int padded_rows = rows + 2 * deform::Window::reach;

@@ -21,7 +21,7 @@ struct Effort {
 // matches over the wrong ones. One beyond it tells what moved too far from what has no match. The
 // finer ones look only nearby, for what the coarse ones cannot show.
 constexpr Effort spanning{.radius = 8, .node_step = 6, .inset = 0, .passes = 4};
-constexpr Effort beyond{.radius = 8, .node_step = 6, .inset = 0, .passes = 2};
+constexpr Effort beyond{.radius = 8, .node_step = 6, .inset = 0, .passes = 1};
 constexpr Effort nearby{.radius = 3, .node_step = 16, .inset = 5, .passes = 2};
 
 // Of boxes that lie `step` apart from that corner on.

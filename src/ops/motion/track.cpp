@@ -13,8 +13,8 @@
 namespace tilewise {
 namespace {
 
-constexpr std::int64_t single_search =
-    8;  // It also decides the lattice of a wider one that deforms.
+// The default of a single pass also gives the lattice of any wider search that deforms.
+constexpr std::int64_t single_search = 8;
 constexpr std::int64_t deforming_search = 32;
 constexpr std::int64_t least_deformed_side = 24;
 

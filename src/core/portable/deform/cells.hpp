@@ -47,7 +47,7 @@ struct Knots {
 
   // `place` counts cells from the first one's centre.
   TILEWISE_INLINE static Knots at(float place, int count) {
-    const int middle = clamped(static_cast<int>(place + 0.5F), 1, count - 2);
+    const int middle = clamped(static_cast<int>(rint(place)), 1, count - 2);
     const float offset = place - static_cast<float>(middle);
     const float inner = clamped(offset, -0.5F, 0.5F);
     const float side = inner * (offset - inner / 2) + 0.125F;
@@ -78,8 +78,8 @@ struct Grid {
   }
   [[nodiscard]] Long nearest(Long item, const Vector& position) const {
     const Vector at = place(position);
-    return cells.index(item, clamped(static_cast<int>(at.y + 0.5F), 0, cells.rows - 1),
-                       clamped(static_cast<int>(at.x + 0.5F), 0, cells.cols - 1));
+    return cells.index(item, clamped(static_cast<int>(rint(at.y)), 0, cells.rows - 1),
+                       clamped(static_cast<int>(rint(at.x)), 0, cells.cols - 1));
   }
 };
 

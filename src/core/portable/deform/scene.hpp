@@ -196,7 +196,11 @@ void apply(const Halve& step, Long index, int y, int x) {
     return step.scenes.row(
         index, clamped(2 * y + down, 0, size.y - 1))[clamped(2 * x + across, 0, size.x - 1)];
   };
-  float mean = halved(at);
+  const float* corner = step.scenes.row(index, 2 * y) + Long{2} * x;
+  const bool is_inside = x > 0 && y > 0 && x < step.cells.cols - 1 && y < step.cells.rows - 1;
+  float mean =
+      is_inside ? halved([&](int down, int across) { return corner[Long{down} * size.x + across]; })
+                : missing();
   if (isnan(mean)) {
     mean =
         mean_of_known(halved([&](int down, int across) { return known_value(at(down, across)); }),

@@ -133,7 +133,8 @@ inline void finish(const Choose& step, Long item, int y, int x, const Choose::Su
   const float to_beat = score.x + (is_apart && is_nearer ? -noise : noise);
   // What has left the image stays there, unless nothing is known of it yet. A reference that is
   // flat where both images cover it gives no reason to move.
-  const bool is_replaced = score.y > chance && (cover.x < 0.1F ? step.is_top && is_apart : sums[1] > 0 && score.y > to_beat);
+  const bool is_replaced = score.y > chance && (cover.x < 0.1F ? step.is_top && is_apart
+                                                               : sums[1] > 0 && score.y > to_beat);
   step.estimates[own] = is_replaced ? Estimate{rival, trust_of(score.y, cover.y, true)}
                                     : Estimate{inherited, trust_of(score.x, cover.x, true)};
 }

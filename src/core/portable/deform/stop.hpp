@@ -53,10 +53,17 @@ class Surroundings {
  public:
   Surroundings(const RemoveStop& step, Long item, int y, int x)
       : step_(step), item_(item), y_(y), x_(x) {
-    for_each([&](const Shade& shade) {
-      if (shade.range() < blank_.range()) blank_ = shade;
-      if (shade.range() > widest_) widest_ = shade.range();
-    });
+    // Every block comes this far, and fixed bounds let a GPU's loads overlap.
+    for (int down = -2; down <= 2; ++down) {
+      const Shade* row =
+          step.shades + step.cells.index(item, clamped(y + down, 0, step.cells.rows - 1), 0);
+      TILEWISE_UNROLL
+      for (int across = -2; across <= 2; ++across) {
+        const Shade shade = row[clamped(x + across, 0, step.cells.cols - 1)];
+        if (shade.range() < blank_.range()) blank_ = shade;
+        if (shade.range() > widest_) widest_ = shade.range();
+      }
+    }
   }
 
   [[nodiscard]] Vector level() const { return (blank_.low + blank_.high) * 0.5F; }
@@ -64,7 +71,8 @@ class Surroundings {
 
   // Whether one holds nothing but the frame's noise, and another far more.
   [[nodiscard]] bool has_contrast(const Gauge& gauge) const {
-    return widest_ >= 3 * noise() && blank_.range() <= 8 * static_cast<float>(gauge.noise * gauge.gain);
+    return widest_ >= 3 * noise() &&
+           blank_.range() <= 8 * static_cast<float>(gauge.noise * gauge.gain);
   }
 
   // How far the scene keeps from the stop's brightness, or 0 if there is no stop.
