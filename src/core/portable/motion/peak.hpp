@@ -308,10 +308,7 @@ class PeakFinder {
     const Real floor = high - (search_.is_zncc() ? fabs(high) : scale) / 2;
 
     Candidate<Real> nearest{0, -1};
-    // A small map is quicker to scan whole, since a kernel knows its size.
-    const int reach =
-        positions() <= 2 * Team::size ? 2 * Team::size : static_cast<int>(sqrt(farthest));
-    for_each_position_within(reach, [&](const Xy<int>& at, Long index) {
+    for_each_position_within(static_cast<int>(sqrt(farthest)), [&](const Xy<int>& at, Long index) {
       if (!(merit(index) >= floor)) return;
       // Most are on the best peak's own slope, which one step towards it shows.
       const Xy<int> uphill{at.x + (top.x > at.x) - (top.x < at.x),
