@@ -43,13 +43,13 @@ struct Tuning {
 };
 
 // Measured on an H100. These kernels wait for their loads, so threads matter more than registers:
-// gather_affine takes 351 us for 256 x 3 images of 224^2 with all that it wants, and 210 with 56.
+// gather_affine takes 351 us for 256 x 3 images of 224^2 with all that it wants, and 200 with 56.
 // A turned warp of 16 x 2 meets fewer lines of memory than one of 32 x 1.
 constexpr Tuning of_points{
     .channels = 4, .warp_cols = 32, .rounds = 1, .registers = 32, .registers_each = 8};
 constexpr Tuning of_warps{.channels = 1, .warp_cols = 16, .rounds = 1, .registers = 48};
 constexpr Tuning of_moments{.channels = 4, .warp_cols = 16, .rounds = 7, .registers = 48};
-constexpr Tuning of_affine_gathers{.channels = 4, .warp_cols = 16, .rounds = 4, .registers = 56};
+constexpr Tuning of_affine_gathers{.channels = 4, .warp_cols = 16, .rounds = 7, .registers = 56};
 constexpr Tuning of_listed_gathers{
     .channels = 32, .warp_cols = 32, .rounds = 1, .registers = 30, .registers_each = 1};
 constexpr int cubic_registers = 72;  // For the slopes of one channel.
