@@ -19,7 +19,8 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def pytest_configure(config):
-    os.environ.setdefault("TILEWISE_PLAN", "")  # The library then reads it at each call.
+    # The library then reads it at each call. Windows has no empty variables.
+    os.environ.setdefault("TILEWISE_PLAN", ",")
     if config.getoption("emulator"):
         build = Path(tw.__file__).absolute().parents[2]  # Of build/python/tilewise/__init__.py.
         use_emulator(build / "emulator")
