@@ -19,7 +19,9 @@ if [[ ! $windows/.test -nt pyproject.toml ]]; then
   say "Installing the tests' packages for Windows"
   pip_install "$windows/Lib/site-packages" --group test
   pip_install "$nvidia" nvidia-cuda-nvrtc-cu12 --group nvrtc
-  rm -f "$windows/DLLs/_wmi.pyd"  # It crashes Wine 8, and Python does without.
+  # These crash under Wine 8. Python does without the first, and the tests of the others skip.
+  rm -f "$windows/DLLs/_wmi.pyd"
+  "$python" -m uv pip uninstall -q --python "$python" --target "$windows/Lib/site-packages" jax torch
   touch "$windows/.test"
 fi
 pip_install "$installed" --no-deps --reinstall "$tools"/bare-windows/*.whl
@@ -36,12 +38,14 @@ done
 # After a crash, Wine's debugger would wait for ever.
 export WINEPREFIX=$tools/wine WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;mscoree,mshtml,winedbg.exe='
 export PYTHONPATH="Z:$installed;Z:$PWD/tests/python" TILEWISE_TEST_NVIDIA=Z:$nvidia
-export WINEPATH=Z:$windows/Library/bin
+export WINEPATH=Z:$windows/Library/bin PYTHONUTF8=1
 [[ -e $WINEPREFIX ]] || wine winecfg -v win10
 (($#)) || set -- -q -n "$(nproc)" tests/windows tests/python
-# These need fork, signals, resource limits or /proc. test_windows.py has what takes their place.
+# These need POSIX or /proc, and test_windows.py has what takes their place. The formula of `resize`
+# needs a long double, which NumPy lacks on Windows.
 linux_only=(
   test_bench.py
+  test_cpu_cuts.py::test_a_box_reads_nothing_beyond_its_image
   test_cpu_memory.py
   test_dask.py::test_a_cluster_that_loses_a_worker
   test_interrupts.py
@@ -50,6 +54,8 @@ linux_only=(
   test_motion.py::test_align_on_a_strip_needs_a_few_times_its_memory
   test_process.py::test_a_thread_that_cannot_start_is_an_error
   test_process.py::test_importing_loads_no_framework_and_no_cuda
+  'test_properties.py::test_random_calls[cpu-resize]'
+  test_resize.py::test_long_sums_do_not_drift
 )
 say "The Python suite under Wine"
 # Python cannot use the standard streams that Wine makes of files or terminals, but it can pipes.
