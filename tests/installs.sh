@@ -136,7 +136,7 @@ route_clang() {
   ls "$tools/current/conda-meta" | grep -E '^(fmt|libhwy|tbb)-[0-9]'
   # They need the C++ library that lies beside them.
   api_tests source/build-clang -DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_PREFIX_PATH="$tools/current" \
-    -DCMAKE_EXE_LINKER_FLAGS="-L$tools/current/lib"
+    -DCMAKE_EXE_LINKER_FLAGS="-L$tools/current/lib -Wl,-rpath,$tools/current/lib"
 }
 
 routes=("${@:2}")
