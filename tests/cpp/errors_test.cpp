@@ -23,8 +23,8 @@ TEST_F(Errors, NameTheOperationTheArgumentsAndAWayOut) {
               throws(Kind::value, "convolve: ", "images (100,)", "masks (4,)", "bank"));
   EXPECT_THAT([&] { match(mask, images); }, throws(Kind::value, "match: ", "templates"));
   EXPECT_THAT([&] { box_sum(images, 0); }, throws(Kind::value, "box_sum: ", "at least 1"));
-  EXPECT_THAT([&] { dot(images, images, {.dtype = DType::uint8}); },
-              throws(Kind::type, "dot: ", "uint8"));
+  EXPECT_THAT([&] { dot(images, images, {.dtype = DType::uint32}); },
+              throws(Kind::type, "dot: ", "uint32"));
   EXPECT_THAT([] { parse_mode("convolve", "Same"); }, throws(Kind::value, "Same", "valid"));
   EXPECT_THAT([] { set_num_threads(0); }, throws(Kind::value, "at least 1"));
 }

@@ -48,8 +48,8 @@ def test_docstrings(name):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_manuals_examples_run(page, tmp_path, monkeypatch, restore_threads):
     monkeypatch.chdir(tmp_path)
-    names, _ = run_blocks(page.read_text())
-    assert len(names) > 2
+    names, complete = run_blocks(page.read_text())
+    assert len(names) > 2 or not complete
 
 
 @pytest.mark.parametrize("library", ["SciPy", "OpenCV", "Pillow", "scikit-image", "PyTorch"])

@@ -39,7 +39,7 @@ def test_the_demo_agrees_with_its_peers(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(demo, "timed", lambda call: (call(), 1.0))  # Once is enough here.
     monkeypatch.setattr(sys, "argv", ["demo", "-o", str(tmp_path / "demo.png")])
     demo.main()  # It exits if a result differs.
-    assert capsys.readouterr().out.count("relative difference") == 6
+    assert capsys.readouterr().out.count("relative difference") == 9
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
 
 

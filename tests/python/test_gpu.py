@@ -235,7 +235,7 @@ def test_jax_holds_the_scratch_of_one_piece_at_a_time(rng, monkeypatch):
     monkeypatch.setattr(_jax, "empty", watched_empty)
     matrices = np.asarray(tw.align(frames, cupy.asarray(frame)))
     assert abs(matrices - np.eye(2, 3)).max() < 0.01
-    assert max(held) - held[0] < 512 << 20  # The manual's limit; all pieces take nearly twice that.
+    assert max(held) - held[0] < 256 << 20  # All pieces would take several times that.
 
 
 @pytest.mark.emulated

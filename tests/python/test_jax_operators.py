@@ -143,7 +143,7 @@ def test_sharded_arrays(place):
             print(np.unique(gradient(jax.device_put(images, P("x")))))
     """
     if place == "cpu":
-        output = run_python(code, XLA_FLAGS="--xla_force_host_platform_device_count=2")
+        output = run_python(code, JAX_PLATFORMS="cpu", XLA_FLAGS="--xla_force_host_platform_device_count=2")
         assert output == f"{[[276.0] * 2] * 2}\n[4.]"
 
 

@@ -106,7 +106,8 @@ class _Jax:
 
     @staticmethod
     def outline(shape: Sequence[Any], like: Array) -> Array:
-        return np.empty((0, *shape), np.float32)
+        # JAX 0.11 crashes on an empty NumPy array that enters `shard_map` as a constant.
+        return jnp.zeros((0, *shape), jnp.float32)
 
 
 _JAX = _Jax()

@@ -17,10 +17,3 @@
 #define TILEWISE_LANES _Pragma("GCC unroll 1")
 #define TILEWISE_ROLLED
 #endif
-
-// NVRTC 12.1 crashes on locate_maps if all of it is inlined.
-#if defined(__CUDACC_VER_MAJOR__) && __CUDACC_VER_MAJOR__ == 12
-#define TILEWISE_APART_IN_NVRTC_12 __noinline__
-#else
-#define TILEWISE_APART_IN_NVRTC_12
-#endif

@@ -102,7 +102,8 @@ void solve_with_spline(const Arrays& arrays, DType real, const Extension& extens
   const std::int64_t step = piece_bytes / (prefilter.bytes() / batch.extents[0]);
   for_each_slice(arrays, step, [&](const Arrays& piece) {
     solve_with_spline(piece, real, extension, solver, worker);
-  });
+  };
+  return call.solve_pictures(1, std::cref(solve));  // A copy would not fit without the heap.
 }
 
 }  // namespace
@@ -116,7 +117,7 @@ void check_sampling(Interpolation interpolation) {
 
 Array solve_samples(const Call& call, Interpolation interpolation, const Extension& extension,
                     const SampleSolver& solver) {
-  return call.solve_pictures(1, [&](const Arrays& arrays, const Worker& worker) {
+  const auto solve = [&](const Arrays& arrays, const Worker& worker) {
     if (interpolation != Interpolation::spline) return solver(arrays, {}, worker);
     solve_with_spline(arrays, call.arrays().results[0].dtype, extension, solver, worker);
   });
