@@ -137,13 +137,15 @@ def test_sharded_arrays(place):
         images, masks = np.arange(24, dtype="f4").reshape(2, 3, 4), np.ones((2, 2), "f4")
         mesh = Mesh(np.array(jax.devices("cpu")), "x")
         spread = jax.shard_map(tw.convolve, mesh=mesh, in_specs=(P("x"), P()), out_specs=P("x"))
-        print(jax.jit(jax.grad(lambda m: spread(images, m).sum()))(masks).tolist())
+        print(jax.jit(jax.grad(lambda m, x: spread(x, m).sum()))(masks, images).tolist())
         with jax.set_mesh(jax.make_mesh((2,), ("x",), axis_types=(AxisType.Explicit,))):
             gradient = jax.jit(jax.grad(lambda x: tw.convolve(x, masks).sum()))
             print(np.unique(gradient(jax.device_put(images, P("x")))))
     """
     if place == "cpu":
-        output = run_python(code, JAX_PLATFORMS="cpu", XLA_FLAGS="--xla_force_host_platform_device_count=2")
+        output = run_python(
+            code, JAX_PLATFORMS="cpu", XLA_FLAGS="--xla_force_host_platform_device_count=2"
+        )
         assert output == f"{[[276.0] * 2] * 2}\n[4.]"
 
 
