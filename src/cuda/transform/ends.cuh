@@ -213,14 +213,20 @@ class Ends {
     }
   }
 
-  TILEWISE_DEVICE static Real squares_of(const Points& points) {
+  TILEWISE_DEVICE static Real squares_of(Points& points) {
     Real sums[2] = {};
     TILEWISE_UNROLL
     for (int k = 0; k < count; ++k) {
       sums[0] += points[k].re * points[k].re;
       sums[1] += points[k].im * points[k].im;
     }
-    return sums[0] + sums[1];
+    const Real squares = sums[0] + sums[1];
+    if (sizeof(Result) == 4 || squares != 0) return squares;
+    // Pixels whose squares underflow are not black. The largest sum should show that too, but from
+    // NVRTC 12.1 it does not.
+    bool is_black = true;
+    for_each_value(points, [&](Real value) { is_black &= value == 0; });
+    return is_black ? 0 : static_cast<Real>(0x1p-1000);
   }
 
   // Calls `body(k, address)` for some of this thread's points in an array, from the one at `row`
