@@ -102,8 +102,7 @@ void solve_with_spline(const Arrays& arrays, DType real, const Extension& extens
   const std::int64_t step = piece_bytes / (prefilter.bytes() / batch.extents[0]);
   for_each_slice(arrays, step, [&](const Arrays& piece) {
     solve_with_spline(piece, real, extension, solver, worker);
-  };
-  return call.solve_pictures(1, std::cref(solve));  // A copy would not fit without the heap.
+  });
 }
 
 }  // namespace
@@ -120,7 +119,8 @@ Array solve_samples(const Call& call, Interpolation interpolation, const Extensi
   const auto solve = [&](const Arrays& arrays, const Worker& worker) {
     if (interpolation != Interpolation::spline) return solver(arrays, {}, worker);
     solve_with_spline(arrays, call.arrays().results[0].dtype, extension, solver, worker);
-  });
+  };
+  return call.solve_pictures(1, std::cref(solve));  // A copy would not fit without the heap.
 }
 
 }  // namespace tilewise::ops
