@@ -46,7 +46,7 @@ std::string fault_of(RandomCall& call, const Limits& card) {
   const bool has_passes = is_transform || call.text().starts_with("gaussian");
   const std::int64_t allowed = has_passes ? 2 * recording.result_bytes : operand_bytes / 10;
   // A tile holds a whole mask, however few the outputs are.
-  const std::int64_t one_tile = is_transform ? 512 * call.window_pixels() : 0;
+  const std::int64_t one_tile = is_transform ? 256 * call.window_pixels() : 0;
   const std::int64_t copy =
       is_transform && call.text().ends_with("out") ? recording.result_bytes : 0;
   if (recording.scratch_bytes > std::max<std::int64_t>(allowed, 16 << 20) + one_tile + copy) {
