@@ -263,7 +263,7 @@ def test_stack_leaves_out_what_is_missing(device, rng, interpolation):
 
 
 @large
-@every(weights=[None, [2.0], np.arange(21.0)])
+@every(weights=[None, [2.0], np.arange(21.0)], emulated=False)
 def test_stack_of_many_large_frames(device, rng, weights):
     images = rng.integers(0, 255, (21, 500, 600), "u1")
     matrices = np.eye(2, 3) + rng.uniform(-9, 9, (21, 2, 1)) * [0, 0, 1]

@@ -144,7 +144,9 @@ def test_missing_pixels_are_left_out(device, rng, metric):
 
 
 @pytest.mark.large
-@every(metric=["zncc", "zssd"], blur=[0, 1.2, 4], sides=[(12, 8), (26, 20), (50, 32)])
+@every(
+    metric=["zncc", "zssd"], blur=[0, 1.2, 4], sides=[(12, 8), (26, 20), (50, 32)], emulated=False
+)
 def test_unrelated_noise_is_seldom_ok(device, rng, metric, blur, sides):
     regions, templates = (texture(rng, (600, n + 8, n + 8), blur)[:, :n, :n] for n in sides)
     found = device.run_all(tw.locate, regions.astype("f4"), templates.astype("f4"), metric)
@@ -153,7 +155,7 @@ def test_unrelated_noise_is_seldom_ok(device, rng, metric, blur, sides):
 
 
 @pytest.mark.large
-@every(metric=["zncc", "zssd"], blur=[8, (1, 8)], sides=[(36, 4), (56, 8)])
+@every(metric=["zncc", "zssd"], blur=[8, (1, 8)], sides=[(36, 4), (56, 8)], emulated=False)
 def test_noise_that_is_coarser_than_the_template_is_seldom_ok(device, rng, metric, blur, sides):
     scenes = [ndimage.gaussian_filter(rng.standard_normal((500, 500), "f4"), blur) for _ in sides]
     regions, templates = (
