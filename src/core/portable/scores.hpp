@@ -25,7 +25,10 @@ Real clamped_correlation(Real score) {
 }
 
 // A square that does not underflow to 0, which would pass for a flat side.
-inline double square_of(double value) { return value * value + min(fabs(value), 0x1p-1022); }
+inline double square_of(double value) {
+  constexpr double least = 0x1p-1022;
+  return value * value < least ? min(fabs(value), least) : value * value;
+}
 
 // A sum that keeps what each addition rounds away (Knuth), so terms may also be taken out again.
 struct CarefulSum {
