@@ -18,10 +18,12 @@ git ls-files --cached --others --exclude-standard '*.cpp' |
     --extra-arg=-DHWY_COMPILE_ONLY_STATIC
 
 # Kernels are read as the emulator reads them, with its shim in the place of CUDA's built-ins.
-# With every size at 1, a loop may seem to cover a whole array when it does not.
+# With every size at 1, a loop may seem to cover a whole array when it does not, and the type to
+# compute in is an integer.
+unfit=-modernize-loop-convert,-bugprone-integer-division,-misc-redundant-expression
 mkdir -p build/tidy
 grep -l '= TILEWISE_CONSTANTS' src/cuda/*/*.cuh |
-  xargs -P "$jobs" -I {} clang-tidy-22 --quiet --checks=-modernize-loop-convert {} -- \
+  xargs -P "$jobs" -I {} clang-tidy-22 --quiet --checks="$unfit" {} -- \
     -x c++ -std=c++20 -w -ferror-limit=0 -D__CUDA_ARCH__=900 -I"$PWD/tests/emulator/shim" \
     -I"$PWD/tests/emulator" -I"$PWD/src" -I"$PWD/include" -include tests/lint/any_constants.hpp \
     >build/tidy/log 2>&1 || true
