@@ -1,6 +1,7 @@
 """A GPU as a Machine, with PyTorch arrays. CuPy runs the kernels that measure its ceilings."""
 
 import statistics
+import time
 from typing import Any
 
 import torch
@@ -8,9 +9,11 @@ import torch
 from bench.case import Shape
 from bench.machine import Array, Ceilings, Run, integer_limit
 
-# Reading this much empties L2, and keeps the GPU busy for longer than the host takes to queue the
-# timed call. A write would leave dirty lines, whose eviction the timed call would pay for.
+# Reading this much empties L2, and keeps the GPU busy while the host queues the timed call.
+# A write would leave dirty lines, whose eviction the timed call would pay for.
 FLUSH_BYTES = 1 << 30
+HOST_SECONDS_A_FLUSH = 250e-6
+MOST_FLUSHES = 8
 COPY_BYTES = 1 << 31
 SECONDS_A_TIMING = 0.03
 FMA_CHAINS, FMA_STEPS = 8, 16384
@@ -68,9 +71,12 @@ class Gpu:
 
     def time(self, run: Run, is_quick: bool = False) -> float:
         """Times work on the default stream, which PyTorch and CuPy share."""
-        (first,) = self._time_runs(run, 1)
+        start = time.perf_counter()
+        run()
+        flushes = min(1 + int((time.perf_counter() - start) / HOST_SECONDS_A_FLUSH), MOST_FLUSHES)
+        (first,) = self._time_runs(run, 1, flushes)
         count = min(11 if is_quick else 41, int(SECONDS_A_TIMING / first))
-        return statistics.median(self._time_runs(run, max(3, count)))
+        return statistics.median(self._time_runs(run, max(3, count), flushes))
 
     def ceilings(self) -> Ceilings:
         import cupy
@@ -100,11 +106,12 @@ class Gpu:
     def name(self) -> str:
         return str(torch.cuda.get_device_name(self.device))
 
-    def _time_runs(self, run: Run, count: int) -> list[float]:
+    def _time_runs(self, run: Run, count: int, flushes: int) -> list[float]:
         events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
         flush = torch.ones(FLUSH_BYTES // 4, device=self.device)
         for start, stop in events:
-            flush.sum()
+            for _ in range(flushes):
+                flush.sum()
             start.record()
             run()
             stop.record()
