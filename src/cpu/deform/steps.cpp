@@ -7,6 +7,7 @@
 #include "core/dispatch.hpp"
 #include "core/parallel.hpp"
 #include "cpu/backend.hpp"
+#include "cpu/deform/cell_sums.hpp"
 #include "cpu/deform/rows.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/runtime/tiling.hpp"

@@ -5,8 +5,8 @@
 #include "cuda/deform/tile.cuh"
 
 using deform::RawSums;
-using deform::Texel;
 using deform::Vector;
+using Texel = deform::Texel<float>;
 
 TILEWISE_DEVICE float sampled(const Step& step, const float* image, int y, int x,
                               const Vector& shift) {
@@ -58,8 +58,11 @@ TILEWISE_DEVICE void add_column(const Step& step, const Corner& cell, int x,
   for (int y = begin; y < end; ++y) {
     const Texel::Row below = next_row();
     const Vector shift = deform::mixed(down(y).weights, [&](int k) { return shifts[k]; });
-    RawSums::add_pixel(Texel::of(above, own, below), sampled(step, image, y, x, shift), pivots,
-                       [&](int term, float value) { sums[term] += value; });
+    const Texel texel = Texel::of(above, own, below);
+    const float moved = sampled(step, image, y, x, shift);
+    const bool is_known = !isnan(texel.value + moved);
+    RawSums::add_pixel(
+        texel, moved, pivots, [&](float value) { return is_known ? value : 0; }, sums);
     above = own;
     own = below;
   }

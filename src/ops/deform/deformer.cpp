@@ -82,6 +82,7 @@ struct Memory {
       pixels = std::max(pixels, 2 * items * level.padded().rows * level.padded().cols);
       scenes.push_back({arena.take<float>(2 * items * level.pixels()), items, level.size});
     }
+    // SumCells reads a little beyond the scenes and the splines, so neither may come last.
     gauges = arena.take<deform::Gauge>(2 * items);
     filtered = arena.take<float>(pixels);
     shades = arena.take<deform::Shade>(items * levels[0].pixels() /

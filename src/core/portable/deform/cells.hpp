@@ -58,8 +58,8 @@ struct Knots {
 };
 
 // `value(k)` is that of the k-th of three cells. Equal values give that very value.
-template <class Value>
-TILEWISE_INLINE auto mixed(const float (&weights)[3], const Value& value) {
+template <class Weight, class Value>
+TILEWISE_INLINE auto mixed(const Weight (&weights)[3], const Value& value) {
   const auto middle = value(1);
   return middle + ((value(0) - middle) * weights[0] + (value(2) - middle) * weights[2]);
 }

@@ -73,17 +73,18 @@ struct alignas(16) CellSums {
 };
 
 // The reference at a pixel. Both frames are the coefficients of cubic B-splines, which need no
-// prefilter for a whole-pixel shift to match exactly.
+// prefilter for a whole-pixel shift to match exactly. A Value is a float, or a vector of them.
+template <class Value>
 struct Texel {
-  float value;
-  Vector gradient;
+  Value value;
+  Xy<Value> gradient;
 
   // One row of the coefficients around it.
   struct Row {
-    float value;
-    float slope;
+    Value value;
+    Value slope;
 
-    TILEWISE_INLINE static Row of(float left, float middle, float right) {
+    TILEWISE_INLINE static Row of(const Value& left, const Value& middle, const Value& right) {
       return {(left + right + 4 * middle) * (1.0F / 6), (right - left) / 2};
     }
   };
@@ -100,13 +101,10 @@ struct Landing {
   float fraction;  // NaN if it is not.
 
   TILEWISE_INLINE static Landing of(int pixel, float shift, int side, int margin) {
-    const float bounded = clamped(shift, -0x1p30F, 0x1p30F);
-    const int truncated = static_cast<int>(bounded);
-    const int whole = truncated - (bounded < static_cast<float>(truncated) ? 1 : 0);
-    const int first = pixel + whole - 1;
-    const int last = side - margin - 4;
-    const int inside = clamped(first, margin, last);
-    return {inside, bounded - static_cast<float>(whole) + (inside == first ? 0 : missing())};
+    const float whole = floor(fabs(shift) < 0x1p30F ? shift : -0x1p30F);
+    const int first = pixel + static_cast<int>(whole) - 1;
+    const int inside = clamped(first, margin, side - margin - 4);
+    return {inside, shift - whole + (inside == first ? 0 : missing())};
   }
 };
 
@@ -114,32 +112,21 @@ struct Landing {
 struct RawSums {
   enum Term { n, f, g, x, y, ff, gg, fg, xf, yf, xg, yg, xx, yy, xy, count };
 
-  // `add(term, value)` adds to a sum. The pivot is near the cell's pixels, and spares their digits.
-  template <class Add>
-  TILEWISE_INLINE static void add_pixel(const Texel& texel, float moved, const Vector& pivot,
-                                        const Add& add) {
-    const bool is_known = !isnan(texel.value + moved);
-    const float p = is_known ? texel.value - pivot.x : 0;
-    const float q = is_known ? moved - pivot.y : 0;
-    const float u = is_known ? texel.gradient.x : 0;
-    const float v = is_known ? texel.gradient.y : 0;
-    const float terms[count] = {is_known ? 1.0F : 0.0F,
-                                p,
-                                q,
-                                u,
-                                v,
-                                p * p,
-                                q * q,
-                                p * q,
-                                u * p,
-                                v * p,
-                                u * q,
-                                v * q,
-                                u * u,
-                                v * v,
-                                u * v};
+  // The pivot is near the cell's pixels, and spares their digits. `if_known(value)` must give 0
+  // where the texel or the moved pixel is NaN.
+  template <class Value, class IfKnown>
+  TILEWISE_INLINE static void add_pixel(const Texel<Value>& texel, const Value& moved,
+                                        const Xy<Value>& pivot, const IfKnown& if_known,
+                                        Value* sums) {
+    const Value p = if_known(texel.value - pivot.x);
+    const Value q = if_known(moved - pivot.y);
+    const Value u = if_known(texel.gradient.x);
+    const Value v = if_known(texel.gradient.y);
+    const Value one = if_known(Value{} + 1);
+    const Value terms[count] = {one,   p,     q,     u,     v,     p * p, q * q, p * q,
+                                u * p, v * p, u * q, v * q, u * u, v * v, u * v};
     TILEWISE_UNROLL
-    for (int term = 0; term < count; ++term) add(term, terms[term]);
+    for (int term = 0; term < count; ++term) sums[term] += terms[term];
   }
 
   template <class Total>
@@ -170,7 +157,7 @@ struct RawSums {
 struct SumCells {
   Cells cells;
   Xy<int> cell{};
-  Scenes splines;
+  Scenes splines;  // A vector of floats beyond their end must be readable too.
   int margin = 0;  // Coefficients this near to the edge depend on how the image was extended.
   const Vector* predictor = nullptr;
   CellSums* sums = nullptr;

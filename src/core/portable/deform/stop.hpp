@@ -48,32 +48,47 @@ struct RemoveStop {
   const Gauge* gauges = nullptr;
 };
 
+// Visits the 5 x 5 blocks around one, with those at the edges repeated. Every block does this, and
+// fixed bounds let a GPU's loads overlap.
+template <class Visit>
+TILEWISE_INLINE void visit_square(const RemoveStop& step, Long item, int y, int x,
+                                  const Visit& visit) {
+  for (int down = -2; down <= 2; ++down) {
+    const Shade* row =
+        step.shades + step.cells.index(item, clamped(y + down, 0, step.cells.rows - 1), 0);
+    TILEWISE_UNROLL
+    for (int across = -2; across <= 2; ++across)
+      visit(row[clamped(x + across, 0, step.cells.cols - 1)]);
+  }
+}
+
+inline float noise_of(float blank_range) { return 2 * blank_range + 1e-5F; }
+
+// Whether one of those blocks holds nothing but the frame's noise, and another far more.
+inline bool has_contrast(const RemoveStop& step, Long item, int y, int x) {
+  float narrowest = 1e30F;
+  float widest = 0;
+  visit_square(step, item, y, x, [&](const Shade& shade) {
+    narrowest = shade.range() < narrowest ? shade.range() : narrowest;
+    widest = shade.range() > widest ? shade.range() : widest;
+  });
+  const Gauge& gauge = step.gauges[item];
+  return widest >= 3 * noise_of(narrowest) &&
+         narrowest <= 8 * static_cast<float>(gauge.noise * gauge.gain);
+}
+
 // What the blocks around one show of a stop.
 class Surroundings {
  public:
   Surroundings(const RemoveStop& step, Long item, int y, int x)
       : step_(step), item_(item), y_(y), x_(x) {
-    // Every block comes this far, and fixed bounds let a GPU's loads overlap.
-    for (int down = -2; down <= 2; ++down) {
-      const Shade* row =
-          step.shades + step.cells.index(item, clamped(y + down, 0, step.cells.rows - 1), 0);
-      TILEWISE_UNROLL
-      for (int across = -2; across <= 2; ++across) {
-        const Shade shade = row[clamped(x + across, 0, step.cells.cols - 1)];
-        if (shade.range() < blank_.range()) blank_ = shade;
-        if (shade.range() > widest_) widest_ = shade.range();
-      }
-    }
+    visit_square(step, item, y, x, [&](const Shade& shade) {
+      if (shade.range() < blank_.range()) blank_ = shade;
+    });
   }
 
   [[nodiscard]] Vector level() const { return (blank_.low + blank_.high) * 0.5F; }
-  [[nodiscard]] float noise() const { return 2 * blank_.range() + 1e-5F; }
-
-  // Whether one holds nothing but the frame's noise, and another far more.
-  [[nodiscard]] bool has_contrast(const Gauge& gauge) const {
-    return widest_ >= 3 * noise() &&
-           blank_.range() <= 8 * static_cast<float>(gauge.noise * gauge.gain);
-  }
+  [[nodiscard]] float noise() const { return noise_of(blank_.range()); }
 
   // How far the scene keeps from the stop's brightness, or 0 if there is no stop.
   [[nodiscard]] float clearance() const {
@@ -133,14 +148,12 @@ class Surroundings {
   int y_;
   int x_;
   Shade blank_{{}, {1e30F, 0}};
-  float widest_ = 0;
 };
 
 template <class Real>
 void apply(const RemoveStop& step, Long item, int y, int x) {
-  if (step.gauges[item].is_still) return;
+  if (step.gauges[item].is_still || !has_contrast(step, item, y, x)) return;
   const Surroundings around(step, item, y, x);
-  if (!around.has_contrast(step.gauges[item])) return;
   const Xy<int> end{x + 1 < step.cells.cols ? (x + 1) * Shade::side : step.scenes.size.x,
                     y + 1 < step.cells.rows ? (y + 1) * Shade::side : step.scenes.size.y};
   // `visit` gets both pixels, and how far the nearer and the farther one are from the stop's level.
