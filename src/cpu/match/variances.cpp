@@ -1,16 +1,16 @@
 // Moments go down the columns, and then along the rows of those results with a row in each lane.
 //
-// For float32 pixels, as many windows as one is long share an element. Sums of the others less that
-// one are kept in float64, which has digits to spare, and nothing is taken out of them. Float64
-// pixels need the care of SlidingMoments.
+// As many windows as one is long share an element, and the others are taken less that one. Each
+// window is a tail that ends there and a head that follows, so nothing is ever taken out of a sum.
+// For float32 pixels these are plain sums in float64, which has digits to spare.
 #include "cpu/match/variances.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
-#include "core/interrupt.hpp"
-#include "core/portable/sliding_moments.hpp"
 #include "cpu/runtime/target.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -63,11 +63,73 @@ HWY_INLINE void slide_moments(std::int64_t outputs, std::int64_t window, Moments
       });
 }
 
-// Of the columns of one band of windows.
-struct Columns {
-  Plane<double> means;
-  Plane<double> variances;
+// Of a set of float64 pixels. The mean has twice their digits, since it is subtracted from others.
+struct Summary {
+  Vector<double> mean;
+  Vector<double> mean_rest;
+  Vector<double> variance;
 };
+
+// A mean and the squares around it, by Welford's updates, in which nothing cancels.
+struct Scatter {
+  Vector<double> mean = hn::Zero(wide);
+  Vector<double> squares = hn::Zero(wide);
+
+  HWY_INLINE void add(const Summary& element, Vector<double> pivot, std::int64_t count) {
+    const auto offset = hn::Add(hn::Sub(element.mean, pivot), element.mean_rest);
+    const auto change = hn::Sub(offset, mean);
+    mean = hn::MulAdd(change, hn::Set(wide, 1 / static_cast<double>(count)), mean);
+    // Squares that underflow must not pass for those of a flat window.
+    const auto trace = hn::IfThenZeroElse(hn::Eq(offset, hn::Zero(wide)),
+                                          hn::Set(wide, std::numeric_limits<double>::min()));
+    squares = hn::Add(squares,
+                      hn::MulAdd(change, hn::Sub(offset, mean), hn::Add(element.variance, trace)));
+  }
+};
+
+// Calls `emit(i, summary)` for at most `window` windows of the summaries `element(i)`.
+template <class Element, class Emit>
+HWY_INLINE void slide_summaries(std::int64_t outputs, std::int64_t window, Scatter* tails,
+                                const Element& element, const Emit& emit) {
+  const auto pivot = element(window - 1).mean;
+  const double share = 1 / static_cast<double>(window);
+  Scatter tail;
+  for (std::int64_t i = window - 1; i >= 0; --i) {
+    tail.add(element(i), pivot, window - i);
+    if (i < outputs) tails[i] = tail;
+  }
+  Scatter head;
+  for (std::int64_t i = 0; i < outputs; ++i) {
+    if (i > 0) head.add(element(window - 1 + i), pivot, i);
+    const auto gap = hn::Sub(head.mean, tails[i].mean);
+    const auto pull = hn::Mul(gap, hn::Set(wide, static_cast<double>(i) * share));
+    const auto offset = hn::Add(tails[i].mean, pull);
+    const auto squares =
+        hn::MulAdd(hn::Mul(gap, pull), hn::Set(wide, static_cast<double>(window - i)),
+                   hn::Add(tails[i].squares, head.squares));
+    const auto mean = hn::Add(pivot, offset);
+    emit(i, Summary{mean, hn::Add(hn::Sub(pivot, mean), offset),
+                    hn::Mul(squares, hn::Set(wide, share))});
+  }
+}
+
+// Of the columns of one band of windows.
+using Columns = Windows<double>;
+
+template <class Real>
+Windows<Real> part_of(const Windows<Real>& windows, const Rect& rect) {
+  const auto if_wanted = [&](const Plane<double>& plane) {
+    return plane.data != nullptr ? plane.part(rect) : plane;
+  };
+  return {windows.variances.part(rect), if_wanted(windows.means), if_wanted(windows.mean_rests)};
+}
+
+// One that underflowed would pass for flat.
+template <class Real>
+HWY_INLINE Vector<double> raised(Vector<double> variance) {
+  return hn::IfThenElseZero(hn::Gt(variance, hn::Zero(wide)),
+                            hn::Max(variance, hn::Set(wide, std::numeric_limits<Real>::min())));
+}
 
 template <class Real>
 HWY_FLATTEN void slide_down(const Plane<const float> pixels, std::int64_t window, const Columns out,
@@ -86,6 +148,24 @@ HWY_FLATTEN void slide_down(const Plane<const float> pixels, std::int64_t window
   }
 }
 
+template <class Real>
+HWY_FLATTEN void slide_down(const Plane<const double> pixels, std::int64_t window,
+                            const Columns out, std::int64_t begin, std::int64_t end) {
+  const Scratch<Scatter> tails(out.means.rows);
+  for (std::int64_t x = begin; x < end; x += full_lanes<double>) {
+    slide_summaries(
+        out.means.rows, window, tails.data(),
+        [&](std::int64_t y) HWY_ATTR {
+          return Summary{hn::LoadU(wide, pixels.row(y) + x), hn::Zero(wide), hn::Zero(wide)};
+        },
+        [&](std::int64_t y, const Summary& column) HWY_ATTR {
+          hn::Store(column.mean, wide, out.means.row(y) + x);
+          hn::Store(column.mean_rest, wide, out.mean_rests.row(y) + x);
+          hn::Store(column.variance, wide, out.variances.row(y) + x);
+        });
+  }
+}
+
 // One row for each lane from `top` on. Spare lanes repeat the last.
 template <class Real, class T>
 LaneOffsets<Real> rows_of(const Plane<T>& plane, std::int64_t top) {
@@ -99,7 +179,9 @@ LaneOffsets<Real> rows_of(const Plane<T>& plane, std::int64_t top) {
 // The planes have at most one row for each lane.
 template <class Real>
 HWY_FLATTEN void slide_across(const Columns& columns, std::int64_t window,
-                              const Plane<Real>& variances, const Plane<double>& means) {
+                              const Windows<Real>& out) {
+  const Plane<Real>& variances = out.variances;
+  const Plane<double>& means = out.means;
   constexpr std::int64_t lanes = full_lanes<double>;
   constexpr int parts = wide_parts<Real>;
   const std::int64_t outputs = variances.cols;
@@ -120,7 +202,6 @@ HWY_FLATTEN void slide_across(const Columns& columns, std::int64_t window,
   }
   Real* const out_variances = found.data();
   const bool wants_means = means.data != nullptr;
-  const auto least = hn::Set(wide, std::numeric_limits<Real>::min());
   for (std::int64_t left = 0; left < outputs; left += window) {
     slide_moments<Real>(
         std::min(window, outputs - left), window, tails.data(),
@@ -132,9 +213,7 @@ HWY_FLATTEN void slide_across(const Columns& columns, std::int64_t window,
         },
         [&](std::int64_t x, int part, auto mean, auto variance) HWY_ATTR {
           if (wants_means) hn::Store(mean, wide, out_means.at(part, left + x));
-          // One that underflowed would pass for flat.
-          store_part(hn::IfThenElseZero(hn::Gt(variance, hn::Zero(wide)), hn::Max(variance, least)),
-                     out_variances + (left + x) * full_lanes<Real>, part);
+          store_part(raised<Real>(variance), out_variances + (left + x) * full_lanes<Real>, part);
         });
   }
   deinterleave(out_variances, outputs, variances.data, rows_of<Real>(variances, 0));
@@ -143,34 +222,72 @@ HWY_FLATTEN void slide_across(const Columns& columns, std::int64_t window,
   }
 }
 
-template <class Real>
-void slide_bands(const Plane<const float>& pixels, Size window, const Windows<Real>& out) {
+// The same for the columns of float64 pixels.
+HWY_FLATTEN void slide_summaries_across(const Columns& columns, std::int64_t window,
+                                        const Windows<double>& out) {
+  const std::int64_t outputs = out.variances.cols;
+  const std::int64_t length = outputs + window - 1;
+  const Scratch<double> buffer(3 * length * full_lanes<double>);
+  const LaneImage<double> lines{buffer.data(), 3, length};
+  const Scratch<Scatter> tails(std::min(outputs, window));
+  constexpr std::array planes{&Columns::means, &Columns::mean_rests, &Columns::variances};
+  for (int k = 0; k < 3; ++k) {
+    interleave<double>(
+        {.data = (columns.*planes[k]).data, .dtype = DType::float64, .row_stride = length},
+        rows_of<double>(columns.means, 0), {lines.at(k, 0), 1, length});
+  }
+  // A window's summary takes the place of its first element, which no later one reads.
+  for (std::int64_t left = 0; left < outputs; left += window) {
+    slide_summaries(
+        std::min(window, outputs - left), window, tails.data(),
+        [&](std::int64_t x) HWY_ATTR {
+          return Summary{hn::Load(wide, lines.at(0, left + x)),
+                         hn::Load(wide, lines.at(1, left + x)),
+                         hn::Load(wide, lines.at(2, left + x))};
+        },
+        [&](std::int64_t x, const Summary& whole) HWY_ATTR {
+          hn::Store(whole.mean, wide, lines.at(0, left + x));
+          hn::Store(whole.mean_rest, wide, lines.at(1, left + x));
+          hn::Store(raised<double>(whole.variance), wide, lines.at(2, left + x));
+        });
+  }
+  for (int k = 0; k < 3; ++k) {
+    const Plane<double>& plane = out.*planes[k];
+    if (plane.data != nullptr)
+      deinterleave(lines.at(k, 0), outputs, plane.data, rows_of<double>(plane, 0));
+  }
+}
+
+template <class Pixel, class Real>
+void slide_bands(const Plane<const Pixel>& pixels, Size window, const Windows<Real>& out) {
   constexpr std::int64_t lanes = full_lanes<Real>;
   const Plane<Real>& variances = out.variances;
   if (pixels.rows == 1 && lanes > 1) {
     // Parts of a single row fill the lanes. The last reaches into the slack.
     const std::int64_t part = divide_up(variances.cols, lanes);
-    return slide_bands<Real>({pixels.data, lanes, part + window.cols - 1, part}, window,
-                             {{variances.data, lanes, part}, {out.means.data, lanes, part}, {}});
+    return slide_bands<Pixel, Real>({pixels.data, lanes, part + window.cols - 1, part}, window,
+                                    {{variances.data, lanes, part},
+                                     {out.means.data, lanes, part},
+                                     {out.mean_rests.data, lanes, part}});
   }
   // Short windows fill the lanes with several bands.
   const std::int64_t most_rows =
       std::min(variances.rows, window.rows * divide_up(4 * lanes, window.rows));
   const std::int64_t strips = divide_up(pixels.cols, lanes);
   const std::int64_t pitch = (divide_up(strips * lanes, 8) | 1) * 8;  // An odd number of lines.
-  const Scratch<double> buffer(2 * most_rows * pitch);
+  constexpr bool has_rests = std::is_same_v<Pixel, double>;
+  const Scratch<double> buffer((has_rests ? 3 : 2) * most_rows * pitch);
   for (std::int64_t top = 0; top < variances.rows; top += most_rows) {
     const std::int64_t rows = std::min(most_rows, variances.rows - top);
-    const Columns columns{{buffer.data(), rows, pixels.cols, pitch},
-                          {&buffer[most_rows * pitch], rows, pixels.cols, pitch}};
-    const auto part_of = [&](const Rect& rect) {
-      return Columns{columns.means.part(rect), columns.variances.part(rect)};
+    const auto plane = [&](int k) {
+      return Plane<double>{&buffer[k * most_rows * pitch], rows, pixels.cols, pitch};
     };
+    const Columns columns{plane(0), plane(1), has_rests ? plane(2) : Plane<double>{}};
     parallel_for(strips, 4.0 * static_cast<double>(rows + window.rows),
                  [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
                    for (std::int64_t y = 0; y < rows; y += window.rows) {
                      slide_down<Real>(pixels.part({top + y}), window.rows,
-                                      part_of({y, 0, std::min(window.rows, rows - y)}),
+                                      part_of(columns, {y, 0, std::min(window.rows, rows - y)}),
                                       begin * lanes, end * lanes);
                    }
                  });
@@ -179,10 +296,13 @@ void slide_bands(const Plane<const float>& pixels, Size window, const Windows<Re
                  [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
                    for (TileCursor cursor(runs, begin); begin < end; ++begin, cursor.advance()) {
                      Rect rect = cursor.rect();
-                     const Columns own = part_of(rect);
+                     const Columns own = part_of(columns, rect);
                      rect.top += top;
-                     slide_across(own, window.cols, variances.part(rect),
-                                  out.means.data != nullptr ? out.means.part(rect) : out.means);
+                     if constexpr (has_rests) {
+                       slide_summaries_across(own, window.cols, part_of(out, rect));
+                     } else {
+                       slide_across(own, window.cols, part_of(out, rect));
+                     }
                    }
                  });
   }
@@ -198,6 +318,10 @@ void slide_to_double(const Plane<const float>& pixels, Size window, const Window
   slide_bands(pixels, window, out);
 }
 
+void slide_doubles(const Plane<const double>& pixels, Size window, const Windows<double>& out) {
+  slide_bands(pixels, window, out);
+}
+
 }  // namespace tilewise::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -207,27 +331,7 @@ namespace {
 
 HWY_EXPORT(slide_to_float);
 HWY_EXPORT(slide_to_double);
-
-using Summary = portable::Summary<double>;
-
-// Calls `emit(line, i, summary)` for each window of each line, whose elements are `read(line, i)`.
-template <class Read, class Emit>
-void slide_lines(std::int64_t lines, std::int64_t outputs, std::int64_t window, const Read& read,
-                 const Emit& emit) {
-  parallel_for(
-      lines, 20.0 * static_cast<double>(outputs), [&](std::int64_t begin, std::int64_t end) {
-        for (std::int64_t line = begin; line < end; ++line) {
-          const auto element = [&](std::int64_t i) { return read(line, i); };
-          portable::SlidingMoments<double, decltype(element)> moments(element, 0,
-                                                                      static_cast<int>(window));
-          for (std::int64_t i = 0; i < outputs; ++i) {
-            if (i % part_pixels == part_pixels - 1) stop_if_interrupted();
-            emit(line, i,
-                 moments.next(element(i + window - 1), element(std::max<std::int64_t>(i - 1, 0))));
-          }
-        }
-      });
-}
+HWY_EXPORT(slide_doubles);
 
 }  // namespace
 
@@ -240,22 +344,7 @@ void measure_windows(const Plane<const float>& pixels, Size window, const Window
 }
 
 void measure_windows(const Plane<const double>& pixels, Size window, const Windows<double>& out) {
-  const Plane<double>& variances = out.variances;
-  const Scratch<Summary> buffer(variances.rows * pixels.cols);
-  const Plane<Summary> columns{buffer.data(), variances.rows, pixels.cols};
-  slide_lines(
-      pixels.cols, variances.rows, window.rows,
-      [&](std::int64_t x, std::int64_t y) { return Summary{pixels.row(y)[x]}; },
-      [&](std::int64_t x, std::int64_t y, const Summary& column) { columns.row(y)[x] = column; });
-  slide_lines(
-      variances.rows, variances.cols, window.cols,
-      [&](std::int64_t y, std::int64_t x) { return columns.row(y)[x]; },
-      [&](std::int64_t y, std::int64_t x, const Summary& whole) {
-        variances.row(y)[x] = portable::square_of(whole.deviation);
-        if (out.means.data == nullptr) return;
-        out.means.row(y)[x] = whole.mean;
-        out.mean_rests.row(y)[x] = whole.mean_rest;
-      });
+  TILEWISE_DISPATCH(slide_doubles)(pixels, window, out);
 }
 
 }  // namespace tilewise::cpu

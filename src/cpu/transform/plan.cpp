@@ -87,7 +87,9 @@ void estimate(const TransformProblem& problem, const Sets& sets, TransformPlan& 
   const double uncached_bits = std::max(std::log2(2 * points * bytes / (96 << 10)), 0.0);
   const double transform = points * (1.7 * std::log2(points) / lanes + 0.1 * bytes * uncached_bits);
   const double rows = row_cycles * static_cast<double>(plan.tile.rows);
-  const double moments = is_product ? 0 : bytes == 4 ? 36 / lanes + 0.4 * uncached_bits : 70;
+  const double moments = is_product   ? 0
+                         : bytes == 4 ? 36 / lanes + 0.4 * uncached_bits
+                                      : 64 / lanes + uncached_bits;
   const double image = 2000 + rows + transform + pixels * (0.25 * bytes + moments);
   const double sums = 1000 + transform + outputs * (0.25 * bytes + (is_product ? 8 : 12) / lanes);
   const double measures = is_product || bytes == 8 ? 8 : 2;

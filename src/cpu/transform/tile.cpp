@@ -55,7 +55,7 @@ Tile<Out, Real>::Tile(const Round<Real>& round, bool is_of_bank)
       spare_(is_of_bank || round.splits.size() > 1 ? length_ : 0, 2),
       variances_(problem_.metric == Metric::product ? 0 : round.plan.outputs.tile_pixels() + slack),
       means_(problem_.metric == Metric::ssd
-                 ? round.plan.outputs.tile_pixels() * (sizeof(Out) / 4) + slack
+                 ? (round.plan.outputs.tile_pixels() + slack) * (sizeof(Out) / 4)
                  : 0) {}
 
 template <class Out, class Real>
@@ -64,7 +64,7 @@ Windows<Real> Tile<Out, Real>::windows() const {
   if (problem_.metric != Metric::ssd) return {{variances_.data(), rows, cols}, {}, {}};
   return {{variances_.data(), rows, cols},
           {means_.data(), rows, cols},
-          {means_.data() + rows * cols, rows, cols}};
+          {sizeof(Out) == 8 ? &means_[rows * cols + slack] : nullptr, rows, cols}};
 }
 
 template <class Out, class Real>

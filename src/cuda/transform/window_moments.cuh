@@ -5,7 +5,7 @@
 // overlap, and the stores turn the lines into rows, which the next pass reads across.
 #pragma once
 
-#include "core/portable/sliding_moments.hpp"
+#include "cuda/transform/sliding_moments.cuh"
 #include "cuda/transform/unit.cuh"
 
 namespace tilewise::device {
