@@ -18,6 +18,15 @@ def test_exact_sums_of_a_larger_image(device, rng, mode, boundary):
     device.check(tw.box_sum, random(rng, (140, 531), "int32"), (6, 17), mode, boundary, -7)
 
 
+@every(dtype=["uint8", "int16", "int32"], result=["int32", "int64"], mode=MODES, emulated=False)
+def test_running_sums_of_long_rows(device, rng, dtype, result, mode):
+    whole = (random(rng, (2, 9, 90), dtype).astype(int) % 2**24).astype(dtype)
+    for index, boundary in enumerate(BOUNDARIES):
+        images = whole[:, ::-1, : 64 + 5 * index]
+        for size in (1, 1), (2, 3), (9, 8), (5, 16):
+            device.check(tw.box_sum, images, size, mode, boundary, -3, dtype=result)
+
+
 @every(size=[1, (1, 9), (9, 1), 17, (65, 40)], dtype=["float32", "int32", "float64"])
 def test_sizes(device, rng, size, dtype):
     device.check(tw.box_sum, random(rng, (2, 71, 150), dtype), size)

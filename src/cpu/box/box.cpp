@@ -1,6 +1,6 @@
 // Box sums and means. A thread takes a band of a strip of columns, with lanes along the row, and
 // reads it once. No pixel is ever subtracted, so a NaN or a huge value stays in its own windows;
-// integers take the same path, in wrapping arithmetic.
+// integers take the same path, in wrapping arithmetic, unless box_running-inl.hpp suits them.
 //
 // Along the row (box_rows-inl.hpp), each pass in the first-level cache adds about four shifted
 // copies of the last. Wide windows start from sums of every 16th pixel, which fall into lanes and
@@ -29,6 +29,7 @@
 #include <hwy/highway.h>
 
 #include "cpu/box/box_rows-inl.hpp"
+#include "cpu/box/box_running-inl.hpp"
 #include "cpu/box/box_tall-inl.hpp"
 #include "cpu/simd/writer-inl.hpp"
 
@@ -135,6 +136,20 @@ void sum_bands(const BoxProblem& problem, Size band) {
   parallel_for(problem.batch.count() * tiling.per_item(), row_nanoseconds(cols) * rows, sum_tiles);
 }
 
+template <class T, class Out>
+void sum_running(const BoxProblem& problem) {
+  const Size size(problem.result.rows, problem.result.cols);
+  const Tiling tiling{.item = size, .tile = {band_rows(problem, size.cols), size.cols}};
+  const auto sum_tiles = [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
+    RunningSums<T, Out> sums(problem);
+    for (TileCursor at(tiling, begin); begin < end; ++begin, at.advance())
+      sums.sum(at.item(), at.rect(), at.first_pixel());
+  };
+  const std::int64_t rows = tiling.tile.rows + problem.window.rows;
+  parallel_for(problem.batch.count() * tiling.per_item(), row_nanoseconds(size.cols) * rows,
+               sum_tiles);
+}
+
 // Wide enough for the columns that neighbours both read to be few, unless that takes much memory.
 template <class T>
 std::int64_t strip_cols(const BoxProblem& problem, std::int64_t least_bytes) {
@@ -150,6 +165,12 @@ void box_as(const BoxProblem& problem) {
   constexpr std::int64_t max_block_elements = max_block_bytes / sizeof(T);
   const std::int64_t cols = strip_cols<T>(problem, strip_bytes);
   const std::int64_t height = problem.window.rows;
+  if constexpr (std::is_integral_v<T>) {
+    if (height <= max_plain_height && suits_running_sums<T>(problem)) {
+      return problem.result.dtype == DType::int64 ? sum_running<T, std::int64_t>(problem)
+                                                  : sum_running<T, T>(problem);
+    }
+  }
   if (height <= max_plain_height && height * cols <= max_block_elements) {
     sum_bands<T>(problem, {band_rows(problem, cols), cols});
   } else {
