@@ -142,7 +142,7 @@ void store(const Real* from, std::int64_t stride, Size size, const Place& to) {
         elements = run.data();
       }
       spread(
-          elements, count,
+          elements, 1, count,
           Place::in({to.data, to.dtype}, y * to.row_stride + x * to.col_stride, 0, to.col_stride));
     }
   }
@@ -169,10 +169,11 @@ HWY_EXPORT(store_floats);
 HWY_EXPORT(store_doubles);
 
 template <int Bytes>
-void spread_as(const std::byte* from, std::int64_t count, std::byte* to, std::int64_t stride) {
+void spread_as(const std::byte* from, std::int64_t step, std::int64_t count, std::byte* to,
+               std::int64_t stride) {
 #pragma GCC unroll 4
   for (std::int64_t i = 0; i < count; ++i)
-    std::memcpy(to + i * stride * Bytes, from + i * Bytes, Bytes);
+    std::memcpy(to + i * stride * Bytes, from + i * step * Bytes, Bytes);
 }
 
 }  // namespace
@@ -185,13 +186,14 @@ void store_rect(const double* from, std::int64_t stride, Size size, const Place&
   TILEWISE_DISPATCH(store_doubles)(from, stride, size, to);
 }
 
-void spread(const void* from, std::int64_t count, const Place& to) {
+void spread(const void* from, std::int64_t step, std::int64_t count, const Place& to) {
   const int bytes = size_of(to.dtype);
   const auto copy = bytes == 1   ? spread_as<1>
                     : bytes == 2 ? spread_as<2>
                     : bytes == 4 ? spread_as<4>
                                  : spread_as<8>;
-  copy(static_cast<const std::byte*>(from), count, static_cast<std::byte*>(to.data), to.col_stride);
+  copy(static_cast<const std::byte*>(from), step, count, static_cast<std::byte*>(to.data),
+       to.col_stride);
 }
 
 }  // namespace tilewise::cpu

@@ -26,7 +26,7 @@ struct Place {
 void store_rect(const float* from, std::int64_t stride, Size size, const Place& to);
 void store_rect(const double* from, std::int64_t stride, Size size, const Place& to);
 
-// Copies a run of elements of the place's own type to its first row.
-void spread(const void* from, std::int64_t count, const Place& to);
+// Copies elements of the place's own type, which are `step` apart, to its first row.
+void spread(const void* from, std::int64_t step, std::int64_t count, const Place& to);
 
 }  // namespace tilewise::cpu
