@@ -43,6 +43,9 @@ void scatter(const void* from, DType dtype, const View& to);
 // Memory for a result, aligned to 64 bytes and not initialised.
 std::shared_ptr<void> allocate(std::size_t bytes);
 
+// For a result from another allocator. In small pages, a large one takes ten times as long to fill.
+void prepare_for_writing(std::uintptr_t start, std::size_t bytes);
+
 // The SIMD target in use, and all that this build and this machine share, best first.
 std::string simd_target();
 std::vector<std::string> simd_targets();

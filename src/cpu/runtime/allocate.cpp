@@ -138,6 +138,14 @@ struct LargeBlock {
 
 }  // namespace
 
+void prepare_for_writing(std::uintptr_t start, std::size_t bytes) {
+  const std::size_t skipped = -start % huge_page;
+  if (bytes < skipped + 2 * huge_page) return;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): only the system looks at it.
+  os::ask_for_huge_pages(reinterpret_cast<std::byte*>(start + skipped),
+                         (bytes - skipped) / huge_page * huge_page);
+}
+
 std::shared_ptr<void> allocate(std::size_t bytes) {
   if (bytes < huge_page) {
     return {operator new(bytes, cache_line), [](void* data) { operator delete(data, cache_line); }};

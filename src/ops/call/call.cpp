@@ -53,8 +53,13 @@ Result item_of(const Output& output) {
 Array allocate_result(const Dims& shape, DType dtype, Device device, const Context& context) {
   if (context.shapes_only) return Array({nullptr, dtype, device, shape, dense_strides(shape)});
   if (!context.allocate_result) return {shape, dtype, device};
-  dense_bytes(shape, dtype, device);  // Refuses sizes that the allocator might not.
-  return context.allocate_result(shape, dtype, device);
+  // This also refuses sizes that the allocator might not.
+  const std::size_t bytes = dense_bytes(shape, dtype, device);
+  Array result = context.allocate_result(shape, dtype, device);
+  if (device.is_cuda() || bytes == 0) return result;
+  const auto [low, high] = extremes(result);
+  if (std::cmp_equal(high + 1 - low, bytes)) cpu::prepare_for_writing(low, bytes);
+  return result;
 }
 
 // Moves one axis to another place, and keeps the order of the others.

@@ -67,11 +67,7 @@ bool can_reach(std::span<const Term> terms, std::int64_t target, int& budget) {
   return false;
 }
 
-// The addresses of a view's lowest and highest byte.
-struct Extremes {
-  std::int64_t low = 0;
-  std::int64_t high = 0;
-};
+}  // namespace
 
 Extremes extremes(const ConstView& view) {
   const auto first = reinterpret_cast<std::intptr_t>(view.data);
@@ -82,8 +78,6 @@ Extremes extremes(const ConstView& view) {
   }
   return bytes;
 }
-
-}  // namespace
 
 bool overlap(const ConstView& a, const ConstView& b) {
   if (a.device != b.device || a.shape.product() == 0 || b.shape.product() == 0) return false;
