@@ -122,7 +122,13 @@ class Reader {
       : batch_(batch),
         operand_(operand),
         item_stride_(batch.rank == 0 ? 0 : operand.batch_strides[batch.rank - 1]),
-        converted_(group_items * max_block_pixels) {}
+        is_one_value_(operand.rows == 1 && operand.col_stride == 0 && batch.count() == 1),
+        converted_(group_items * max_block_pixels) {
+    if (!is_one_value_) return;
+    const std::int64_t cols = std::min(operand.cols, max_block_pixels);
+    load_rect(operand, 0, {.rows = 1, .cols = 1}, {}, converted_.data(), 1);
+    std::fill_n(&converted_[1], cols - 1, converted_[0]);
+  }
 
   // The items lie along the last batch axis, and are no more than a group of the largest blocks.
   [[nodiscard]] Blocks<Real> read(std::int64_t item, std::int64_t items, const Rect& rect) const {
@@ -132,6 +138,7 @@ class Reader {
       return {data + offset + rect.top * operand_.row_stride + rect.left, item_stride_,
               operand_.row_stride};
     }
+    if (is_one_value_) return {converted_.data(), 0, rect.cols};
     const std::int64_t pixels = rect.rows * rect.cols;
     if (item_stride_ == 0) items = 1;
     if (operand_.rows == 1) {
@@ -153,6 +160,7 @@ class Reader {
   const Batch& batch_;
   const Operand& operand_;
   std::int64_t item_stride_;
+  bool is_one_value_;  // As in a plain sum. All its blocks are the same.
   Scratch<Real> converted_;
 };
 
