@@ -12,7 +12,6 @@ from dask.array.overlap import ensure_minimum_chunksize, overlap
 from dask.array.utils import meta_from_array
 
 from tilewise import _core
-from tilewise._dispatch import naming
 from tilewise._footprint import (
     LAYOUTS,
     Footprint,
@@ -23,7 +22,7 @@ from tilewise._footprint import (
     in_order,
     inputs_of,
 )
-from tilewise._frameworks import framework_of, refuse_loss
+from tilewise._frameworks import framework_of, naming, refuse_loss
 from tilewise._runs import CHUNK_BYTES, align_run, even_runs, from_sums, sums_of_run
 from tilewise._types import Array, DType
 

@@ -6,11 +6,9 @@ import sys
 from typing import Any
 
 from tilewise import _core
-from tilewise._frameworks import framework_of, naming
+from tilewise._frameworks import framework_of
 from tilewise._frameworks._shared import NeedsOperator
 from tilewise._types import Array
-
-__all__ = ["is_compiled", "is_labelled", "is_lazy", "naming", "run"]
 
 _not_of_jax: set[type] = set()
 

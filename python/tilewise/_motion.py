@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from tilewise import _core
-from tilewise._dispatch import is_compiled, is_labelled, is_lazy, naming, run
-from tilewise._frameworks import _numpy, dtype_name, framework_of
+from tilewise._dispatch import is_compiled, is_labelled, is_lazy, run
+from tilewise._frameworks import _numpy, dtype_name, framework_of, naming
 from tilewise._frameworks._shared import not_real
 from tilewise._types import (
     Array,

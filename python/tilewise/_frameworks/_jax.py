@@ -4,6 +4,7 @@ No array on the host is made by a computation of JAX. Inside a host callback, th
 behind the computations which wait for the callback.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -48,8 +49,8 @@ def describe(array: jax.Array, writable: bool) -> Description:
         raise NeedsOperator("jax")
     if len(array.devices()) != 1:
         raise ValueError(f"is spread over {len(array.devices())} devices; pass one shard at a time")
-    check_real(array)
     if dtype_name(array.dtype) not in READABLE:
+        check_real(array)
         array = _as_float32(array)
     kind, index = array.__dlpack_device__()
     if kind not in (_DLPACK_CPU, _DLPACK_CUDA):
@@ -79,8 +80,13 @@ def _host_array(
     aligned: NDArray[Any] = np.ndarray(shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT)
     if values is not None:
         aligned[...] = values
-    with jax.ensure_compile_time_eval():
-        return jax.device_put(aligned, _device(like))
+    with jax.ensure_compile_time_eval():  # `device_put` takes four times as long.
+        return jax.make_array_from_callback(shape, _sharding_on(_device(like)), lambda _: aligned)
+
+
+@functools.cache
+def _sharding_on(device: jax.Device) -> jax.sharding.Sharding:
+    return jax.device_put(np.empty(0, np.uint8), device).sharding
 
 
 def _as_float32(array: jax.Array) -> jax.Array:
