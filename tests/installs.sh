@@ -15,6 +15,9 @@ unset PYTHONPATH
 export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$work CCACHE_NOHASHDIR=1
 export CMAKE_GENERATOR=Ninja SKBUILD_BUILD_DIR=build-pip TMPDIR=$work
 
+# Shows a command's output only if it fails.
+quietly() { "$@" >"$work/log" 2>&1 || { cat "$work/log" >&2 && false; }; }
+
 has_gpu() { nvidia-smi -L >/dev/null 2>&1; }
 
 need_sources
@@ -35,7 +38,7 @@ pip_install() {
 
 route_wheel() {
   ln -s "$tools" source/build-tools
-  source/dev wheel "$work/dist" >/dev/null
+  quietly source/dev wheel "$work/dist"
   rm source/build-tools
   local python=$tools/python-3.12/bin/python wheel package library major
   wheel=$(ls dist/*-cp312-abi3-manylinux_2_28_x86_64.whl)
@@ -72,7 +75,7 @@ END
 
 route_pip() {
   local python=$own_python
-  "$python" -m build --sdist --no-isolation --outdir dist source >/dev/null
+  quietly "$python" -m build --sdist --no-isolation --outdir dist source
   pip_install from-sdist dist/*.tar.gz
   pip_install from-git "git+file://$checkout"
 }
@@ -80,22 +83,22 @@ route_pip() {
 # Builds examples/cpp in the given folder, with the given CMake options, and runs it.
 cpp_examples() {
   local example
-  cmake -S source/examples/cpp -B "$1" -DCMAKE_BUILD_TYPE=Release "${@:2}" >/dev/null
-  cmake --build "$1" >/dev/null
+  quietly cmake -S source/examples/cpp -B "$1" -DCMAKE_BUILD_TYPE=Release "${@:2}"
+  quietly cmake --build "$1"
   for example in on_host $(has_gpu && echo on_gpu); do
     "$1/$example" | grep -x '1 12 23 4 45 56 '
   done
-  "$1/wavefront_sensor" >/dev/null
+  quietly "$1/wavefront_sensor"
 }
 
 route_cmake() {
   local shared
   for shared in OFF ON; do
     say "cmake --install and find_package, with BUILD_SHARED_LIBS=$shared"
-    cmake -S source -B source/build-library -DBUILD_SHARED_LIBS=$shared \
-      -DCMAKE_DISABLE_FIND_PACKAGE_Matlab=ON >/dev/null
-    cmake --build source/build-library >/dev/null
-    cmake --install source/build-library --prefix "prefix-$shared" >/dev/null
+    quietly cmake -S source -B source/build-library -DBUILD_SHARED_LIBS=$shared \
+      -DCMAKE_DISABLE_FIND_PACKAGE_Matlab=ON
+    quietly cmake --build source/build-library
+    quietly cmake --install source/build-library --prefix "prefix-$shared"
     cpp_examples "found-$shared" -DCMAKE_PREFIX_PATH="$work/prefix-$shared"
     octave-cli --norc --path "prefix-$shared/share/tilewise/matlab" \
       --eval 'assert(tilewise.dot([1 2], [3 4]) == 11)'
@@ -110,8 +113,8 @@ route_cmake() {
 
 # Builds the C++ tests of the API in the given folder, with the given CMake options, and runs them.
 api_tests() {
-  cmake -S source -B "$1" -DTILEWISE_BUILD_TESTS=ON -DTILEWISE_BUILD_MATLAB=OFF "${@:2}" >/dev/null
-  cmake --build "$1" --target api_tests >/dev/null
+  quietly cmake -S source -B "$1" -DTILEWISE_BUILD_TESTS=ON -DTILEWISE_BUILD_MATLAB=OFF "${@:2}"
+  quietly cmake --build "$1" --target api_tests
   "$1/tests/cpp/api_tests" --gtest_brief=1
 }
 
@@ -123,7 +126,7 @@ route_fetched() {
     TILEWISE_SIMD=AVX2 source/build-fetched/tests/cpp/api_tests --gtest_brief=1 \
       --gtest_filter='*Remap*:*Warp*'
   fi
-  cmake --install source/build-fetched --prefix prefix-fetched >/dev/null
+  quietly cmake --install source/build-fetched --prefix prefix-fetched
   if find prefix-fetched -type f | grep -v tilewise; then exit 1; fi
   cpp_examples found-fetched -DCMAKE_PREFIX_PATH="$work/prefix-fetched" --no-warn-unused-cli \
     "${from_sources[@]}"
