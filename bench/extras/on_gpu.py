@@ -138,10 +138,13 @@ def _host_arrays(gpu: Machine, name: str) -> dict[str, Any]:
     job.sample.check(job.call(device="cuda"))
     ours = cpu.time(lambda: job.call(device="cuda"))
     peer, round_trip = _pytorch_round_trip(gpu, job)
+    into_out = cpu.time(lambda: job.call(device="cuda", out=job.out))
+    link = _pcie_floor(gpu, case)
     return {
         "findings": [
             finding(name, ours, f"PyTorch's upload, {peer}, download", cpu.time(round_trip), 0.5),
-            finding(name, ours, *_pcie_floor(gpu, case)),
+            finding(name, ours, *link, 1.3),
+            finding(f"{name}, into `out`", into_out, *link, 1.3),
             finding(name, ours, f"tilewise on {cpu.threads} CPU threads", cpu.time(job.run)),
         ]
     }

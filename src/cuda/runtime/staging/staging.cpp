@@ -18,8 +18,10 @@
 namespace tilewise::cuda {
 namespace {
 
-// Larger chunks would only delay the first download.
-constexpr std::int64_t best_chunk_bytes = 16 << 20;
+// Each chunk costs the host some calls, but nothing overlaps the first upload or the last download.
+std::int64_t best_chunk_bytes(const Arrays& arrays) {
+  return std::clamp<std::int64_t>(staged_bytes(arrays) / 6, 16 << 20, 64 << 20);
+}
 
 // The most device memory that a call holds, unless one item needs more. It does not follow the free
 // memory, since the chunks decide the plans and the same call must give the same bits.
@@ -65,7 +67,7 @@ class Pipeline {
       link_->outgoing.send(data, packing.source, upload_stream());
       input = packing.at(data);
     }
-    const Chunks chunks(arrays, std::min(best_chunk_bytes, cap / 4));
+    const Chunks chunks(arrays, std::min(best_chunk_bytes(arrays), cap / 4));
     const bool has_room = held_bytes_ + Link::depth * staged_bytes(chunks[0]) <= cap;
     const int depth = chunks.count() > 1 && has_room ? Link::depth : 1;
     allocate_slots(chunks[0], depth);

@@ -1,8 +1,11 @@
 #include "cuda/runtime/staging/transfer.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
+#include <chrono>
 #include <cstring>
+#include <thread>
 
 #include "core/cutting.hpp"
 #include "core/errors.hpp"
@@ -13,12 +16,40 @@ namespace tilewise::cuda {
 namespace {
 
 // About 100 µs over PCIe, which hides the driver calls that each piece needs.
-constexpr std::int64_t sent_piece_bytes = 4 << 20;
+constexpr std::int64_t least_piece_bytes = 4 << 20;
+
+// Threads wait for each other after each piece, so each should have this much of a sent one.
+constexpr std::int64_t sent_thread_bytes = 1 << 20;
+constexpr std::int64_t max_sent_piece_bytes = 16 << 20;
 
 // Results are mostly fresh memory, whose page faults take longer than the copy. Threads that touch
 // one huge page all wait for the same fault, so a received piece has a page for each thread.
 constexpr std::int64_t received_thread_bytes = 2 << 20;
 constexpr std::int64_t max_received_piece_bytes = 32 << 20;
+
+// About `wanted`, in whole huge pages.
+std::int64_t piece_bytes_of(std::int64_t wanted, std::int64_t thread_bytes, std::int64_t most) {
+  return std::clamp(
+      round_up(std::min(wanted, thread_count() * thread_bytes), received_thread_bytes),
+      least_piece_bytes, most);
+}
+
+// Threads that fall asleep during a transfer take longer to wake than to copy its bytes.
+void wait_with_threads_awake(const Event& event) {
+  using Clock = std::chrono::steady_clock;
+  const auto latest = Clock::now() + std::chrono::milliseconds(2);
+  const std::thread::id caller = std::this_thread::get_id();
+  std::atomic<bool> is_done = false;
+  constexpr double nanoseconds = 100'000;
+  parallel_for(thread_count(), nanoseconds, [&](std::int64_t, std::int64_t) {
+    if (std::this_thread::get_id() == caller && !is_done) {
+      event.wait();
+      is_done = true;
+    }
+    while (!is_done && Clock::now() < latest) std::this_thread::yield();
+  });
+  if (!is_done) event.wait();
+}
 
 Handle pin(std::int64_t bytes) {
   void* data = nullptr;
@@ -40,8 +71,8 @@ void copy_on_threads(std::byte* to, const std::byte* from, std::int64_t bytes) {
                  const std::int64_t count = std::min(end * block, bytes) - first;
                  if (bytes >= received_thread_bytes)
                    return os::copy_past_caches(to + first, from + first, count);
-                 std::memcpy(to + first, from + first,
-                             count);  // Its reader finds a small result cached.
+                 // Its reader finds a small result cached.
+                 std::memcpy(to + first, from + first, count);
                });
 }
 
@@ -74,15 +105,17 @@ void Piece::take(std::int64_t bytes) {
   transferred.wait();
   if (bytes <= capacity_) return;
   const auto capacity = static_cast<std::int64_t>(
-      std::bit_ceil(static_cast<std::uint64_t>(std::max(bytes, sent_piece_bytes))));
+      std::bit_ceil(static_cast<std::uint64_t>(std::max(bytes, least_piece_bytes))));
   memory_ = pin(capacity);
   capacity_ = capacity;
 }
 
 void Sender::send(void* device_data, const Source& source, api::Stream stream) {
   const std::int64_t bytes = source.bytes();
-  for (std::int64_t done = 0; done < bytes; done += sent_piece_bytes) {
-    const std::int64_t count = std::min(sent_piece_bytes, bytes - done);
+  const std::int64_t piece_bytes =
+      piece_bytes_of(bytes / 3, sent_thread_bytes, max_sent_piece_bytes);
+  for (std::int64_t done = 0; done < bytes; done += piece_bytes) {
+    const std::int64_t count = std::min(piece_bytes, bytes - done);
     Piece& piece = pieces_[next_];
     next_ = (next_ + 1) % pieces_.size();
     piece.take(count);
@@ -96,8 +129,8 @@ void Sender::send(void* device_data, const Source& source, api::Stream stream) {
 
 Receiver::Receiver(Pieces& pieces, std::int64_t bytes)
     : pieces_(pieces),
-      piece_bytes_(
-          std::min({bytes, thread_count() * received_thread_bytes, max_received_piece_bytes})) {}
+      piece_bytes_(std::min(
+          bytes, piece_bytes_of(bytes / 4, received_thread_bytes, max_received_piece_bytes))) {}
 
 Piece& Receiver::piece_at(std::int64_t byte) const {
   return pieces_[byte / piece_bytes_ % pieces_.size()];
@@ -126,7 +159,11 @@ void Receiver::receive(void* host_data, void* device_data, std::int64_t bytes, a
 void Receiver::deliver_oldest() {
   const Piece& piece = piece_at(delivered_);
   const std::int64_t count = std::min(piece_bytes_, queued_ - delivered_);
-  piece.transferred.wait();
+  if (count < received_thread_bytes) {
+    piece.transferred.wait();
+  } else {
+    wait_with_threads_awake(piece.transferred);
+  }
   for (std::int64_t done = 0; done < count; targets_.pop_front()) {
     copy_on_threads(targets_.front().start, piece.data() + done, targets_.front().bytes);
     done += targets_.front().bytes;
