@@ -27,6 +27,31 @@ _CARRIER = np.dtype(np.complex64)
 
 def call_operator(operation: str, arguments: tuple[Any, ...]) -> Any:
     """As `_core.run`."""
+    count = len(RECORDS[operation].inputs)
+    arrays, settings = arguments[:count], arguments[count:]
+    if operation != "track" and all(map(_is_concrete, arrays)) and all(map(_is_plain, settings)):
+        return _jitted(operation, *settings)(*arrays)
+    return _trace(operation, arguments)
+
+
+def _is_concrete(array: Array) -> bool:
+    return array is None or type(array).__name__ == "ArrayImpl"
+
+
+def _is_plain(setting: Any) -> bool:
+    if type(setting) is tuple:
+        return all(type(each) is int for each in setting)
+    return setting is None or setting is ... or isinstance(setting, (int, float, str, type))
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _jitted(operation: str, *settings: Any) -> Any:
+    """Spares later calls the checks, which take as long as XLA's own part. A field's lattice is no
+    array, so `track` cannot come this way."""
+    return jax.jit(lambda *arrays: _trace(operation, (*arrays, *settings)))
+
+
+def _trace(operation: str, arguments: tuple[Any, ...]) -> Any:
     record = RECORDS[operation]
     count = len(record.inputs)
     first_keyword = count + len(record.options)
