@@ -72,8 +72,8 @@ struct Summary {
 
 // A mean and the squares around it, by Welford's updates, in which nothing cancels.
 struct Scatter {
-  Vector<double> mean = hn::Zero(wide);
-  Vector<double> squares = hn::Zero(wide);
+  Vector<double> mean;
+  Vector<double> squares;
 
   HWY_INLINE void add(const Summary& element, Vector<double> pivot, std::int64_t count) {
     const auto offset = hn::Add(hn::Sub(element.mean, pivot), element.mean_rest);
@@ -93,12 +93,13 @@ HWY_INLINE void slide_summaries(std::int64_t outputs, std::int64_t window, Scatt
                                 const Element& element, const Emit& emit) {
   const auto pivot = element(window - 1).mean;
   const double share = 1 / static_cast<double>(window);
-  Scatter tail;
+  const Scatter empty{hn::Zero(wide), hn::Zero(wide)};
+  Scatter tail = empty;
   for (std::int64_t i = window - 1; i >= 0; --i) {
     tail.add(element(i), pivot, window - i);
     if (i < outputs) tails[i] = tail;
   }
-  Scatter head;
+  Scatter head = empty;
   for (std::int64_t i = 0; i < outputs; ++i) {
     if (i > 0) head.add(element(window - 1 + i), pivot, i);
     const auto gap = hn::Sub(head.mean, tails[i].mean);
