@@ -23,6 +23,8 @@ endif()
 include(cmake/dependencies.cmake)
 
 add_compile_options(-Wall -Wextra -Wshadow)
+# Loops that are to become vectors join their conditions without branches.
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-bitwise-instead-of-logical>)
 # GCC may give two live arrays one place on the stack (as in its bug 90348). At -O2, version 12 does
 # so in the cubic warp, whose pixels then come out wrong.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fstack-reuse=none>)

@@ -52,7 +52,7 @@ struct Xy {
 
   Xy operator+(const Xy& other) const { return {x + other.x, y + other.y}; }
   Xy operator-(const Xy& other) const { return {x - other.x, y - other.y}; }
-  Xy operator*(Real factor) const { return {x * factor, y * factor}; }
+  Xy operator*(const Real& factor) const { return {x * factor, y * factor}; }
   [[nodiscard]] Real squared() const { return x * x + y * y; }
 };
 

@@ -26,7 +26,7 @@ constexpr double prefilter_tap(int distance, int reach) {
 // The weights of the coefficients at -1, 0, 1 and 2 for a position `fraction` in [0, 1]. A Value
 // may be a vector of Real.
 template <class Value, class Real = Value>
-TILEWISE_INLINE void spline_weights(Value fraction, Value (&weights)[4]) {
+TILEWISE_INLINE void spline_weights(const Value& fraction, Value (&weights)[4]) {
   const Value rest = 1 - fraction;
   weights[0] = rest * rest * rest * (Real{1} / 6);
   weights[1] = Real{2} / 3 + fraction * fraction * (fraction / 2 - 1);

@@ -5,7 +5,6 @@
 #include <hwy/cache_control.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
 #include <cstring>
 
@@ -52,6 +51,10 @@ HWY_INLINE void store(const Lanes& values, float* to) { std::memcpy(to, &values,
 
 HWY_INLINE hn::Vec<decltype(d)> to_highway(const Lanes& values) {
   return hn::LoadU(d, reinterpret_cast<const float*>(&values));
+}
+
+HWY_INLINE Lanes from_highway(const hn::Vec<decltype(d)>& values) {
+  return load(reinterpret_cast<const float*>(&values));
 }
 
 // A cell's RawSums, in whole vectors.
@@ -133,8 +136,11 @@ class Columns {
         for (int row = std::max(top, known_rows_); row < top + 3; ++row) {
           const Vector* line =
               step_.predictor + step_.cells.index(item_, row, across(cell, 0).first);
-          store(deform::mixed(weights, [&](int k) { return line[k].x; }), &shifts_[row % 3][0][x]);
-          store(deform::mixed(weights, [&](int k) { return line[k].y; }), &shifts_[row % 3][1][x]);
+          const auto shift = deform::mixed(weights, [&](int k) HWY_ATTR {
+            return portable::Xy<Lanes>{Lanes{} + line[k].x, Lanes{} + line[k].y};
+          });
+          store(shift.x, &shifts_[row % 3][0][x]);
+          store(shift.y, &shifts_[row % 3][1][x]);
         }
       }
     });
@@ -209,7 +215,7 @@ class Columns {
       values = hn::IfThenElse(group_of(lane), beside(lane), values);
       done = hn::Or(done, group_of(lane));
     }
-    return std::bit_cast<Lanes>(values);
+    return from_highway(values);
   }
 
   void sum_band(int top, int rows, int x) {
@@ -229,9 +235,8 @@ class Columns {
       const auto is_missing = hn::IsNaN(to_highway(texel.value + moved));
       RawSums::add_pixel(
           texel, moved, {load(&pivots_[0][x]), load(&pivots_[1][x])},
-          [&](const Lanes& value) HWY_ATTR {
-            return std::bit_cast<Lanes>(hn::IfThenZeroElse(is_missing, to_highway(value)));
-          },
+          [&](Lanes& value)
+              HWY_ATTR { value = from_highway(hn::IfThenZeroElse(is_missing, to_highway(value))); },
           sums);
       above = own;
       own = below;

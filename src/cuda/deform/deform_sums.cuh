@@ -62,7 +62,7 @@ TILEWISE_DEVICE void add_column(const Step& step, const Corner& cell, int x,
     const float moved = sampled(step, image, y, x, shift);
     const bool is_known = !isnan(texel.value + moved);
     RawSums::add_pixel(
-        texel, moved, pivots, [&](float value) { return is_known ? value : 0; }, sums);
+        texel, moved, pivots, [&](float& value) { value = is_known ? value : 0; }, sums);
     above = own;
     own = below;
   }

@@ -112,17 +112,17 @@ struct Landing {
 struct RawSums {
   enum Term { n, f, g, x, y, ff, gg, fg, xf, yf, xg, yg, xx, yy, xy, count };
 
-  // The pivot is near the cell's pixels, and spares their digits. `if_known(value)` must give 0
-  // where the texel or the moved pixel is NaN.
-  template <class Value, class IfKnown>
+  // The pivot is near the cell's pixels, and spares their digits. `clear_unknown(value)` must
+  // set it to 0 where the texel or the moved pixel is NaN.
+  template <class Value, class Clear>
   TILEWISE_INLINE static void add_pixel(const Texel<Value>& texel, const Value& moved,
-                                        const Xy<Value>& pivot, const IfKnown& if_known,
+                                        const Xy<Value>& pivot, const Clear& clear_unknown,
                                         Value* sums) {
-    const Value p = if_known(texel.value - pivot.x);
-    const Value q = if_known(moved - pivot.y);
-    const Value u = if_known(texel.gradient.x);
-    const Value v = if_known(texel.gradient.y);
-    const Value one = if_known(Value{} + 1);
+    Value factors[] = {Value{} + 1, texel.value - pivot.x, moved - pivot.y, texel.gradient.x,
+                       texel.gradient.y};
+    TILEWISE_UNROLL
+    for (Value& factor : factors) clear_unknown(factor);
+    const auto& [one, p, q, u, v] = factors;
     const Value terms[count] = {one,   p,     q,     u,     v,     p * p, q * q, p * q,
                                 u * p, v * p, u * q, v * q, u * u, v * v, u * v};
     TILEWISE_UNROLL

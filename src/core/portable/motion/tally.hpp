@@ -167,7 +167,7 @@ class CellReader {
       TILEWISE_UNROLL
       for (int x = 0; x < count; ++x) {
         const Lanes own = load<Lanes>(columns + x * lanes);
-        Lanes sum = (own >= static_cast<float>(least.x)) & (own <= static_cast<float>(most.x))
+        Lanes sum = ((own >= static_cast<float>(least.x)) & (own <= static_cast<float>(most.x)))
                         ? Lanes{}
                         : Lanes{} + missing();
         for (int i = 0; i < 4; ++i) sum += across[i] * load<Lanes>(line + x * lanes + i);
