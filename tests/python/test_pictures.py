@@ -1,5 +1,7 @@
 """Colours that come last, and results of narrow types, in every operation."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -183,6 +185,19 @@ def test_warps_of_photos(device, rng, interpolation, boundary, channels):
     photos = random(rng, (2, 45, 70, channels), "uint8")
     options = {"interpolation": interpolation, "boundary": boundary, "fill": 9, **PHOTO}
     device.check(tw.warp_affine, photos, random_matrices(rng, (2,), (45, 70)), (35, 41), **options)
+
+
+@every(dtype=["uint8", "int16", "int32", "float32"], channels=[1, 3, 4], emulated=False)
+def test_nearest_copies_whole_pixels(device, rng, dtype, channels):
+    photos = random(rng, (2, 150, 300, channels), dtype)
+    matrix = [[0.9, 0.1, -6], [-0.1, 0.9, 20]]
+    indices = np.arange(150.0 * 300).reshape(150, 300)
+    taken = tw.warp_affine(indices, matrix, interpolation="nearest", fill=-1).astype(int)
+    expected = np.where(taken[..., None] < 0, 7, photos.reshape(2, -1, channels)[:, taken])
+    call = partial(device.run, tw.warp_affine, interpolation="nearest", fill=7, dtype=dtype)
+    assert_array_equal(call(photos, matrix, channel_axis=-1), expected)
+    planes = np.ascontiguousarray(np.moveaxis(photos, -1, 1))
+    assert_array_equal(call(planes, matrix), np.moveaxis(expected, -1, 1))
 
 
 @every(channels=[3, 4], dtype=["uint8", "float32"], images=["uint8", "uint16"], emulated=False)

@@ -247,3 +247,13 @@ def test_float64_points_keep_their_precision_on_float32_images(device, rng):
     image = (np.arange(8192) % 2).astype("f4")[None]
     points = np.stack([rng.uniform(8000, 8190, (11, 21)), np.zeros((11, 21))], -1)
     device.check(tw.remap, image, points)
+
+
+@every(interpolation=["linear", "cubic"], boundary=BOUNDARIES, emulated=False)
+def test_zooms_and_flips(device, rng, interpolation, boundary):
+    for dtype, fill in ("float32", 0), ("float64", 0), ("uint16", 2.5):
+        images = random(rng, (2, 60, 170), dtype)
+        for across, down in (3, 2.7), (-1, 1), (0.6, -0.8), (1.01, 0.3):
+            matrix = np.array([[across, 0, 160 * (across < 0) - 3], [0, down, 50 * (down < 0) + 2]])
+            options = {"interpolation": interpolation, "boundary": boundary, "fill": fill}
+            device.check(tw.warp_affine, images, matrix, (70, 141), **options)

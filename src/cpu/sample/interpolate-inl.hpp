@@ -15,7 +15,9 @@
 #include <cstring>
 #include <type_traits>
 
+#include "core/cutting.hpp"
 #include "cpu/runtime/blocks.hpp"
+#include "cpu/runtime/scratch.hpp"
 #include "cpu/simd/row_ends-inl.hpp"
 #include "tilewise/options.hpp"
 
@@ -224,6 +226,40 @@ HWY_NOINLINE void interpolate(Located<Real, Pixel> points, Size size, Real* out,
         for (int row = 0; row < Taps; ++row) rows[row] = along.blend(taps[row]);
       }
       const Weights<Taps, D, Spline> down(hn::LoadU(d, points.fraction_y + first), points.nudge.y);
+      store_at_most(down.blend(rows), d, out + x, size.cols - x);
+    }
+  }
+}
+
+// For points in rows and columns. `index` and `fraction_x` are those of one row, and `tops` and
+// `fraction_y` those of one column, in a window of `window_rows`.
+template <int Taps, class Real>
+HWY_NOINLINE void interpolate_scaled(Located<Real> points, const std::int32_t* tops,
+                                     std::int64_t window_rows, Size size, Real* out,
+                                     std::int64_t out_stride) {
+  using D = hn::ScalableTag<Real>;
+  const D d;
+  const std::int64_t pitch = round_up(size.cols, lanes_of<D>);
+  const Scratch<Real> blended(window_rows * pitch);
+  for (std::int64_t x = 0; x < size.cols; x += lanes_of<D>) {
+    const Weights<Taps, D> along(hn::Load(d, points.fraction_x + x), points.nudge.x);
+    for (std::int64_t next = 0; next < window_rows; next += Taps) {
+      const std::int64_t y = std::min(next, window_rows - Taps);
+      hn::Vec<D> taps[Taps][Taps];
+      load_taps(d, points.pixels + y * points.pixel_stride, points.pixel_stride, points.index + x,
+                taps);
+      for (int row = 0; row < Taps; ++row)
+        hn::Store(along.blend(taps[row]), d, &blended[(y + row) * pitch + x]);
+    }
+  }
+  const std::int64_t next_tile_bytes = size.cols * sizeof(Real);
+  for (std::int64_t y = 0; y < size.rows; ++y, out += out_stride) {
+    const Weights<Taps, D> down(hn::Set(d, points.fraction_y[y]), points.nudge.y);
+    const Real* const top = &blended[tops[y] * pitch];
+    for (std::int64_t x = 0; x < size.cols; x += lanes_of<D>) {
+      prefetch(out + x, next_tile_bytes);
+      hn::Vec<D> rows[Taps];
+      for (int row = 0; row < Taps; ++row) rows[row] = hn::Load(d, top + row * pitch + x);
       store_at_most(down.blend(rows), d, out + x, size.cols - x);
     }
   }

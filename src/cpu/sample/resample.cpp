@@ -7,6 +7,7 @@
 // (sampler-inl.hpp, interpolate-inl.hpp) know no stride or boundary, and check no index. Positions
 // that are too scattered or too large for a window get a patch of pixels each (patch.hpp), and the
 // same blend. A translation needs no positions at all: its taps are whole vectors of the window.
+// A zoom needs those of one row and one column, and blends each row of the window once.
 //
 // Points are located once for all colours, which canvas.hpp then rounds and interleaves.
 #include <algorithm>
@@ -159,6 +160,9 @@ void load_points(const Operand& points, std::int64_t offset, const Rect& tile, i
         hn::Vec<decltype(d)> x;
         hn::Vec<decltype(d)> y;
         hn::LoadInterleaved2(d, row + 2 * i, x, y);
+        // The next tile's, since a tile's rows are too short for the processor to foresee.
+        for (std::int64_t k = 0; k < 2 * lanes; k += cache_line_bytes / sizeof(Position))
+          prefetch(row, (2 * (i + runs.cols) + k) * std::int64_t{sizeof(Position)});
         hn::StoreU(x, d, all_x + first + i);
         hn::StoreU(y, d, all_y + first + i);
       }
@@ -262,8 +266,12 @@ struct Corners {
   HWY_ALIGN double rows[size]{};
 };
 
+bool keeps_axes(const portable::Affine& matrix) {
+  return matrix.x.per_y == 0 && matrix.y.per_x == 0;
+}
+
 bool is_translation(const portable::Affine& matrix) {
-  return matrix.x.per_x == 1 && matrix.x.per_y == 0 && matrix.y.per_x == 0 && matrix.y.per_y == 1;
+  return keeps_axes(matrix) && matrix.x.per_x == 1 && matrix.y.per_y == 1;
 }
 
 // `count` is a whole number of vectors.
@@ -388,6 +396,9 @@ void warp_as(const WarpProblem& problem, const Sampling& sampling) {
       }
       if (is_translation(matrix) &&
           sampler.sample_shifted(tile, matrix.at(band.first.x, band.first.y), to))
+        continue;
+      if (keeps_axes(matrix) &&
+          sampler.sample_scaled(matrix, band.first + xy_of({tile.top, tile.left}), to))
         continue;
       Bounds bounds = bounds_of(AffinePositions(corners.cols, corners.rows, matrix, band, tile), 4);
       if (bounds.has_nan) bounds = bounds_of(positions, tiling.tile_pixels());

@@ -25,6 +25,7 @@
 #include "cpu/sample/interpolate-inl.hpp"
 #include "cpu/sample/interpolate_bytes-inl.hpp"
 #include "cpu/sample/patch.hpp"
+#include "cpu/sample/selection.hpp"
 #include "cpu/sample/split-inl.hpp"
 #include "cpu/simd/load.hpp"
 #include "cpu/simd/row_loader-inl.hpp"
@@ -47,6 +48,7 @@ class Sampler {
                                                                 : 4),
         has_bytes_(taps_ == 2 && (sampling.result.channels == 3 || sampling.result.channels == 4) &&
                    has_rows_of_bytes(images_, sampling.result.channels, extension_)),
+        copier_(copier_for(sampling)),
         canvas_(sampling),
         index_(capacity),
         fraction_x_(capacity),
@@ -72,7 +74,11 @@ class Sampler {
     const Rect rect = rect_round(near);
     const std::int64_t offset = offset_of(to);
     std::optional<Window> window;
-    if (has_bytes_ && !bounds.has_nan && exceptions.empty()) window = open_bytes(offset, rect);
+    if (!bounds.has_nan && exceptions.empty()) {
+      if (has_bytes_) window = open_bytes(offset, rect);
+      if (copier_ != nullptr) window = open_unconverted(offset, rect);
+    }
+    const bool is_copied = copier_ != nullptr && window;
     if (!window) window = open_any_window(offset, rect, to.points());
     if (!window) return sample_patches(positions, to, exceptions);
 
@@ -89,6 +95,7 @@ class Sampler {
                                 next_image(to.item)};
     locator.locate(positions, to.points(), care, taps_ == 1);
     std::fill_n(&index_[to.points()], full_lanes<Real>, 0);
+    if (is_copied) return copy_colours(*window, rect, to);
     if (window->channels > 1) return blend_bytes(*window, to);
     blend_colours(*window, rect, to, exceptions);
   }
@@ -97,7 +104,7 @@ class Sampler {
   [[nodiscard]] bool sample_shifted(const Rect& tile, const portable::Xy<double>& shift,
                                     const Destination& to) const {
     const auto [x, y] = shift;
-    if (has_bytes_ || !(std::abs(x) + std::abs(y) < 0x1p52)) return false;
+    if (has_bytes_ || copier_ != nullptr || !(std::abs(x) + std::abs(y) < 0x1p52)) return false;
     const Split col = split(taps_, x, floor_of(x));
     const Split row = split(taps_, y, floor_of(y));
     const Rect rect{tile.top + row.first_tap, tile.left + col.first_tap, tile.rows + taps_ - 1,
@@ -120,9 +127,57 @@ class Sampler {
     return true;
   }
 
+  // Samples the tile from `corner` on by a matrix that keeps the axes, unless that skips many rows.
+  [[nodiscard]] bool sample_scaled(const portable::Affine& matrix, const portable::Xy<int>& corner,
+                                   const Destination& to) const {
+    const auto [rows, cols] = to.size;
+    const auto at = [&](std::int64_t x, std::int64_t y) HWY_ATTR {
+      return matrix.at(static_cast<double>(corner.x + x), static_cast<double>(corner.y + y));
+    };
+    const auto between = [](double a, double b) { return a < b ? Interval{a, b} : Interval{b, a}; };
+    const Bounds bounds{between(at(0, 0).x, at(cols - 1, 0).x),
+                        between(at(0, 0).y, at(0, rows - 1).y)};
+    if (has_bytes_ || taps_ == 1 || !can_locate<double>(bounds) || only_fill(bounds)) return false;
+    const Rect rect = rect_round(bounds);
+    if (rect.rows > 2 * rows + taps_ || (fill_would_round() && !is_inside(rect))) return false;
+    const std::int64_t offset = offset_of(to);
+    const std::optional<Window> first = open_window(offset, rect, to.points());
+    if (!first) return false;
+
+    const Scratch<std::int32_t> tops(rows);
+    const auto locate = [&](double position, std::int64_t origin, std::int32_t& index,
+                            Real& fraction) HWY_ATTR {
+      const Split parts = split(taps_, position, floor_of(position));
+      index = static_cast<std::int32_t>(parts.first_tap - origin);
+      fraction = static_cast<Real>(parts.fraction);
+    };
+    for (std::int64_t x = 0; x < cols; ++x)
+      locate(at(x, 0).x, rect.left, index_[x], fraction_x_[x]);
+    for (std::int64_t y = 0; y < rows; ++y) locate(at(0, y).y, rect.top, tops[y], fraction_y_[y]);
+    std::fill_n(&index_[cols], full_lanes<Real>, 0);
+    canvas_.paint(to, {}, [&](std::int64_t i, Real* out, std::int64_t stride) HWY_ATTR {
+      const Window window =
+          i == 0 ? *first
+                 : open_window(offset + i * images_.plane_stride, rect, to.points()).value();
+      const auto kernel = taps_ == 2 ? interpolate_scaled<2, Real> : interpolate_scaled<4, Real>;
+      kernel(located<Real>(window, to), tops.data(), rect.rows, to.size, out, stride);
+    });
+    return true;
+  }
+
  private:
   static constexpr std::int64_t capacity = tile_capacity;
   static constexpr std::int64_t max_staged_pixels = 32 * capacity;
+
+  // A plane of Real is gathered just as quickly.
+  static PixelCopier copier_for(const Sampling& sampling) {
+    const Result& result = sampling.result;
+    const bool suits = sampling.interpolation == Interpolation::nearest &&
+                       result.dtype == sampling.images.dtype && result.dtype != DType::boolean &&
+                       has_flat_rows(sampling.images, result.channels) &&
+                       (result.channels > 1 || result.dtype != dtype_of<Real>());
+    return suits ? copier_of(result.channels * size_of(result.dtype)) : nullptr;
+  }
 
   [[nodiscard]] std::int64_t offset_of(const Destination& to) const {
     return batch_.offset(images_.batch_strides, to.item) + to.first_colour * images_.plane_stride;
@@ -241,7 +296,21 @@ class Sampler {
     const std::int64_t channels = sampling_.result.channels;
     if (can_index({rect.top, rect.left, rect.rows, rect.cols + 1}, channels))
       return in_place(offset, rect);
+    return stage_bytes(offset, rect);
+  }
+
+  // A window for `copier_`.
+  [[nodiscard]] std::optional<Window> open_unconverted(std::int64_t offset,
+                                                       const Rect& rect) const {
+    const std::int64_t channels = sampling_.result.channels;
+    if (can_index(rect, channels)) return in_place(offset, rect);
+    if (channels > 4 || !has_rows_of_bytes(images_, channels, extension_)) return std::nullopt;
+    return stage_bytes(offset, rect);
+  }
+
+  [[nodiscard]] std::optional<Window> stage_bytes(std::int64_t offset, const Rect& rect) const {
     if (rect.rows * rect.cols >= max_staged_pixels) return std::nullopt;
+    const std::int64_t channels = sampling_.result.channels;
     auto* bytes = reinterpret_cast<std::uint8_t*>(staged_.data());
     const std::int64_t stride = rect.cols * channels;
     RowLoader<std::uint8_t> loader(images_, channels, extension_);
@@ -292,6 +361,17 @@ class Sampler {
       blend(open_any_window(offset_of(to) + i * images_.plane_stride, rect, to.points()).value(),
             to, out, stride);
     });
+  }
+
+  // Interleaved colours are one pixel.
+  HWY_NOINLINE void copy_colours(const Window& first, const Rect& rect,
+                                 const Destination& to) const {
+    for (std::int64_t i = 0; i < to.colours; i += first.channels) {
+      const Window window =
+          i == 0 ? first : open_unconverted(offset_of(to) + i * images_.plane_stride, rect).value();
+      copier_({window.pixels, index_.data(), to.point_stride, to.size},
+              canvas_.place(to, to.first_colour + i));
+    }
   }
 
   template <class Pixel>
@@ -356,6 +436,7 @@ class Sampler {
   Extension extension_;
   int taps_;
   bool has_bytes_;  // Whether `interpolate_bytes` can read the images.
+  PixelCopier copier_;
   Canvas<Real> canvas_;
   portable::Xy<Real> nudge_{};
   Scratch<std::int32_t> index_;
