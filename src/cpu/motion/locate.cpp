@@ -3,6 +3,7 @@
 // How the batch is cut changes no bit.
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "core/dispatch.hpp"
 #include "core/interrupt.hpp"
@@ -10,8 +11,10 @@
 #include "core/parallel.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/match/match.hpp"
+#include "cpu/motion/known.hpp"
 #include "cpu/motion/refine.hpp"
 #include "cpu/runtime/scratch.hpp"
+#include "cpu/simd/load.hpp"
 
 namespace tilewise::cpu {
 namespace {
@@ -28,16 +31,45 @@ struct Interruptibly : portable::Solo {
   }
 };
 
+// One item's region or template. Many windows may be read in full, so it checks for interrupts.
 template <class Real>
-auto pixels_of(const Batch& batch, const Operand& image, std::int64_t item, std::int64_t& reads) {
-  return [&image, start = batch.offset(image.batch_strides, item), &reads](int y, int x) {
-    if (++reads % (1 << 16) == 0) stop_if_interrupted();  // Many windows may be read in full.
-    const std::int64_t offset = start + y * image.row_stride + x * image.col_stride;
-    return with_element_type(image.dtype, [&]<class T>(std::type_identity<T>) {
-      return static_cast<Real>(static_cast<const T*>(image.data)[offset]);
+class Pixels {
+ public:
+  Pixels(const Batch& batch, const Operand& image, std::int64_t item, std::int64_t& reads)
+      : image_(image), start_(batch.offset(image.batch_strides, item)), reads_(reads) {}
+
+  Real operator()(int y, int x) const {
+    note_reads(1);
+    const std::int64_t offset = start_ + y * image_.row_stride + x * image_.col_stride;
+    return with_element_type(image_.dtype, [&]<class T>(std::type_identity<T>) {
+      return static_cast<Real>(static_cast<const T*>(image_.data)[offset]);
     });
-  };
-}
+  }
+
+  [[nodiscard]] std::optional<portable::KnownPixels> known_pixels(
+      const Pixels& pattern, const portable::Xy<int>& corner) const {
+    const Operand& other = pattern.image_;
+    if (!has_rows_of<Real>(image_) || !has_rows_of<Real>(other)) return std::nullopt;
+    note_reads(other.pixels());
+    return sum_known(plane().part({corner.y, corner.x, other.rows, other.cols}), pattern.plane());
+  }
+
+ private:
+  [[nodiscard]] Plane<const Real> plane() const {
+    return {static_cast<const Real*>(image_.data) + start_, image_.rows, image_.cols,
+            image_.row_stride};
+  }
+
+  void note_reads(std::int64_t count) const {
+    if ((reads_ += count) < 1 << 16) return;
+    reads_ = 0;
+    stop_if_interrupted();
+  }
+
+  const Operand& image_;
+  std::int64_t start_;
+  std::int64_t& reads_;
+};
 
 double peak_nanoseconds(const LocateProblem& problem) {
   const std::int64_t refined = problem.refine == Refine::gradient ? 5 : 0;
@@ -59,8 +91,8 @@ void locate_piece(const LocateProblem& problem, const MatchChoice& choice, Items
       const std::int64_t item = items.first + i;
       const auto find_peak = [&](const auto& team) {
         portable::PeakFinder(team, search, &scores[i * map_size],
-                             pixels_of<Real>(pairs.batch, pairs.regions, item, reads),
-                             pixels_of<Real>(pairs.batch, pairs.templates, item, reads))
+                             Pixels<Real>(pairs.batch, pairs.regions, item, reads),
+                             Pixels<Real>(pairs.batch, pairs.templates, item, reads))
             .report(problem.findings, item);
       };
       map_size > 1 << 20 ? find_peak(Interruptibly{}) : find_peak(portable::Solo{});

@@ -63,7 +63,8 @@ struct KnownPixels {
 
 // One item. `region(y, x)` and `pattern(y, x)` read pixels, which few items need many of.
 // Scores that a missing pixel has spoilt are written again.
-// A team may have a `reach(index)`, to follow the progress through a large map.
+// A team may have a `reach(index)`, to follow the progress through a large map, and a region a
+// quicker way to its `known_pixels`, which may give nothing.
 template <class Team, class Real, class Region, class Pattern>
 class PeakFinder {
  public:
@@ -119,6 +120,9 @@ class PeakFinder {
     return known;
   }
   [[nodiscard]] KnownPixels known_pixels(const Xy<int>& corner) const {
+    if constexpr (requires { region_.known_pixels(pattern_, corner); }) {
+      if (const auto known = region_.known_pixels(pattern_, corner)) return *known;
+    }
     return known_pixels(region_, pattern_, {search_.template_cols, search_.template_rows}, corner);
   }
 
@@ -133,7 +137,7 @@ class PeakFinder {
     }
     pixels = team_.sum(pixels);
     TILEWISE_ROLLED
-    for (Long index = team_.rank; index < positions(); index += Team::size) {
+    for (Long index = team_.rank; index < positions() && pixels > 0; index += Team::size) {
       if (isfinite(scores_[index])) continue;
       const KnownPixels known = known_pixels(position(index));
       scores_[index] = static_cast<Real>(
