@@ -5,6 +5,10 @@ add_library(tilewise_column_major STATIC EXCLUDE_FROM_ALL mex/functions.cpp mex/
 target_include_directories(tilewise_column_major INTERFACE mex)
 target_link_libraries(tilewise_column_major PUBLIC tilewise::tilewise fmt::fmt)
 
+# The build tree holds a usable package: addpath build/matlab.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/+tilewise)
+set(installed ${CMAKE_INSTALL_DATADIR}/tilewise/matlab/+tilewise)
+
 set(mex_sources mex/arrays.cpp mex/call.cpp mex/gateway.cpp)
 find_package(Matlab QUIET)
 find_program(TILEWISE_MKOCTFILE mkoctfile)
@@ -17,15 +21,19 @@ elseif(TILEWISE_MKOCTFILE)
   target_include_directories(tilewise_mex SYSTEM PRIVATE ${octave_headers})
   target_link_libraries(tilewise_mex PRIVATE tilewise_column_major)
   set_target_properties(tilewise_mex PROPERTIES PREFIX "" SUFFIX .mex)
+  add_library(tilewise_unfilled MODULE mex/unfilled.cpp)
+  target_compile_features(tilewise_unfilled PRIVATE cxx_std_17)
+  target_include_directories(tilewise_unfilled SYSTEM PRIVATE ${octave_headers}/..)
+  set_target_properties(tilewise_unfilled PROPERTIES PREFIX "" OUTPUT_NAME unfilled SUFFIX .oct
+                        CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${package}/+internal)
+  install(TARGETS tilewise_unfilled LIBRARY DESTINATION ${installed}/+internal)
+  add_dependencies(tilewise_mex tilewise_unfilled)
   set(package_is_for_octave ON PARENT_SCOPE)
 else()
   message(STATUS "The MATLAB package is not built: it needs MATLAB, or Debian's octave-dev")
   return()
 endif()
 
-# The build tree holds a usable package: addpath build/matlab.
-set(package ${CMAKE_CURRENT_BINARY_DIR}/+tilewise)
-set(installed ${CMAKE_INSTALL_DATADIR}/tilewise/matlab/+tilewise)
 file(GLOB functions CONFIGURE_DEPENDS +tilewise/*.m)
 foreach(function IN LISTS functions)
   cmake_path(GET function FILENAME name)

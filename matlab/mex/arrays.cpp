@@ -29,25 +29,29 @@ constexpr auto classes = std::to_array<Class>({{mxDOUBLE_CLASS, "double", DType:
                                                {mxINT64_CLASS, "int64", DType::int64},
                                                {mxUINT64_CLASS, "uint64", DType::uint64}});
 
+#ifdef HAVE_OCTAVE
 // Octave 7 copies an array from mxCreate... when it is returned, but not one that a function made.
-// From about this size on, the copy takes longer than calling `zeros`.
+// From about this size on, the copy takes longer than that call.
 constexpr double large_bytes = 64 << 10;
 
-mxArray* call_zeros(const Dims& size, const Class& type) {
-  std::array arguments{mxCreateString("zeros"), mxCreateDoubleMatrix(1, size.size(), mxREAL),
-                       mxCreateString(type.name)};
-  std::ranges::copy(size, static_cast<double*>(mxGetData(arguments[1])));
+mxArray* call_unfilled(const Dims& size, const Class& type) {
+  std::array arguments{mxCreateDoubleMatrix(1, size.size(), mxREAL), mxCreateString(type.name)};
+  std::ranges::copy(size, static_cast<double*>(mxGetData(arguments[0])));
   mxArray* array = nullptr;
-  if (mexCallMATLABWithTrap(1, &array, arguments.size(), arguments.data(), "builtin") != nullptr) {
+  if (mexCallMATLABWithTrap(1, &array, arguments.size(), arguments.data(),
+                            "tilewise.internal.unfilled") != nullptr) {
     throw std::bad_alloc();
   }
   return array;
 }
+#endif
 
 mxArray* create(const Dims& size, const Class& type) {
+#ifdef HAVE_OCTAVE
   double bytes = size_of(type.dtype);
   for (const std::int64_t extent : size) bytes *= std::max(static_cast<double>(extent), 1.0);
-  if (bytes >= large_bytes) return call_zeros(size, type);
+  if (bytes >= large_bytes) return call_unfilled(size, type);
+#endif
   const std::vector<mwSize> dimensions(size.begin(), size.end());
   return type.id == mxLOGICAL_CLASS
              ? mxCreateLogicalArray(size.size(), dimensions.data())

@@ -28,7 +28,7 @@ pip_install "$installed" --no-deps --reinstall "$tools"/bare-windows/*.whl
 
 say "Compiling the MEX file's sources, and the stand-in driver"
 compile=("$mingw/c++" -std=c++20 -Iinclude)
-for source in matlab/mex/*.cpp; do
+for source in matlab/mex/{arrays,call,functions,gateway,layout}.cpp; do
   "${compile[@]}" -isystem "$(mkoctfile -p OCTINCLUDEDIR)" -isystem "$sources/fmt/include" \
     -c "$source" -o "$tools/mex.obj"
 done
