@@ -28,6 +28,10 @@ def write_report(results: Results, folder: Path) -> None:
         for name, findings in results["findings"].items():
             _replace(folder / TABLES, f"{device} {name}", _findings(results, findings))
         return
+    if kind == "fronts":
+        body = _block([f"{results['machine']}.", _table(results["table"])])
+        _replace(folder / TABLES, f"{device} {kind}", body)
+        return
     if kind == "cases" or results["plan"]:
         raise ValueError("the pages have no place for calls of your own, or for forced plans")
     if not results["rows"]:

@@ -8,11 +8,9 @@ fprintf('| Job | Way | ms | Times tilewise''s |\n|---|---|---|---|\n');
 
 images = rand(8, 8, 100000);
 bank = rand(3, 3, 1, 4);
-ours = compare('Convolutions', {'`tilewise.convolve`', @() tilewise.convolve(images, bank), 5
-                                '`convn`', @() convn(images, bank), 5
-                                'a loop of `conv2`', @() convolve_in_a_loop(images, bank), 1});
-row('Convolutions', 'only allocating the result, by `zeros`', ...
-    median_seconds(@() zeros(10, 10, 100000, 4), 5), ours);
+compare('Convolutions', {'`tilewise.convolve`', @() tilewise.convolve(images, bank), 5
+                         '`convn`', @() convn(images, bank), 5
+                         'a loop of `conv2`', @() convolve_in_a_loop(images, bank), 1});
 
 B = rand(25, 20);
 d = rand(40000, 1);
@@ -28,7 +26,7 @@ compare('Sum of a stack', {'`tilewise.weighted_sum`', @() tilewise.weighted_sum(
 end
 
 % Each row of `ways` is a name, a function and how often to time it. The first is ours.
-function ours = compare(job, ways)
+function compare(job, ways)
 for k = 1:size(ways, 1)
     [taken, result] = median_seconds(ways{k, 2}, ways{k, 3});
     if k == 1
@@ -43,17 +41,6 @@ end
 
 function row(job, way, taken, ours)
 fprintf('| %s | %s | %.3f | %.2f |\n', job, way, 1000 * taken, taken / ours);
-end
-
-function [taken, result] = median_seconds(work, runs)
-times = zeros(runs, 1);
-for k = 1:runs
-    clear result
-    start = tic;
-    result = work();
-    times(k) = toc(start);
-end
-taken = median(times);
 end
 
 function out = convolve_in_a_loop(images, bank)

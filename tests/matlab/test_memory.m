@@ -22,6 +22,14 @@ assert(memory_in_use('VmHWM') - before < bytes * 1.5)
 assert(min(result(:)) == 7 && max(result(:)) == 7)
 end
 
+function test_large_results_of_every_class
+for name = {'double', 'single', 'uint8', 'uint16', 'int16', 'int32', 'logical'}
+    images = cast(magic(300), name{1});
+    result = tilewise.resize(images, 300, 'interpolation', 'nearest', 'dtype', name{1});
+    assert(isa(result, name{1}) && isequal(result, images))
+end
+end
+
 function test_calls_keep_no_memory
 large = rand(200);
 before = memory_in_use('VmRSS');

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bench import ladders, photos, pictures, sweep, verdicts, wide
+from bench import fronts, ladders, photos, pictures, sweep, verdicts, wide
 from bench.case import Case
 from bench.cpu import Cpu
 from bench.formulas import WrongResult
@@ -205,6 +205,17 @@ def test_a_run_reaches_its_own_sections_of_the_pages(tmp_path):
     assert "Under 0.8× are 1 of `single`" in pages[0].read_text()
     assert [own.split(page.read_text()) for page in pages] == rest
     assert "match-50" in (tmp_path / "cpu-workloads.svg").read_text()
+
+
+def test_every_front_end_is_timed_and_a_wrong_one_is_noticed(cpu, monkeypatch):
+    pytest.importorskip("jax")
+    pytest.importorskip("torch")
+    monkeypatch.setattr(fronts.Cpu, "time", lambda *_: 1e-3)
+    case = Case.parse("box_mean(float32[40,50], size=(3, 5), mode='same')")
+    assert fronts.time_fronts(cpu, case)["cells"] == ["1 ms"] * 5
+    monkeypatch.setitem(fronts.FRONTS, "cpu", {"Zeros": lambda *_: (lambda: 0, np.asarray)})
+    with pytest.raises(WrongResult, match="Zeros differs"):
+        fronts.time_fronts(cpu, case)
 
 
 def test_demo(tmp_path):
