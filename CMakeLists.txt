@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(
   tilewise
-  VERSION 0.1.0
+  VERSION 0.2.0
   DESCRIPTION "Batches of 2-D arrays on NVIDIA GPUs and SIMD CPUs"
   LANGUAGES CXX)
 
