@@ -10,7 +10,7 @@ install(TARGETS tilewise EXPORT tilewise INCLUDES DESTINATION ${CMAKE_INSTALL_IN
 install(DIRECTORY include/tilewise TYPE INCLUDE)
 install(EXPORT tilewise NAMESPACE tilewise:: FILE tilewise-targets.cmake DESTINATION ${config_folder})
 
-write_basic_package_version_file(tilewise-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(tilewise-config-version.cmake COMPATIBILITY SameMajorVersion)
 configure_file(cmake/tilewise-config.cmake.in tilewise-config.cmake @ONLY)
 install(
   FILES ${PROJECT_BINARY_DIR}/tilewise-config.cmake ${PROJECT_BINARY_DIR}/tilewise-config-version.cmake
