@@ -257,3 +257,13 @@ def test_zooms_and_flips(device, rng, interpolation, boundary):
             matrix = np.array([[across, 0, 160 * (across < 0) - 3], [0, down, 50 * (down < 0) + 2]])
             options = {"interpolation": interpolation, "boundary": boundary, "fill": fill}
             device.check(tw.warp_affine, images, matrix, (70, 141), **options)
+
+
+@pytest.mark.large
+@every(boundary=["nearest", "reflect"], emulated=False)
+def test_bands_change_no_bit_of_a_zoom(device, rng, boundary):
+    image = random(rng, (2500, 300), "float64")
+    others = [[0.7, 0, -3.3], [0, 2.15, 0.2]], (1100, 1000), True, "cubic", boundary
+    out = device.put(np.zeros((1100, 1001)))[:, 1:]
+    tw.warp_affine(device.put(image), *others, out=out, **device.keywords)
+    np.testing.assert_array_equal(device.get(out), device.run(tw.warp_affine, image, *others))

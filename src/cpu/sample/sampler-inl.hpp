@@ -104,7 +104,9 @@ class Sampler {
   [[nodiscard]] bool sample_shifted(const Rect& tile, const portable::Xy<double>& shift,
                                     const Destination& to) const {
     const auto [x, y] = shift;
-    if (has_bytes_ || copier_ != nullptr || !(std::abs(x) + std::abs(y) < 0x1p52)) return false;
+    if (has_bytes_ || (copier_ != nullptr && sampling_.result.channels > 1) ||
+        !(std::abs(x) + std::abs(y) < 0x1p52))
+      return false;
     const Split col = split(taps_, x, floor_of(x));
     const Split row = split(taps_, y, floor_of(y));
     const Rect rect{tile.top + row.first_tap, tile.left + col.first_tap, tile.rows + taps_ - 1,
@@ -131,14 +133,19 @@ class Sampler {
   [[nodiscard]] bool sample_scaled(const portable::Affine& matrix, const portable::Xy<int>& corner,
                                    const Destination& to) const {
     const auto [rows, cols] = to.size;
-    const auto at = [&](std::int64_t x, std::int64_t y) HWY_ATTR {
-      return matrix.at(static_cast<double>(corner.x + x), static_cast<double>(corner.y + y));
+    // Positions are rounded and clamped as in `sample`, since bands cut other tiles.
+    const auto at = [&](const portable::AffineRow& row, std::int64_t x, std::int64_t y) HWY_ATTR {
+      const auto set = [](std::int64_t whole) HWY_ATTR {
+        return hn::Set(AffinePositions::Tag(), static_cast<double>(whole));
+      };
+      return hn::GetLane(AffinePositions::Axis(row).at(set(corner.x + x), set(corner.y + y)));
     };
     const auto between = [](double a, double b) { return a < b ? Interval{a, b} : Interval{b, a}; };
-    const Bounds bounds{between(at(0, 0).x, at(cols - 1, 0).x),
-                        between(at(0, 0).y, at(0, rows - 1).y)};
+    const Bounds bounds{between(at(matrix.x, 0, 0), at(matrix.x, cols - 1, 0)),
+                        between(at(matrix.y, 0, 0), at(matrix.y, 0, rows - 1))};
     if (has_bytes_ || taps_ == 1 || !can_locate<double>(bounds) || only_fill(bounds)) return false;
-    const Rect rect = rect_round(bounds);
+    const Bounds near{clamped(bounds.x, images_.cols), clamped(bounds.y, images_.rows)};
+    const Rect rect = rect_round(near);
     if (rect.rows > 2 * rows + taps_ || (fill_would_round() && !is_inside(rect))) return false;
     const std::int64_t offset = offset_of(to);
     const std::optional<Window> first = open_window(offset, rect, to.points());
@@ -152,8 +159,11 @@ class Sampler {
       fraction = static_cast<Real>(parts.fraction);
     };
     for (std::int64_t x = 0; x < cols; ++x)
-      locate(at(x, 0).x, rect.left, index_[x], fraction_x_[x]);
-    for (std::int64_t y = 0; y < rows; ++y) locate(at(0, y).y, rect.top, tops[y], fraction_y_[y]);
+      locate(std::clamp(at(matrix.x, x, 0), near.x.low, near.x.high), rect.left, index_[x],
+             fraction_x_[x]);
+    for (std::int64_t y = 0; y < rows; ++y)
+      locate(std::clamp(at(matrix.y, 0, y), near.y.low, near.y.high), rect.top, tops[y],
+             fraction_y_[y]);
     std::fill_n(&index_[cols], full_lanes<Real>, 0);
     canvas_.paint(to, {}, [&](std::int64_t i, Real* out, std::int64_t stride) HWY_ATTR {
       const Window window =
