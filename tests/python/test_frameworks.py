@@ -169,6 +169,14 @@ def test_jax_types(jax, jax_device):
         assert tw.box_sum(ones.astype("int32"), 2).dtype == np.int64
 
 
+def test_jax_on_the_host_passes_the_transfer_guard():
+    jax = pytest.importorskip("jax")
+    ones = jax.device_put(np.ones((3, 4), "f4"), jax.devices("cpu")[0])
+    with jax.transfer_guard("disallow"):
+        sums = tw.box_sum(ones, 3)
+    assert sums.tolist() == [[9, 9]]
+
+
 def test_jax_layouts(jax, jax_device, rng):
     from jax.experimental.layout import Format, Layout
 

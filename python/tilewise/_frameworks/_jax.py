@@ -80,7 +80,8 @@ def _host_array(
     aligned: NDArray[Any] = np.ndarray(shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT)
     if values is not None:
         aligned[...] = values
-    with jax.ensure_compile_time_eval():  # `device_put` takes four times as long.
+    # `device_put` takes four times as long.
+    with jax.ensure_compile_time_eval(), jax.transfer_guard_host_to_device("allow"):
         return jax.make_array_from_callback(shape, _sharding_on(_device(like)), lambda _: aligned)
 
 
