@@ -4,6 +4,7 @@
 #include <array>
 #include <memory>
 #include <new>
+#include <stdexcept>
 #include <vector>
 
 #include "layout.hpp"
@@ -40,8 +41,10 @@ mxArray* call_unfilled(const Dims& size, const Class& type) {
   mxArray* array = nullptr;
   if (mexCallMATLABWithTrap(1, &array, arguments.size(), arguments.data(),
                             "tilewise.internal.unfilled") != nullptr) {
-    throw std::bad_alloc();
+    throw std::runtime_error(
+        "tilewise.internal.unfilled failed; build and install the package again");
   }
+  if (mxIsEmpty(array)) throw std::bad_alloc();
   return array;
 }
 #endif
