@@ -277,8 +277,7 @@ class Columns {
   const auto [cols, rows] = xy_of({cells.rows, cells.cols});
   const int begin = step.cols(left).begin;
   const int end = step.cols(left + cols - 1).end;
-  // The least cell has 4 columns.
-  Totals totals[sum_tile_rows][run / 4];
+  Totals totals[sum_tile_rows][run / deform::least_cell];
   for (int y = 0; y < rows; ++y) std::fill_n(totals[y], cols, Totals{});
   for (int first = begin; first < end; first += run) {
     Columns columns(step, item, first, std::min(run, end - first));

@@ -5,11 +5,14 @@
 #include "core/portable/arithmetic.hpp"
 #include "core/portable/scores.hpp"
 
-namespace tilewise::portable {
+namespace tilewise::device {
+
+using portable::CarefulSum;
+using portable::square_of;
 
 // Of a set of pixels. The mean has twice the digits of a pixel, since it is subtracted from others.
 template <class Real>
-struct Summary {
+struct SummaryOf {
   Real mean;
   Real mean_rest = -Real{0};  // Unlike 0, the compiler may leave this out of a sum.
   Real deviation = 0;  // The root of the variance: 0 if all are equal, NaN if one is not finite.
@@ -21,13 +24,13 @@ struct Summary {
 template <class Real, class Read>
 class SlidingMoments {
  public:
-  // `read(i)` gives the Summary of element i. The first window starts at element `start`.
+  // `read(i)` gives the summary of element i. The first window starts at element `start`.
   SlidingMoments(const Read& read, int start, int window)
       : read_(read), window_(window), share_(1.0 / window), start_(start), restart_at_(start) {}
 
   // Moves on to the next window. `entering` and `leaving` are its last element and the one before
   // its first, which the caller can fetch early.
-  Summary<Real> next(const Summary<Real>& entering, const Summary<Real>& leaving) {
+  SummaryOf<Real> next(const SummaryOf<Real>& entering, const SummaryOf<Real>& leaving) {
     const int start = start_++;
     if (!is_finite(entering)) restart_at_ = start + window_;
     if (start > restart_at_) {
@@ -59,7 +62,7 @@ class SlidingMoments {
     [[nodiscard]] double total() const { return is_wide ? sum.total() : sum.rounded; }
   };
 
-  static bool is_finite(const Summary<Real>& element) {
+  static bool is_finite(const SummaryOf<Real>& element) {
     return element.mean * 0 + element.deviation * 0 == 0;
   }
 
@@ -73,7 +76,7 @@ class SlidingMoments {
     return squares_.total() - sum_.total() * share_ * sum_.total();
   }
 
-  void add(const Summary<Real>& element, double sign) {
+  void add(const SummaryOf<Real>& element, double sign) {
     const double offset = element.mean - pivot_ + element.mean_rest;
     const double deviation = element.deviation;
     sum_.add(sign * offset);
@@ -91,9 +94,9 @@ class SlidingMoments {
       constexpr int at_once = 8;  // Their loads overlap.
       int i = start;
       for (; i + at_once <= start + window_; i += at_once) {
-        Summary<Real> elements[at_once];
+        SummaryOf<Real> elements[at_once];
         for (int k = 0; k < at_once; ++k) elements[k] = read_(i + k);
-        for (const Summary<Real>& element : elements) add(element, 1);
+        for (const SummaryOf<Real>& element : elements) add(element, 1);
       }
       for (; i < start + window_; ++i) add(read_(i), 1);
       while (!isfinite(squares_.total()) && i > start && restart_at_ == start) {
@@ -115,4 +118,4 @@ class SlidingMoments {
   Sum squares_;
 };
 
-}  // namespace tilewise::portable
+}  // namespace tilewise::device

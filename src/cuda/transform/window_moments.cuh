@@ -15,7 +15,7 @@ constexpr int at_once = shape.at_once;
 constexpr bool is_second = shape.is_second != 0;
 using Real = TypeOf<shape.real>;
 using Element = TypeOf<shape.regions.type>;  // In the second pass, Real.
-using Summary = portable::Summary<Real>;
+using Summary = SummaryOf<Real>;
 
 // Between the passes, rows lie in groups: for each column the group's means, then their rests, then
 // their deviations. So the second pass reads straight through memory.
@@ -70,7 +70,7 @@ class Slider {
     const Line read = line_at(arguments_, own);
     const int mask = mask_of(arguments_.order, arguments_.first_item + own.quotient);
     const portable::MaskMeasures* pattern = &arguments_.mask_states[mask].measures;
-    portable::SlidingMoments<Real, Line> moments(read, begin_, arguments_.window);
+    SlidingMoments<Real, Line> moments(read, begin_, arguments_.window);
 
     TILEWISE_UNROLL_BY(1)
     for (int start = begin_; start < end_; start += at_once) {

@@ -7,7 +7,6 @@ namespace {
 
 using portable::Xy;
 
-constexpr int least_cell = 4;
 constexpr int least_side = 20;
 
 struct Effort {
@@ -68,7 +67,9 @@ std::vector<Level> plan_levels(const Tracking& tracking, std::int64_t items) {
     Level& level = levels[index];
     level.scale = 1 << index;
     level.size = {size.x >> index, size.y >> index};
-    const auto cell = [&](int side) { return std::max((side + 2) / 4 >> index, least_cell); };
+    const auto cell = [&](int side) {
+      return std::max((side + 2) / 4 >> index, deform::least_cell);
+    };
     level.cell = {cell(window.x), cell(window.y)};
     const portable::Cells cells{items, std::max(divide_up(level.size.y, level.cell.y), 3),
                                 std::max(divide_up(level.size.x, level.cell.x), 3)};

@@ -9,6 +9,8 @@ namespace tilewise::portable::deform {
 
 using Vector = Xy<float>;
 
+inline constexpr int least_cell = 4;  // Pixels a side.
+
 // Keeps a quotient of empty sums finite. Frames have unit contrast.
 inline constexpr float tiny = 1e-20F;
 
