@@ -16,10 +16,10 @@ struct Context {
   /// The result's type. By default the images decide: float64 if one of them is float64 or an
   /// integer of 32 bits or more, else float32.
   ///
-  /// uint8, uint16, int16, float16 and bfloat16 are computed in that type, and then rounded half to
-  /// even. The integers saturate, and NaN becomes 0. `nearest` also keeps any type that the images
-  /// have. For all these an `out` of the type is enough. `box_sum` of integers also gives int32 or
-  /// int64.
+  /// uint8, uint16, int16, float16 and bfloat16 are computed in the default, and then rounded half
+  /// to even. The integers saturate, and NaN becomes 0. `nearest` also keeps any type that the
+  /// images have. For all these an `out` of the type is enough. `box_sum` of integers also gives
+  /// int32 or int64.
   std::optional<DType> dtype{};
 
   /// Where to write the result, which the returned Array then views without owning it. It has the

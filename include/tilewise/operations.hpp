@@ -5,8 +5,8 @@
 // Context::channel_axis names theirs. Points are (x, y), with y downwards and pixel centres on
 // whole numbers.
 //
-// Accuracy. With u the unit round-off of the result's type, and barring overflow and underflow, a
-// sum of n terms is within (min(n, 256) + 8) u Σ|terms|, counting only that output's own terms. A
+// Accuracy. With u the unit round-off of the type of the work, and barring overflow and underflow,
+// a sum of n terms is within (min(n, 256) + 8) u Σ|terms|, counting only that output's own terms. A
 // NaN or Inf reaches exactly the outputs whose window or non-zero interpolation weights cover it.
 // The same call on the same device gives the same bits, whatever the thread count.
 //

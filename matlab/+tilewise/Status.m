@@ -4,7 +4,7 @@ classdef Status
 %   edge       The best position lies on the rim of the search.
 %   undefined  There is nothing to match.
 %   outlier    The vector disagrees with its neighbours (track only).
-%   weak       Chance could explain the peak (locate only).
+%   weak       Chance could explain the peak.
 %
 %   Example:
 %     found = tilewise.locate(rand(8), ones(4));

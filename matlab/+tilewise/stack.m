@@ -10,7 +10,7 @@ function result = stack(varargin)
 %     'weights'        A vector of K, or Kx.... By default they are equal.
 %     'interpolation'  'cubic' (default), 'linear' or 'nearest'.
 %     'channel_axis'   The dimension of the colours, such as 3. They move together.
-%     'dtype'          The result's class, as in tilewise.warp_affine.
+%     'dtype'          The result's class, as in tilewise.convolve.
 %     'device'         'cuda' or 'cuda:1' does the work on that GPU.
 %
 %   Example:
