@@ -221,7 +221,7 @@ def stacked_movie() -> Job:
 
     return Job(
         "align and stack: 21 faint frames",
-        "scikit-image",
+        "skimage, whole pixels",
         (movie,),
         lambda x: tilewise.stack(x, tilewise.align(x), interpolation="nearest")[inner],
         with_skimage,

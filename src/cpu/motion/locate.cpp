@@ -61,7 +61,8 @@ class Pixels {
   }
 
   void note_reads(std::int64_t count) const {
-    if ((reads_ += count) < 1 << 16) return;
+    reads_ += count;
+    if (reads_ < 1 << 16) return;
     reads_ = 0;
     stop_if_interrupted();
   }
