@@ -12,7 +12,6 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
 #include <limits>
 #include <optional>
@@ -27,6 +26,7 @@
 #include "cpu/sample/patch.hpp"
 #include "cpu/sample/selection.hpp"
 #include "cpu/sample/split-inl.hpp"
+#include "cpu/sample/windows-inl.hpp"
 #include "cpu/simd/load.hpp"
 #include "cpu/simd/row_loader-inl.hpp"
 
@@ -53,7 +53,7 @@ class Sampler {
         index_(capacity),
         fraction_x_(capacity),
         fraction_y_(capacity),
-        staged_(max_staged_pixels) {}
+        opener_(sampling) {}
 
   // For the positions of a portable::Warp.
   void set_nudge(const portable::Xy<double>& nudge) {
@@ -75,11 +75,11 @@ class Sampler {
     const std::int64_t offset = offset_of(to);
     std::optional<Window> window;
     if (!bounds.has_nan && exceptions.empty()) {
-      if (has_bytes_) window = open_bytes(offset, rect);
-      if (copier_ != nullptr) window = open_unconverted(offset, rect);
+      if (has_bytes_) window = opener_.open_bytes(offset, rect);
+      if (copier_ != nullptr) window = opener_.open_unconverted(offset, rect);
     }
     const bool is_copied = copier_ != nullptr && window;
-    if (!window) window = open_any_window(offset, rect, to.points());
+    if (!window) window = opener_.open_any_window(offset, rect, to.points());
     if (!window) return sample_patches(positions, to, exceptions);
 
     const bool is_clamped = near.x != bounds.x || near.y != bounds.y;
@@ -111,21 +111,18 @@ class Sampler {
     const Split row = split(taps_, y, floor_of(y));
     const Rect rect{tile.top + row.first_tap, tile.left + col.first_tap, tile.rows + taps_ - 1,
                     tile.cols + taps_ - 1};
-    if (fill_would_round() && !is_inside(rect)) return false;
-    const std::int64_t offset = offset_of(to);
-    const std::optional<Window> first = open_window(offset, rect, to.points());
+    if (fill_would_round() && !opener_.is_inside(rect)) return false;
+    const std::optional<Window> first = opener_.open_window(offset_of(to), rect, to.points());
     if (!first) return false;
-    canvas_.paint(to, {}, [&](std::int64_t i, Real* out, std::int64_t stride) HWY_ATTR {
-      const Window window =
-          i == 0 ? *first
-                 : open_window(offset + i * images_.plane_stride, rect, to.points()).value();
-      with_taps([&](auto taps) HWY_ATTR {
-        interpolate_shifted<taps()>(
-            window.as<Real>(), window.stride,
-            {static_cast<Real>(col.fraction), static_cast<Real>(row.fraction)}, nudge_, to.size,
-            out, stride);
-      });
-    });
+    paint_windows(*first, rect, to,
+                  [&](const Window& window, Real* out, std::int64_t stride) HWY_ATTR {
+                    with_taps([&](auto taps) HWY_ATTR {
+                      interpolate_shifted<taps()>(
+                          window.as<Real>(), window.stride,
+                          {static_cast<Real>(col.fraction), static_cast<Real>(row.fraction)},
+                          nudge_, to.size, out, stride);
+                    });
+                  });
     return true;
   }
 
@@ -146,9 +143,9 @@ class Sampler {
     if (has_bytes_ || taps_ == 1 || !can_locate<double>(bounds) || only_fill(bounds)) return false;
     const Bounds near{clamped(bounds.x, images_.cols), clamped(bounds.y, images_.rows)};
     const Rect rect = rect_round(near);
-    if (rect.rows > 2 * rows + taps_ || (fill_would_round() && !is_inside(rect))) return false;
-    const std::int64_t offset = offset_of(to);
-    const std::optional<Window> first = open_window(offset, rect, to.points());
+    if (rect.rows > 2 * rows + taps_ || (fill_would_round() && !opener_.is_inside(rect)))
+      return false;
+    const std::optional<Window> first = opener_.open_window(offset_of(to), rect, to.points());
     if (!first) return false;
 
     const Scratch<std::int32_t> tops(rows);
@@ -165,19 +162,17 @@ class Sampler {
       locate(std::clamp(at(matrix.y, 0, y), near.y.low, near.y.high), rect.top, tops[y],
              fraction_y_[y]);
     std::fill_n(&index_[cols], full_lanes<Real>, 0);
-    canvas_.paint(to, {}, [&](std::int64_t i, Real* out, std::int64_t stride) HWY_ATTR {
-      const Window window =
-          i == 0 ? *first
-                 : open_window(offset + i * images_.plane_stride, rect, to.points()).value();
-      const auto kernel = taps_ == 2 ? interpolate_scaled<2, Real> : interpolate_scaled<4, Real>;
-      kernel(located<Real>(window, to), tops.data(), rect.rows, to.size, out, stride);
-    });
+    paint_windows(*first, rect, to,
+                  [&](const Window& window, Real* out, std::int64_t stride) HWY_ATTR {
+                    const auto kernel =
+                        taps_ == 2 ? interpolate_scaled<2, Real> : interpolate_scaled<4, Real>;
+                    kernel(located<Real>(window, to), tops.data(), rect.rows, to.size, out, stride);
+                  });
     return true;
   }
 
  private:
   static constexpr std::int64_t capacity = tile_capacity;
-  static constexpr std::int64_t max_staged_pixels = 32 * capacity;
 
   // A plane of Real is gathered just as quickly.
   static PixelCopier copier_for(const Sampling& sampling) {
@@ -191,6 +186,17 @@ class Sampler {
 
   [[nodiscard]] std::int64_t offset_of(const Destination& to) const {
     return batch_.offset(images_.batch_strides, to.item) + to.first_colour * images_.plane_stride;
+  }
+
+  // `draw(window, out, stride)` writes one colour from its window of Real.
+  template <class Draw>
+  void paint_windows(const Window& first, const Rect& rect, const Destination& to,
+                     const Draw& draw) const {
+    canvas_.paint(to, {}, [&](std::int64_t i, Real* out, std::int64_t stride) HWY_ATTR {
+      if (i == 0) return draw(first, out, stride);
+      draw(opener_.open_window(offset_of(to) + i * images_.plane_stride, rect, to.points()).value(),
+           out, stride);
+    });
   }
 
   HWY_NOINLINE void fill(Real value, const Destination& to, const Exceptions& exceptions) const {
@@ -257,78 +263,6 @@ class Sampler {
             .cols = floor_of(near.x.high) - floor_of(near.x.low) + span};
   }
 
-  [[nodiscard]] bool is_inside(const Rect& rect) const {
-    return rect.top >= 0 && rect.top + rect.rows <= images_.rows && rect.left >= 0 &&
-           rect.left + rect.cols <= images_.cols;
-  }
-
-  [[nodiscard]] bool can_index(const Rect& rect, std::int64_t channels = 1) const {
-    return is_inside(rect) && images_.col_stride == channels &&
-           rect.rows * std::abs(images_.row_stride) + rect.cols * channels <=
-               std::numeric_limits<std::int32_t>::max();
-  }
-
-  [[nodiscard]] Window in_place(std::int64_t offset, const Rect& rect) const {
-    offset += rect.top * images_.row_stride + rect.left * images_.col_stride;
-    return {static_cast<const std::byte*>(images_.data) + offset * size_of(images_.dtype),
-            images_.row_stride, images_.dtype, images_.col_stride};
-  }
-
-  // A window of Real. Gives nothing if staging would cost more than a patch for each point.
-  [[nodiscard]] std::optional<Window> open_window(std::int64_t offset, const Rect& rect,
-                                                  std::int64_t points) const {
-    if (images_.dtype == dtype_of<Real>() && can_index(rect)) return in_place(offset, rect);
-    if (rect.rows * rect.cols > std::min(max_staged_pixels, 32 * points + 1024))
-      return std::nullopt;
-    load_rect(images_, offset, rect, extension_, staged_.data(), rect.cols);
-    return Window{staged_.data(), rect.cols, dtype_of<Real>()};
-  }
-
-  // Shrinking an image skips most of its pixels, so narrow ones are not converted beforehand.
-  [[nodiscard]] std::optional<Window> open_any_window(std::int64_t offset, const Rect& rect,
-                                                      std::int64_t points) const {
-    constexpr std::int64_t min_pixels_a_point = 4;
-    const DType dtype = images_.dtype;
-    const bool is_narrow = dtype == DType::uint8 || dtype == DType::uint16 || dtype == DType::int16;
-    if (std::is_same_v<Real, float> && taps_ == 2 && is_narrow &&
-        rect.rows * rect.cols > min_pixels_a_point * points) {
-      // Two taps are read as four bytes.
-      const std::int64_t spare_cols = dtype == DType::uint8 ? 2 : 0;
-      if (can_index({rect.top, rect.left, rect.rows, rect.cols + spare_cols}))
-        return in_place(offset, rect);
-    }
-    return open_window(offset, rect, points);
-  }
-
-  // A window of interleaved bytes, of which two taps are read as eight.
-  [[nodiscard]] std::optional<Window> open_bytes(std::int64_t offset, const Rect& rect) const {
-    if (HWY_TARGET == HWY_SCALAR || !std::is_same_v<Real, float>) return std::nullopt;
-    const std::int64_t channels = sampling_.result.channels;
-    if (can_index({rect.top, rect.left, rect.rows, rect.cols + 1}, channels))
-      return in_place(offset, rect);
-    return stage_bytes(offset, rect);
-  }
-
-  // A window for `copier_`.
-  [[nodiscard]] std::optional<Window> open_unconverted(std::int64_t offset,
-                                                       const Rect& rect) const {
-    const std::int64_t channels = sampling_.result.channels;
-    if (can_index(rect, channels)) return in_place(offset, rect);
-    if (channels > 4 || !has_rows_of_bytes(images_, channels, extension_)) return std::nullopt;
-    return stage_bytes(offset, rect);
-  }
-
-  [[nodiscard]] std::optional<Window> stage_bytes(std::int64_t offset, const Rect& rect) const {
-    if (rect.rows * rect.cols >= max_staged_pixels) return std::nullopt;
-    const std::int64_t channels = sampling_.result.channels;
-    auto* bytes = reinterpret_cast<std::uint8_t*>(staged_.data());
-    const std::int64_t stride = rect.cols * channels;
-    RowLoader<std::uint8_t> loader(images_, channels, extension_);
-    for (std::int64_t y = 0; y < rect.rows; ++y)
-      loader.load(offset, rect.top + y, rect.left, rect.cols, bytes + y * stride);
-    return Window{bytes, stride, DType::uint8, channels};
-  }
-
   // For positions that are too scattered, or too large, for a window.
   template <class Positions>
   HWY_NOINLINE void sample_patches(const Positions& positions, const Destination& to,
@@ -358,8 +292,8 @@ class Sampler {
     canvas_.paint(to, exceptions, [&](std::int64_t i, Real* out, std::int64_t stride) HWY_ATTR {
       load_patches(
           {images_, offset_of(to) + i * images_.plane_stride, extension_, taps_, x, y, to.points()},
-          staged_.data(), fraction_x_.data(), fraction_y_.data());
-      blend({staged_.data(), taps_, dtype_of<Real>()}, to, out, stride);
+          opener_.buffer(), fraction_x_.data(), fraction_y_.data());
+      blend({opener_.buffer(), taps_, dtype_of<Real>()}, to, out, stride);
     });
   }
 
@@ -368,7 +302,8 @@ class Sampler {
                                   const Exceptions& exceptions) const {
     canvas_.paint(to, exceptions, [&](std::int64_t i, Real* out, std::int64_t stride) HWY_ATTR {
       if (i == 0) return blend(first, to, out, stride);
-      blend(open_any_window(offset_of(to) + i * images_.plane_stride, rect, to.points()).value(),
+      blend(opener_.open_any_window(offset_of(to) + i * images_.plane_stride, rect, to.points())
+                .value(),
             to, out, stride);
     });
   }
@@ -378,7 +313,8 @@ class Sampler {
                                  const Destination& to) const {
     for (std::int64_t i = 0; i < to.colours; i += first.channels) {
       const Window window =
-          i == 0 ? first : open_unconverted(offset_of(to) + i * images_.plane_stride, rect).value();
+          i == 0 ? first
+                 : opener_.open_unconverted(offset_of(to) + i * images_.plane_stride, rect).value();
       copier_({window.pixels, index_.data(), to.point_stride, to.size},
               canvas_.place(to, to.first_colour + i));
     }
@@ -452,7 +388,7 @@ class Sampler {
   Scratch<std::int32_t> index_;
   Scratch<Real> fraction_x_;
   Scratch<Real> fraction_y_;
-  Scratch<Real> staged_;
+  WindowOpener<Real> opener_;
 };
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE
