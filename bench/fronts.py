@@ -44,7 +44,7 @@ CALLS = [
     "warp_perspective(float32[{h},{w}], tilts(float32[3,3], {h}, {w}))",
     "resize(float32[{h},{w}], shape=({w}, {h}))",
     "locate(waves(float32[{n},20,20], 1.3, -0.8), waves(float32[14,14], 0, 0))",
-    "track(scene(float32[{h},{w}], 2.4, -1.7), scene(float32[{h},{w}], 0, 0))",
+    "track(scene(float32[{h},{w}], 4.2, -3.1), scene(float32[{h},{w}], 0, 0))",
     "align(scene(float32[2,{h},{w}], 7.3, -5.6), scene(float32[{h},{w}], 0, 0))",
     "stack(float32[4,{h},{w}], turns(float32[4,2,3], {h}, {w}))",
 ]
