@@ -192,12 +192,14 @@ def test_nearest_copies_whole_pixels(device, rng, dtype, channels):
     photos = random(rng, (2, 150, 300, channels), dtype)
     matrix = [[0.9, 0.1, -6], [-0.1, 0.9, 20]]
     indices = np.arange(150.0 * 300).reshape(150, 300)
-    taken = tw.warp_affine(indices, matrix, interpolation="nearest", fill=-1).astype(int)
-    expected = np.where(taken[..., None] < 0, 7, photos.reshape(2, -1, channels)[:, taken])
-    call = partial(device.run, tw.warp_affine, interpolation="nearest", fill=7, dtype=dtype)
-    assert_array_equal(call(photos, matrix, channel_axis=-1), expected)
-    planes = np.ascontiguousarray(np.moveaxis(photos, -1, 1))
-    assert_array_equal(call(planes, matrix), np.moveaxis(expected, -1, 1))
+    for boundary, fill in ("constant", 7), ("constant", 0), ("mirror", 0), ("wrap", 0):
+        options = {"interpolation": "nearest", "boundary": boundary}
+        taken = tw.warp_affine(indices, matrix, fill=-1, **options).astype(int)
+        expected = np.where(taken[..., None] < 0, fill, photos.reshape(2, -1, channels)[:, taken])
+        call = partial(device.run, tw.warp_affine, fill=fill, dtype=dtype, **options)
+        assert_array_equal(call(photos, matrix, channel_axis=-1), expected)
+        planes = np.ascontiguousarray(np.moveaxis(photos, -1, 1))
+        assert_array_equal(call(planes, matrix), np.moveaxis(expected, -1, 1))
 
 
 @every(channels=[3, 4], dtype=["uint8", "float32"], images=["uint8", "uint16"], emulated=False)

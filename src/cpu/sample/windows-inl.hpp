@@ -10,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -83,7 +84,9 @@ class WindowOpener {
   [[nodiscard]] std::optional<Window> open_unconverted(std::int64_t offset,
                                                        const Rect& rect) const {
     if (can_index(rect, channels_)) return in_place(offset, rect);
-    if (channels_ > 4 || !has_rows_of_bytes(images_, channels_, extension_)) return std::nullopt;
+    const bool has_zeros = extension_.boundary != Boundary::constant ||
+                           std::bit_cast<std::uint64_t>(extension_.fill) == 0;
+    if (!has_zeros && !has_rows_of_bytes(images_, channels_, extension_)) return std::nullopt;
     return stage_bytes(offset, rect);
   }
 
@@ -102,14 +105,22 @@ class WindowOpener {
             images_.row_stride, images_.dtype, images_.col_stride};
   }
 
+  // The images' rows are flat, and each byte of the fill is that same number.
   [[nodiscard]] std::optional<Window> stage_bytes(std::int64_t offset, const Rect& rect) const {
-    if (rect.rows * rect.cols >= max_staged_pixels) return std::nullopt;
-    auto* bytes = reinterpret_cast<std::uint8_t*>(staged_.data());
+    const std::int64_t size = size_of(images_.dtype);
     const std::int64_t stride = rect.cols * channels_;
-    RowLoader<std::uint8_t> loader(images_, channels_, extension_);
+    if (rect.rows * rect.cols >= max_staged_pixels * std::int64_t{sizeof(float)} /
+                                     std::max<std::int64_t>(channels_ * size, 4))
+      return std::nullopt;
+    Operand bytes = images_;
+    bytes.dtype = DType::uint8;
+    bytes.row_stride *= size;
+    bytes.col_stride *= size;
+    RowLoader<std::uint8_t> loader(bytes, channels_ * size, extension_);
+    auto* const staged = reinterpret_cast<std::uint8_t*>(staged_.data());
     for (std::int64_t y = 0; y < rect.rows; ++y)
-      loader.load(offset, rect.top + y, rect.left, rect.cols, bytes + y * stride);
-    return Window{bytes, stride, DType::uint8, channels_};
+      loader.load(offset * size, rect.top + y, rect.left, rect.cols, staged + y * stride * size);
+    return Window{staged, stride, images_.dtype, channels_};
   }
 
   const Operand& images_;
