@@ -41,7 +41,7 @@ void add_weights(const Tile<Real>& tile, double* totals) {
   constexpr std::int64_t lanes = full_lanes<Real>;
   const std::int64_t whole = tile.cols / lanes * lanes;
   const auto live = hn::FirstN(d, static_cast<std::size_t>(tile.cols - whole));
-  std::array<hn::Vec<decltype(d)>, weights> sums;
+  hn::Vec<decltype(d)> sums[weights];
   for (auto& sum : sums) sum = hn::Zero(d);
   for (std::int64_t y = 0; y < tile.rows; ++y) {
     const Real* gradient = tile.gradient + y * tile.pitch;
