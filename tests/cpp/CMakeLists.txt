@@ -31,7 +31,8 @@ target_link_libraries(api_tests PRIVATE operations_test)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release)
   tilewise_test_program(warps_at_o2 ${PROJECT_SOURCE_DIR}/src/cpu/sample/resample.cpp)
   target_compile_options(warps_at_o2 PRIVATE -O2)
-  target_compile_definitions(warps_at_o2 PRIVATE $<TARGET_PROPERTY:tilewise,COMPILE_DEFINITIONS>)
+  target_compile_definitions(warps_at_o2
+                             PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_AVX2|HWY_EMU128|HWY_SCALAR))")
   target_link_libraries(warps_at_o2 PRIVATE operations_test hwy::hwy)
   add_test(NAME warps_at_o2 COMMAND warps_at_o2 --gtest_filter=*Remap*:*Warp*)
   set_tests_properties(warps_at_o2 PROPERTIES ENVIRONMENT TILEWISE_SIMD=AVX2
