@@ -55,8 +55,8 @@ class Workload:
     def tenfold(self) -> Case:
         """The CPU's case with ten times the data."""
         n, *rest = self.sizes["cpu"]
-        is_side = "{n},{n}" in self.calls["cpu"].replace(" ", "")
-        return self.sized(round(n * (10**0.5 if is_side else 10)), *rest)
+        is_squared = self.sized(10 * n, *rest).bytes_moved > 30 * self.case("cpu").bytes_moved
+        return self.sized(round(n * (10**0.5 if is_squared else 10)), *rest)
 
 
 def _read(path: Path) -> dict[str, Workload]:

@@ -64,9 +64,9 @@ def measured(method: Method, scene: Scene, pairs: list[list[Array]]) -> str:
     """The median length of the errors, where a missing vector is the worst, and the least time."""
     lengths, seconds = [], []
     for image, reference in pairs:
-        start = time.process_time()
+        start = time.thread_time()  # BLAS's threads still spin from making the scene.
         points, shifts = method(image, reference, scene)
-        seconds.append(time.process_time() - start)
+        seconds.append(time.thread_time() - start)
         lengths += list(np.linalg.norm(scene.errors(points, shifts), axis=-1))
     median = np.median(np.where(np.isnan(lengths), np.inf, lengths))
     error = f"{median:.2g}" if np.isfinite(median) else "none"
