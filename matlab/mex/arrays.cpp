@@ -44,7 +44,7 @@ mxArray* call_unfilled(const Dims& size, const Class& type) {
     throw std::runtime_error(
         "tilewise.internal.unfilled failed; build and install the package again");
   }
-  if (mxIsEmpty(array)) throw std::bad_alloc();
+  if (mxIsCell(array)) throw std::bad_alloc();
   return array;
 }
 #endif

@@ -1,6 +1,6 @@
 // tilewise.internal.unfilled(size, class), an oct-file: as `zeros`, but the elements are not set.
 // Octave fills every array that it makes, on one thread and in small pages, which takes ten times
-// as long as most operations. Its MEX API has no way round that. Without the memory it gives [].
+// as long as most operations. Its MEX API has no way round that. Without the memory it gives {}.
 #include <octave/oct.h>
 #include <octave/parse.h>
 
@@ -35,6 +35,6 @@ DEFUN_DLD(unfilled, arguments, , "Makes the results of the package tilewise.") {
   try {
     return unfilled(arguments);
   } catch (const std::bad_alloc&) {
-    return octave_value(Matrix());
+    return octave_value(Cell());
   }
 }

@@ -30,6 +30,10 @@ for name = {'double', 'single', 'uint8', 'uint16', 'int16', 'int32', 'logical'}
 end
 end
 
+function test_an_empty_batch_of_large_images
+expect(tilewise.convolve(zeros(200, 200, 0), 1), zeros(200, 200, 0))
+end
+
 function test_calls_keep_no_memory
 large = rand(200);
 before = memory_in_use('VmRSS');
