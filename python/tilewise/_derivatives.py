@@ -117,6 +117,11 @@ def from_end(channel_axis: Any, axes: int) -> Any:
     return axis - axes if 0 <= axis < axes else axis
 
 
+def has_lattice(operation: str) -> bool:
+    """Whether its results end with a lattice, which is no array."""
+    return any(each.role == "field" for each in RECORDS[operation].results)
+
+
 def lattice_of(call: Call, shapes: Sequence[Sequence[int] | None]) -> Any:
     """It follows from the shapes, so an empty batch finds it."""
     axes = max(len(shape) for shape in shapes if shape is not None)

@@ -29,7 +29,8 @@ def call_operator(operation: str, arguments: tuple[Any, ...]) -> Any:
     """As `_core.run`."""
     count = len(RECORDS[operation].inputs)
     arrays, settings = arguments[:count], arguments[count:]
-    if operation != "track" and all(map(_is_concrete, arrays)) and all(map(_is_plain, settings)):
+    is_cacheable = all(map(_is_concrete, arrays)) and all(map(_is_plain, settings))
+    if is_cacheable and not _derivatives.has_lattice(operation):
         return _jitted(operation, *settings)(*arrays)
     return _trace(operation, arguments)
 
@@ -46,8 +47,7 @@ def _is_plain(setting: Any) -> bool:
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _jitted(operation: str, *settings: Any) -> Any:
-    """Spares later calls the checks, which take as long as XLA's own part. A field's lattice is no
-    array, so `track` cannot come this way."""
+    """Spares later calls the checks, which take as long as XLA's own part."""
     return jax.jit(lambda *arrays: _trace(operation, (*arrays, *settings)))
 
 
@@ -79,7 +79,7 @@ def _trace(operation: str, arguments: tuple[Any, ...]) -> Any:
         None if keywords["device"] is None else str(keywords["device"]),
     )
     results = list(_JAX.run(call, arrays))
-    if any(each.role == "field" for each in record.results):
+    if _derivatives.has_lattice(operation):
         results.append(_derivatives.lattice_of(call, [each and each[0] for each in outlines]))
     return results[0] if len(results) == 1 else tuple(results)
 

@@ -57,7 +57,7 @@ def call_operator(operation: str, arguments: tuple[Any, ...]) -> Any:
     if len(record.results) == 1:
         return results
     results = [results[i] for i in range(len(record.results))]
-    if any(each.role == "field" for each in record.results):
+    if _derivatives.has_lattice(operation):
         shapes = [None if each is None else [int(side) for side in each.shape] for each in tensors]
         results.append(_lattice(operation, call.options, call.channel_axis, shapes))
     return tuple(results)
